@@ -1,0 +1,1 @@
+"""Turns a hospital's feed into facts."""

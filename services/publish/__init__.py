@@ -1,0 +1,1 @@
+"""Serves assessments as RiskAssessments and writes them back to the EHR."""

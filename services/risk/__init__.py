@@ -1,0 +1,1 @@
+"""Invasive E. coli disease in adults, by published exposure groups."""

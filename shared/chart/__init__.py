@@ -1,0 +1,1 @@
+"""Facts, their versions, and the chart that models read."""

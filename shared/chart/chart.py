@@ -1,0 +1,256 @@
+"""A patient's current facts at one as-of time: all that a model sees."""
+
+from bisect import bisect_left, bisect_right, insort
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+
+from dateutil.relativedelta import relativedelta
+
+from shared.chart.facts import DIRECTORY, Fact, Record
+from shared.chart.time import DAY, FOREVER, first_given, latest, soonest
+from shared.chart.versions import standing, superseded
+
+FIRST_RECORD = "first-record"
+"""Stands in a model's needs for the time of the patient's earliest record, of whatever kind."""
+
+CULTURE_DELAY = 3 * DAY
+"""Looking back, a culture with no time of issue is taken to be known this long after its collection."""
+
+
+def _time(fact: Fact) -> float:
+    return -FOREVER if fact.time is None else fact.time
+
+
+def _place(fact: Fact) -> tuple[float, str]:
+    return _time(fact), fact.source
+
+
+class Chart:
+    """Indexed by concept and time, and updated one resource at a time.
+
+    A `live` chart is the present: whatever it holds has arrived. Any other looks back, and shows only what was
+    known at its as-of time.
+    """
+
+    def __init__(self, patient: str, aliases: Iterable[str], as_of: float, *, live: bool = True) -> None:
+        self.patient = patient
+        self.aliases = frozenset(aliases) | {patient}
+        self.as_of = as_of
+        self.live = live
+        self.versions: dict[str, Sequence[Record]] = {}
+        self.first_record: Record | None = None
+        self._standing: dict[str, Record] = {}
+        self._shown: dict[str, Record] = {}
+        self._waiting: dict[str, float] = {}
+        self._named: dict[str, set[str]] = defaultdict(set)
+        self._by_concept: dict[str, list[Fact]] = defaultdict(list)
+        self._birthdays: dict[tuple[Fact, int], float] = {}
+
+    def __len__(self) -> int:
+        return len(self.versions)
+
+    # What models read
+
+    def facts(self, concept: str) -> Sequence[Fact]:
+        """Undated ones first, then the oldest."""
+        return self._by_concept.get(concept, ())
+
+    def around(self, concept: str, start: float, end: float) -> list[Fact]:
+        """The facts dated from `start` to `end`, and those with no date of their own."""
+        facts = self.facts(concept)
+        undated = bisect_right(facts, -FOREVER, key=_time)
+        return [*facts[:undated], *facts[bisect_left(facts, start, key=_time) : bisect_right(facts, end, key=_time)]]
+
+    def resolve(self, reference: str | None) -> list[Fact]:
+        """The facts of the resource referred to; none while it has not arrived."""
+        if reference is None:
+            return []
+        if named := self._named.get(reference):
+            return [fact for key in sorted(named) for fact in self.resolve(key)]
+        record = self._shown.get(reference) or self._shown.get(reference.rpartition("#")[0])
+        return [fact for fact in record.facts if fact.source == reference] if record else []
+
+    def has(self, reference: str) -> bool:
+        """Whether the resource referred to has arrived and stands, even if it states nothing that a model reads."""
+        return bool(self._named.get(reference)) or (reference.rpartition("#")[0] or reference) in self._shown
+
+    def is_coming(self, reference: str | None) -> bool:
+        """Whether the resource referred to lies wholly after the as-of time."""
+        return reference in self._waiting and reference not in self._standing
+
+    def ever_stated(self, source: str) -> list[Fact]:
+        """The facts of every known version of a resource, not only of the one that stands."""
+        known = (v for v in self.versions.get(source, ()) if v.holder in self.aliases and self._is_known(v))
+        return [fact for version in known for fact in version.facts]
+
+    def follow(self, references: Iterable[str], *, upwards: bool = False) -> Iterator[Fact]:
+        """The facts referred to, their parts and so on down (or what they are part of, and so on up)."""
+        queue = list(dict.fromkeys(references))
+        seen = set(queue)
+        for reference in queue:
+            for fact in self.resolve(reference):
+                yield fact
+                further = [r for r in (fact.part_of if upwards else fact.parts) if r not in seen]
+                seen.update(further)
+                queue += further
+
+    def when(self, fact: Fact) -> float | None:
+        """Its own time, else that of its specimen or its encounter."""
+        if fact.time is not None:
+            return fact.time
+        return first_given(*(other.time for ref in (fact.specimen, fact.encounter) for other in self.resolve(ref)))
+
+    def first_known(self, fact: Fact) -> float | None:
+        """When any version of it was first known, which decides whether it falls in a window."""
+        versions = self.versions.get(fact.source) or self.versions[fact.source.rpartition("#")[0]]
+        return soonest(*(self._known(version) for version in versions if not version.retracted))
+
+    def postdated(self) -> list[Fact]:
+        """Facts that have arrived but are stamped in the future, as by a sender with the wrong time zone."""
+        if not self.live:
+            return []
+        ahead = (v for key in sorted(self._waiting) for v in self.versions[key] if not self._is_known(v))
+        return [fact for version in ahead if version.holder in self.aliases for fact in version.facts]
+
+    def about_patient(self, concept: str) -> Fact | None:
+        """A demographic fact. After a merge the survivor's own record has the say."""
+        facts = self.facts(concept)
+        return next((fact for fact in facts if fact.source == self.patient), facts[0] if facts else None)
+
+    def birthday(self, *, months: int) -> tuple[float, float] | None:
+        """The earliest and the latest time at which the patient turns this age. They differ for a partial date."""
+        birth = self.about_patient("birth")
+        if birth is None or birth.time is None or birth.answer is None:
+            return None
+        if (birth, months) not in self._birthdays:
+            born = datetime.fromisoformat(birth.answer).replace(tzinfo=UTC)
+            self._birthdays[birth, months] = birth.time + (born + relativedelta(months=months) - born).total_seconds()
+        earliest = self._birthdays[birth, months]
+        return earliest, earliest + (birth.slack - DAY if birth.slack > 2 * DAY else 0)
+
+    def has_turned(self, *, months: int, at: float) -> bool | None:
+        """None where the date of birth does not settle it."""
+        birthday = self.birthday(months=months)
+        if birthday is None or birthday[0] <= at < birthday[1]:
+            return None
+        return at >= birthday[1]
+
+    def died(self) -> float | None:
+        """The time of death, if it has come; the as-of time for a death with no date."""
+        death = self.about_patient("death")
+        if death is None:
+            return None
+        if death.time is None:
+            return self.as_of
+        return death.time if death.time <= self.as_of else None
+
+    # What the runtime does
+
+    @property
+    def next_change(self) -> float | None:
+        """When a version that is not yet known will be, or a recorded death will have come."""
+        death = self.about_patient("death")
+        coming = death.time if death and death.time is not None and death.time > self.as_of else None
+        return soonest(coming, *self._waiting.values())
+
+    @property
+    def last_event(self) -> float | None:
+        own = (v for versions in self.versions.values() for v in versions if v.holder in self.aliases)
+        return latest(*(instant for v in own for instant in (self._known(v), v.time, v.end)))
+
+    @property
+    def identifier(self) -> str | None:
+        record = self._shown.get(self.patient)
+        return record.identifiers[0] if record and record.identifiers else None
+
+    def advance(self, as_of: float) -> set[str]:
+        """Move the as-of time on, and return the concepts that changed."""
+        alive = self.died() is None
+        self.as_of = max(self.as_of, as_of)
+        changed = self.put({key: self.versions[key] for key, known in self._waiting.items() if known <= self.as_of})
+        return changed | {"death"} if alive and self.died() is not None else changed
+
+    def put(self, versions_by_key: Mapping[str, Sequence[Record]]) -> set[str]:
+        """Take all the versions of each resource, whoever holds them, and return the concepts that changed."""
+        changed: set[str] = set()
+        keys = set(versions_by_key)
+        for key, versions in versions_by_key.items():
+            for name in self._settle(key, versions, changed):
+                keys |= self._named[name]
+        hidden = self._superseded_among(keys)
+        earliest = self.first_record
+        for key in keys:
+            record = self._standing.get(key)
+            self._show(key, None if record is None or record.retracted or key in hidden else record, changed)
+        if earliest and self._shown.get(earliest.key) is not earliest:
+            dated = (record for record in self._shown.values() if record.time is not None)
+            self.first_record = min(dated, key=lambda record: record.time or 0.0, default=None)
+        if self.first_record is not earliest:
+            changed.add(FIRST_RECORD)
+        return changed
+
+    def _known(self, record: Record) -> float | None:
+        if record.culture and not self.live and record.issued is None and record.updated is None:
+            return None if record.known is None else record.known + CULTURE_DELAY
+        return record.known
+
+    def _is_known(self, record: Record) -> bool:
+        known = self._known(record)
+        return known is None or known <= self.as_of
+
+    def _settle(self, key: str, versions: Sequence[Record], changed: set[str]) -> tuple[str, ...]:
+        """Choose the version that stands, and return the identifiers that it has or had."""
+        self.versions[key] = versions
+        known = [version for version in versions if self._is_known(version)]
+        self._waiting.pop(key, None)
+        if len(known) < len(versions):
+            ahead = [version for version in versions if not self._is_known(version)]
+            self._waiting[key] = min(self._known(version) or 0.0 for version in ahead)
+            changed.update(fact.concept for version in ahead for fact in version.facts if fact.concept)
+        before = self._standing.pop(key, None)
+        names = before.identifiers if before else ()
+        for name in names:
+            self._named[name].discard(key)
+        record = standing(known) if known else None
+        if record is None or (record.holder not in self.aliases and record.holder != DIRECTORY):
+            return names
+        # A retraction of a resource that we know speaks of that resource alone, and not of its replacement.
+        if record.retracted and not all(version.retracted for version in known):
+            return names
+        self._standing[key] = record
+        for name in record.identifiers:
+            self._named[name].add(key)
+        return names + record.identifiers
+
+    def _superseded_among(self, keys: set[str]) -> set[str]:
+        names = {name for key in keys if (record := self._standing.get(key)) for name in record.identifiers}
+        hidden: set[str] = set()
+        for name in names:
+            if len(self._named[name]) > 1:
+                by_code = defaultdict(list)
+                for key in self._named[name]:
+                    by_code[self._standing[key].code].append(self._standing[key])
+                hidden.update(*(superseded(siblings) for code, siblings in by_code.items() if code))
+        return hidden
+
+    def _show(self, key: str, record: Record | None, changed: set[str]) -> None:
+        before = self._shown.get(key)
+        if before is record:
+            return
+        if before is not None:
+            del self._shown[key]
+            for fact in before.facts:
+                if fact.concept:
+                    facts = self._by_concept[fact.concept]
+                    del facts[facts.index(fact, bisect_left(facts, _place(fact), key=_place))]
+                    changed.add(fact.concept)
+        if record is not None:
+            self._shown[key] = record
+            for fact in record.facts:
+                if fact.concept:
+                    insort(self._by_concept[fact.concept], fact, key=_place)
+                    changed.add(fact.concept)
+            first = self.first_record
+            if record.time is not None and (first is None or first.time is None or record.time < first.time):
+                self.first_record = record

@@ -1,0 +1,139 @@
+"""What ingest makes of any input. These structures are part of the stored format."""
+
+from enum import IntEnum, StrEnum
+
+from msgspec import Struct
+
+DIRECTORY = "directory"
+"""The holder of input that names no patient: Locations, Medications and deletes."""
+
+DERIVED = "febris-"
+"""Starts the id of a resource that came without one. The sender does not know such an id."""
+
+
+class Kind(StrEnum):
+    PATIENT = "patient"
+    ENCOUNTER = "encounter"
+    LOCATION = "location"
+    RESULT = "result"
+    REPORT = "report"
+    SPECIMEN = "specimen"
+    ORDER = "order"
+    CONDITION = "condition"
+    REASON = "reason"  # why an encounter took place
+    INDICATION = "indication"  # why something was ordered
+    PROCEDURE = "procedure"
+    PRODUCT = "product"
+    PRESCRIPTION = "prescription"
+    DOSE = "dose"
+    STATEMENT = "statement"  # a medicine that the patient is said to take
+
+
+class Status(StrEnum):
+    PRELIMINARY = "preliminary"
+    FINAL = "final"
+    ACTIVE = "active"  # still going on: an open encounter, a current problem, a medicine being taken
+
+
+class Rank(IntEnum):
+    """How far a version's status has come. It orders versions that nothing else tells apart."""
+
+    REGISTERED = 0
+    PRELIMINARY = 1
+    FINAL = 2
+    CORRECTED = 3
+    RETRACTED = 4
+
+
+class Fact(Struct, frozen=True, omit_defaults=True, gc=False):
+    source: str
+    """The resource that states it, such as `Observation/7`; a contained one is `Observation/7#id`."""
+    kind: Kind
+    concept: str | None = None
+    """None where the terminology knows none of the codes."""
+    time: float | None = None
+    slack: float = 0.0
+    """How much later than `time` it may have been: a day, where only the date was given."""
+    end: float | None = None
+    noted: float | None = None
+    """When a condition or a medicine was written down, as against when it began."""
+    status: Status = Status.FINAL
+    codes: tuple[str, ...] = ()
+    """As sent, each as `system|code`."""
+    sent: str = ""
+    """The value and unit as sent."""
+    low: float | None = None
+    high: float | None = None
+    """The value in the concept's unit lies in [low, high]. They differ for `>182` or `3-5`."""
+    answer: str | None = None
+    """A value that is no number: a grade, an organism, an antibiotic, `present`, `absent`."""
+    problem: str | None = None
+    """Why it is unusable. A model that needs it must say so and give no reassuring verdict."""
+    encounter: str | None = None
+    specimen: str | None = None
+    parts: tuple[str, ...] = ()
+    """References downwards: a panel's members, a dose's product, a stay's location, a reason's Condition."""
+    part_of: tuple[str, ...] = ()
+    """References upwards: a parent encounter or location, the test or order that a result came from."""
+
+
+class Record(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One version of one resource, with the facts that it states."""
+
+    key: str
+    holder: str
+    """The alias of the patient that it came with, or DIRECTORY."""
+    digest: str
+    """Of the content as received, so that it outlives a change of mapping."""
+    received: float
+    position: int = 0
+    """Its place among the entries that were received together."""
+    number: int | None = None
+    updated: float | None = None
+    issued: float | None = None
+    rank: Rank = Rank.FINAL
+    known: float | None = None
+    """When it became known. None means always."""
+    time: float | None = None
+    """When the care that it records took place."""
+    end: float | None = None
+    culture: bool = False
+    """Cultures are read days after collection, and one can yield several results under one identifier."""
+    identifiers: tuple[str, ...] = ()
+    """Its other names, each as `Type?identifier=system|value`."""
+    code: str = ""
+    """What was measured or stated. Records that share this and an identifier are versions of one result."""
+    replaced_by: tuple[str, ...] = ()
+    replaces: tuple[str, ...] = ()
+    facts: tuple[Fact, ...] = ()
+    offset: int = -1
+    """The log offset of the message that last changed it."""
+
+    @property
+    def retracted(self) -> bool:
+        return self.rank is Rank.RETRACTED
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Every name, besides its key, under which it must be found."""
+        return self.identifiers + self.replaced_by + self.replaces
+
+
+def name_for(resource_type: str, system: str, value: str) -> str:
+    return f"{resource_type}?identifier={system}|{value}"
+
+
+def identifier_in(name: str) -> tuple[str, str] | None:
+    """The system and value of a name made by `name_for`; None for a key."""
+    _, found, token = name.partition("?identifier=")
+    system, _, value = token.partition("|")
+    return (system, value) if found else None
+
+
+def type_of(name: str) -> str:
+    head, conditional, _ = name.partition("?")
+    return head if conditional else name.rpartition("/")[0].rpartition("/")[2]
+
+
+def is_derived(key: str) -> bool:
+    return key.rpartition("/")[2].startswith(DERIVED)

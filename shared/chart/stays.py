@@ -1,0 +1,41 @@
+"""Where and when a patient was in hospital."""
+
+from dataclasses import dataclass
+
+from shared.chart.chart import Chart
+from shared.chart.facts import Fact, Status
+
+STAY_CONCEPTS = ("encounter", "stay", "unit")
+
+
+@dataclass(frozen=True)
+class Stay:
+    encounter: Fact
+    start: float
+    end: float | None
+    """None while the patient is still there."""
+
+
+def _is_in(chart: Chart, stay: Fact, setting: str) -> bool:
+    if stay.answer == setting or any(unit.answer == setting for unit in chart.follow(stay.parts, upwards=True)):
+        return True
+    # Some EHRs admit a patient by changing the class of the emergency encounter, and keep no trace of the old one.
+    admitted = setting == "emergency" and stay.answer == "inpatient"
+    return admitted and any(fact.answer == setting for fact in chart.ever_stated(stay.source))
+
+
+def stays(chart: Chart, setting: str) -> list[Stay]:
+    """Stays in a setting (`emergency`, `inpatient`, `icu`, `picu`), by an encounter's class or by its locations."""
+    found = []
+    for stay in chart.facts("stay"):
+        if stay.time is not None and stay.time <= chart.as_of and _is_in(chart, stay, setting):
+            encounter = next(fact for fact in chart.resolve(stay.source) if fact.concept == "encounter")
+            end = stay.time if stay.end is None and encounter.status is not Status.ACTIVE else stay.end
+            found.append(Stay(encounter, stay.time, end if end is not None and end <= chart.as_of else None))
+    return found
+
+
+def encounter_of(chart: Chart, fact: Fact) -> Fact | None:
+    """The encounter that a fact names, else the first that lists it as a reason or a diagnosis."""
+    named = next((found for found in chart.resolve(fact.encounter) if found.concept == "encounter"), None)
+    return named or next((found for found in chart.facts("encounter") if fact.source in found.parts), None)

@@ -1,0 +1,35 @@
+"""Instants are seconds since the Unix epoch, and durations are seconds."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+MINUTE = 60.0
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+FOREVER = float("inf")
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+Clock = Callable[[], float]
+
+
+def moment(instant: float) -> datetime:
+    return EPOCH + timedelta(seconds=instant)
+
+
+def iso(instant: float) -> str:
+    return moment(instant).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def soonest(*instants: float | None) -> float | None:
+    return min((instant for instant in instants if instant is not None), default=None)
+
+
+def latest(*instants: float | None) -> float | None:
+    return max((instant for instant in instants if instant is not None), default=None)
+
+
+def first_given(*instants: float | None) -> float | None:
+    for instant in instants:
+        if instant is not None:
+            return instant
+    return None

@@ -1,0 +1,61 @@
+"""Which version of a resource stands. Nothing here depends on the order in which versions are looked at."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from shared.chart.facts import Rank, Record
+from shared.chart.time import FOREVER, MINUTE, latest
+
+CLOCK_SKEW = 5 * MINUTE
+
+
+def _or_lowest(value: float | None) -> float:
+    return -FOREVER if value is None else value
+
+
+def _order_without_number(record: Record) -> tuple[float, ...]:
+    return _or_lowest(record.updated), _or_lowest(record.issued), record.rank, record.received, record.position
+
+
+def order(record: Record) -> tuple[float, ...]:
+    return _or_lowest(record.number), *_order_without_number(record)
+
+
+def _provably_later(version: Record, retraction: Record) -> bool:
+    if version.updated is not None and retraction.updated is not None:
+        return version.updated > retraction.updated
+    if version.issued is not None and retraction.issued is not None and retraction.updated is None:
+        return version.issued > retraction.issued
+    # All that is certain of the retraction is that it was made before it reached us. A stamp that lay in the future
+    # when its own version reached us proves nothing.
+    stamp = latest(version.updated, version.issued)
+    retracted_by = retraction.received if retraction.updated is None else retraction.updated
+    arrived_later = retraction.updated is not None or version.received > retraction.received
+    return stamp is not None and arrived_later and retracted_by < stamp <= version.received + CLOCK_SKEW
+
+
+def standing(versions: Sequence[Record]) -> Record:
+    """The latest version, unless a retraction with no version number cannot be shown to have come before it."""
+    if len(versions) == 1:
+        return versions[0]
+    best = max(versions, key=order)
+    if best.retracted:
+        return best
+    undated = (v for v in versions if v.retracted and v.number is None and not _provably_later(best, v))
+    return max(undated, key=order, default=best)
+
+
+def superseded(siblings: Sequence[Record]) -> set[str]:
+    """Of results that share an identifier and a code but not an id, the keys of those that another replaces.
+
+    Serial measurements often share an order number, so only results of one time replace each other. A correction
+    may mend the time as well, provided that there is just one other time which it could mean.
+    """
+    newest_first = sorted(siblings, key=_order_without_number, reverse=True)
+    by_time: dict[float | None, list[Record]] = defaultdict(list)
+    for record in newest_first:
+        by_time[record.time].append(record)
+    groups = list(by_time.values())
+    if len(groups) == 2 and len(groups[0]) == 1 and newest_first[0].rank >= Rank.CORRECTED:
+        groups = [newest_first]
+    return {older.key for newest, *rest in groups for older in rest if not older.culture or older.rank < newest.rank}

@@ -1,0 +1,1 @@
+"""What a model is, what it returns, and where its versions are kept."""

@@ -1,0 +1,88 @@
+"""What a model says of a patient. These structures are part of the stored format."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from shared.chart.time import DAY, soonest
+
+INSUFFICIENT_DATA = "insufficient-data"
+
+RENEWAL = 30 * DAY
+"""An assessment with a rolling horizon is issued afresh this long before that horizon runs out."""
+
+
+class Grade(StrEnum):
+    PUBLISHED = "published"
+    SITE = "site"
+    DEMO = "demo"
+
+
+class Lane(StrEnum):
+    LIVE = "live"
+    SILENT = "silent"  # scored, stored and monitored, but never sent or shown to clinicians
+
+
+class Prediction(Struct, frozen=True, omit_defaults=True):
+    outcome: str
+    label: str
+    probability: float | None = None
+    """A fraction."""
+    relative_risk: float | None = None
+
+
+class Finding(Struct, frozen=True, omit_defaults=True):
+    text: str
+    points: float | None = None
+    """The probability with this finding less the probability without it, in percentage points."""
+
+
+class Assessment(Struct, frozen=True, omit_defaults=True):
+    episode: str
+    """The source identity of the episode; the assessment's id rests on it."""
+    verdict: str
+    reason: str
+    predictions: tuple[Prediction, ...]
+    """The main outcome first."""
+    period: tuple[float, float] | None = None
+    horizon: tuple[float, float] | None = None
+    """In place of a fixed period: its start and end as durations after the as-of time."""
+    encounter: str | None = None
+    basis: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    missing: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    preliminary: bool = False
+
+
+class Issued(Struct, frozen=True, omit_defaults=True):
+    """One revision of an assessment, as it leaves the runtime."""
+
+    id: str
+    model: str
+    version: str
+    grade: Grade
+    lane: Lane
+    patient: str
+    assessment: Assessment
+    as_of: float
+    sequence: int = 0
+    """Grows with each revision, also after the runtime's state was lost."""
+    identifier: str | None = None
+    ended: float | None = None
+    """Cuts the period short: a death, or a model that no longer runs."""
+    withdrawn: bool = False
+
+    @property
+    def period(self) -> tuple[float, float]:
+        lead, reach = self.assessment.horizon or (0.0, 0.0)
+        start, end = self.assessment.period or (self.as_of + lead, self.as_of + reach)
+        end = soonest(end, self.ended) or 0.0
+        return min(start, end), end
+
+    @property
+    def probability(self) -> float | None:
+        return self.assessment.predictions[0].probability
+
+    def is_over(self, now: float) -> bool:
+        return self.period[1] <= now

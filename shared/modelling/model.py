@@ -1,0 +1,105 @@
+"""The contract between a model and whatever runs it."""
+
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from shared.chart.chart import Chart
+from shared.config.settings import Settings
+from shared.modelling.assessment import Assessment, Grade, Issued, Lane
+
+_ID_SPACE = uuid.UUID("7d0c6f4e-5b1a-4c39-9e57-3f2a8b6d41c0")
+
+
+@dataclass(frozen=True)
+class Result:
+    assessments: tuple[Assessment, ...] = ()
+    why_not: str = ""
+    """Why there is no assessment, in plain words."""
+    look_again: float | None = None
+    """When the result may change with no new data."""
+    ended: float | None = None
+    """The patient has left the population since this time. Earlier assessments end; they were not wrong."""
+
+
+class Model(Protocol):
+    def assess(self, charts: Sequence[Chart]) -> list[Result]:
+        """A pure function: one result for each chart, with no I/O and no clock but the chart's as-of time."""
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    complete_feeds: frozenset[str] = frozenset()
+    """The feeds in which the site takes silence to mean "not done" or "none"."""
+
+
+@dataclass(frozen=True)
+class Package:
+    """A model's files, checked and ready to be installed."""
+
+    grade: Grade
+    files: Mapping[str, bytes]
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """All that Febris knows of one model. Each model's folder offers one."""
+
+    name: str
+    title: str
+    needs: Mapping[str, float]
+    """The concepts that it reads, and for how long after their time it needs them."""
+    revisable_for: float
+    """How long after an episode's start `needs` still covers all of it. Pruning seals older assessments."""
+    load: Callable[[Path | None, Context], Model]
+    """From an installed version's folder, or with None the built-in version."""
+    built_in: tuple[Grade, str]
+    """The grade and version of what ships with Febris."""
+    package: Callable[[Path], Package] | None = None
+    fetch: Callable[[], Package] | None = None
+
+
+@dataclass(frozen=True)
+class Deployed:
+    spec: ModelSpec
+    model: Model
+    version: str
+    grade: Grade
+    lane: Lane
+
+    @property
+    def slot(self) -> tuple[str, Lane]:
+        return self.spec.name, self.lane
+
+    def issue(self, chart: Chart, assessment: Assessment) -> Issued:
+        name = "\n".join((self.spec.name, chart.patient, assessment.episode, self.lane))
+        return Issued(
+            id=str(uuid.uuid5(_ID_SPACE, name)),
+            model=self.spec.name,
+            version=self.version,
+            grade=self.grade,
+            lane=self.lane,
+            patient=chart.patient,
+            identifier=chart.identifier,
+            assessment=assessment,
+            as_of=chart.as_of,
+            ended=chart.died(),
+        )
+
+    def assess_apart(self, charts: Sequence[Chart]) -> list[Result | Exception]:
+        """Score the charts together, but let none that fails take the others with it."""
+        try:
+            return [result for _, result in zip(charts, self.model.assess(charts), strict=True)]
+        except Exception as error:
+            return [error] if len(charts) == 1 else [self.assess_apart([chart])[0] for chart in charts]
+
+
+def combined_needs(specs: Sequence[ModelSpec]) -> dict[str, float]:
+    needs: dict[str, float] = {}
+    for spec in specs:
+        for concept, seconds in spec.needs.items():
+            needs[concept] = max(seconds, needs.get(concept, 0.0))
+    return needs

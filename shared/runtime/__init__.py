@@ -1,0 +1,1 @@
+"""The one runtime that keeps every model's assessments current."""

@@ -1,0 +1,66 @@
+"""What travels on the facts and set-aside topics. These structures are part of the stored format."""
+
+import msgspec
+from msgspec import Struct
+
+from shared.chart.facts import Record
+from shared.storage.ports import Message, Topic
+
+encode = msgspec.msgpack.Encoder().encode
+
+
+class Arrival(Struct, tag="arrival", omit_defaults=True):
+    """Records for the holder that the message is keyed by."""
+
+    records: list[Record]
+    replayed: bool = False
+    """Saved, but not scored until the replay has finished."""
+
+
+class Replayed(Struct, tag="replayed"):
+    """The replay has finished, and the holder is whole again."""
+
+
+class Touch(Struct, tag="touch", omit_defaults=True):
+    """Look at this patient again. With neither keys nor a reload it is a timer's tick."""
+
+    scope: str
+    """The consumer group that it is meant for."""
+    keys: tuple[str, ...] = ()
+    """Resources that another partition has saved a version of."""
+    reload: bool = False
+    """Who the patient is, or what their references point at, may have changed."""
+
+
+decode_event = msgspec.msgpack.Decoder(Arrival | Replayed | Touch).decode
+
+
+def event(holder: str, body: Arrival | Replayed | Touch) -> Message:
+    return Message(Topic.FACTS, holder, encode(body))
+
+
+class SetAside(Struct, frozen=True):
+    place: str
+    cause: str
+    """Holds no patient data, so that it can be counted."""
+    detail: str = ""
+    """The value that was sent."""
+
+
+class UnknownCode(Struct, frozen=True):
+    resource_type: str
+    system: str
+    code: str
+    display: str
+
+
+class Leftovers(Struct, omit_defaults=True):
+    """What could not be used of one input."""
+
+    set_aside: list[SetAside] = []
+    unknown: list[tuple[UnknownCode, int]] = []
+    starts_over: bool = False
+    """A replay begins here, and reports afresh on everything that is stored."""
+
+    def message(self) -> Message:
+        return Message(Topic.SET_ASIDE, "", encode(self))

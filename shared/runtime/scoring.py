@@ -1,0 +1,262 @@
+"""The scoring stage: saves arriving records, and rescores the patients that they touch."""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+from prometheus_client import Counter, Histogram
+
+from shared.chart.facts import DIRECTORY, Record, type_of
+from shared.chart.time import HOUR, soonest
+from shared.modelling.assessment import Issued
+from shared.modelling.model import Deployed, ModelSpec, combined_needs
+from shared.runtime.charts import OpenChart
+from shared.runtime.identity import Identities
+from shared.runtime.messages import Arrival, Leftovers, Replayed, SetAside, Touch, decode_event, encode, event
+from shared.runtime.pruning import GRACE, prune
+from shared.runtime.records import RecordStore
+from shared.runtime.stage import Work
+from shared.runtime.standing import Standing
+from shared.runtime.touches import Change, others_affected
+from shared.storage.ports import Entry, Message, StorageError, Topic
+from shared.telemetry.logs import describe, logger
+
+STANDING = "standing"
+PARKED = "parked"
+CACHED_RECORDS = 200_000
+
+ISSUED = Counter("febris_assessments", "Revisions of assessments", ["model", "lane", "verdict"])
+FAILURES = Counter("febris_scoring_failures", "Tries at scoring one patient that failed", ["model"])
+UNDECODABLE = Counter("febris_undecodable_messages", "Log entries that could not be decoded", ["topic"])
+DELAY = Histogram("febris_scoring_delay_seconds", "From receipt to scoring, for the oldest record of each batch")
+
+
+@dataclass
+class _Patient:
+    key: str
+    standing: Standing
+    stored: bytes
+    opened: OpenChart | None = None
+    timer: float | None = -1.0
+    """As last committed; negative while that is not known."""
+    size: int = 0
+    changed: set[str] | None = None
+    """The concepts that changed in this batch; None where every model must look."""
+    failed: bool = False
+
+
+@dataclass
+class _Batch:
+    changes: dict[str, Change] = field(default_factory=lambda: defaultdict(Change))
+    saved: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """The keys that each holder has news of."""
+    damaged: dict[str, bool] = field(default_factory=dict)
+
+
+class Scoring:
+    def __init__(self, scope: str, specs: Sequence[ModelSpec], models: Sequence[Deployed]) -> None:
+        """Charts keep what `specs` need, so that a model which is installed later finds its facts."""
+        self.scope, self.specs, self.models = scope, specs, models
+        self._needs = combined_needs(specs)
+        self._cache: OrderedDict[str, _Patient] = OrderedDict()
+        self._cached_records = 0
+
+    def forget(self) -> None:
+        self._cache.clear()
+        self._cached_records = 0
+
+    def wake(self, keys: Sequence[str], work: Work) -> None:
+        """A tick queues behind the patient's results, so that no window closes ahead of one."""
+        for key in keys:
+            work.outbox.append(event(key, Touch(self.scope)))
+            if key in self._cache:
+                self._cache[key].timer = None
+
+    def handle(self, entries: Sequence[Entry], work: Work) -> None:
+        store = RecordStore(work)
+        batch = self._save(entries, store, work)
+        holders = [holder for holder in batch.changes if holder != DIRECTORY]
+        patients = self._patients(holders, work)
+        touches: dict[str, Change] = defaultdict(Change)
+        identities = Identities(store)
+        if DIRECTORY in batch.saved:
+            self._announce(store, DIRECTORY, batch.saved[DIRECTORY], touches)
+        for patient in patients:
+            patient.standing.damaged = batch.damaged.get(patient.key, patient.standing.damaged)
+            try:
+                self._announce(store, patient.key, batch.saved.get(patient.key, set()), touches)
+                if not work.rebuilding:
+                    self._open(patient, batch.changes[patient.key], store, identities, touches, work)
+            except StorageError:
+                raise
+            except Exception as error:
+                patient.opened = None
+                for model in self.models:
+                    self._fail(patient, model, error, work)
+        for model in self.models:
+            self._score(model, patients, work)
+        for patient in patients:
+            self._close(patient, work)
+        for holder, change in touches.items():
+            keys = () if change.reload else tuple(sorted(change.keys))
+            work.outbox.append(event(holder, Touch(self.scope, keys, change.reload)))
+
+    def _save(self, entries: Sequence[Entry], store: RecordStore, work: Work) -> _Batch:
+        batch = _Batch()
+        arrivals: list[tuple[int, Record]] = []
+        replayed: set[int] = set()
+        finished = []
+        for offset, holder, value in entries:
+            try:
+                message = decode_event(value)
+            except msgspec.DecodeError:
+                UNDECODABLE.labels(Topic.FACTS).inc()
+                cause = "A stored message could not be decoded. Run `febris replay`."
+                work.outbox.append(Leftovers([SetAside(f"facts at offset {offset}", cause)]).message())
+                batch.damaged[holder] = batch.changes[holder].reload = True
+                continue
+            if isinstance(message, Arrival):
+                arrivals += [(offset, record) for record in message.records]
+                if message.replayed:
+                    replayed.add(offset)
+                    self._evict(holder)
+                else:
+                    batch.changes.setdefault(holder, Change())
+            elif isinstance(message, Replayed):
+                finished.append(holder)
+                batch.damaged[holder], batch.changes[holder].reload = False, True
+            elif message.scope == self.scope:
+                batch.changes[holder].keys.update(message.keys)
+                batch.changes[holder].reload |= message.reload
+        live = [record for record in store.save(arrivals, self._needs) if record.offset not in replayed]
+        for record in live:
+            batch.saved[record.holder].add(record.key)
+            batch.changes[record.holder].keys.add(record.key)
+            if record.key == record.holder:
+                batch.changes[record.holder].reload = True
+        for holder in finished:
+            batch.saved[holder] = store.keys_held_by([holder])
+        if live:
+            DELAY.observe(max(0.0, work.now - min(record.received for record in live)))
+        return batch
+
+    @staticmethod
+    def _announce(store: RecordStore, holder: str, keys: set[str], touches: dict[str, Change]) -> None:
+        for other, change in others_affected(store, holder, keys).items():
+            touches[other].keys |= change.keys
+            touches[other].reload |= change.reload
+
+    def _patients(self, holders: Sequence[str], work: Work) -> list[_Patient]:
+        """Take these patients out of the cache, or start them from what is stored."""
+        stored = work.read(STANDING, [holder for holder in holders if holder not in self._cache])
+        patients = []
+        for holder in holders:
+            patient = self._evict(holder)
+            if patient is None:
+                value = stored.get(holder, {}).get("", encode(Standing()))
+                patient = _Patient(holder, msgspec.msgpack.decode(value, type=Standing), value)
+            patient.failed = False
+            if work.rebuilding:
+                patient.opened = None
+            patients.append(patient)
+        return patients
+
+    def _open(
+        self,
+        patient: _Patient,
+        change: Change,
+        store: RecordStore,
+        identities: Identities,
+        touches: dict[str, Change],
+        work: Work,
+    ) -> None:
+        """Bring a survivor's chart up to date. Any other alias passes its news on to its survivor."""
+        standing = patient.standing
+        if patient.opened and not change.reload:
+            patient.changed = patient.opened.chart.advance(work.now) | patient.opened.refresh(store, change.keys)
+        else:
+            patient.opened = None
+            survivor = identities.survivor(patient.key)
+            if survivor != patient.key:
+                self._send(standing.merge(work.now), work)
+                touches[survivor].keys |= change.keys
+                touches[survivor].reload |= change.reload or any(type_of(key) == "Patient" for key in change.keys)
+                return
+            patient.opened, patient.changed = OpenChart.load(store, identities, patient.key, work.now), None
+            self._send(standing.retire({model.slot for model in self.models}, work.now), work)
+            others = work.read(STANDING, patient.opened.chart.aliases - {patient.key}).values()
+            if standing.damaged or any(msgspec.msgpack.decode(o[""], type=Standing).damaged for o in others):
+                raise LookupError("A message for this patient was lost.")
+        if change.keys or change.reload:
+            standing.prune_at = soonest(standing.prune_at, work.now + GRACE)
+
+    def _score(self, model: Deployed, patients: Sequence[_Patient], work: Work) -> None:
+        needs = model.spec.needs.keys()
+        affected = [
+            (patient, patient.opened.chart)
+            for patient in patients
+            if patient.opened
+            and (
+                patient.changed is None
+                or not needs.isdisjoint(patient.changed)
+                or patient.standing.is_due(model, work.now)
+            )
+        ]
+        if not affected:
+            return
+        for (patient, chart), result in zip(affected, model.assess_apart([c for _, c in affected]), strict=True):
+            if isinstance(result, Exception):
+                self._fail(patient, model, result, work)
+            else:
+                self._send(patient.standing.accept(model, chart, result), work)
+
+    def _fail(self, patient: _Patient, model: Deployed, error: Exception, work: Work) -> None:
+        FAILURES.labels(model.spec.name).inc()
+        logger.error("scoring a patient failed and will be tried again", model=model.spec.name, **describe(error))
+        patient.failed = True
+        self._send(patient.standing.fail(model, work.now), work)
+
+    @staticmethod
+    def _send(revisions: Sequence[Issued], work: Work) -> None:
+        for issued in revisions:
+            ISSUED.labels(
+                issued.model, issued.lane, "withdrawn" if issued.withdrawn else issued.assessment.verdict
+            ).inc()
+            work.outbox.append(Message(Topic.ASSESSMENTS, issued.patient, encode(issued)))
+
+    def _close(self, patient: _Patient, work: Work) -> None:
+        """Prune, set the timer, store what changed, and cache the chart if it is sound."""
+        standing, opened = patient.standing, patient.opened
+        timer: float | None
+        if work.rebuilding:
+            timer = work.now  # its tick comes after all that the rebuild has to read
+        elif patient.failed:
+            standing.failures += 1
+            timer, opened = work.now + min(2.0 ** min(standing.failures, 12), HOUR), None
+        else:
+            standing.failures = 0
+            coming = opened.chart.next_change if opened else None
+            due = standing.prune_at is not None and standing.prune_at <= work.now
+            if opened and due and (doomed := prune(opened.chart, standing, self.specs, self._needs)):
+                work.rows += RecordStore.removal(doomed)
+                opened = None
+            timer = soonest(standing.next_look, coming)
+        if timer != patient.timer:
+            patient.timer = work.timers[patient.key] = timer
+        if (value := encode(standing)) != patient.stored:
+            patient.stored = value
+            work.rows.append((STANDING, patient.key, "", value))
+            work.rows.append((PARKED, patient.key, "", b"" if standing.failures else None))
+        if opened:
+            patient.size = len(opened.chart) + 10
+            self._cache[patient.key] = patient
+            self._cached_records += patient.size
+            while self._cached_records > CACHED_RECORDS and len(self._cache) > 1:
+                self._evict(next(iter(self._cache)))
+
+    def _evict(self, holder: str) -> _Patient | None:
+        patient = self._cache.pop(holder, None)
+        if patient:
+            self._cached_records -= patient.size
+        return patient

@@ -1,0 +1,115 @@
+"""What the runtime has said of one patient, and the revisions that a new result calls for."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from shared.chart.chart import Chart
+from shared.chart.time import soonest
+from shared.modelling.assessment import INSUFFICIENT_DATA, RENEWAL, Assessment, Issued, Lane
+from shared.modelling.model import Deployed, Result
+
+
+def _without_verdict(issued: Issued, reason: str) -> Issued:
+    before = issued.assessment
+    outcome = replace(before.predictions[0], probability=None, relative_risk=None)
+    emptied = Assessment(before.episode, INSUFFICIENT_DATA, reason, (outcome,), before.period, before.horizon)
+    return replace(issued, assessment=emptied)
+
+
+def _renewal(issued: Issued) -> float | None:
+    rolling = issued.assessment.horizon and issued.ended is None and not issued.withdrawn
+    return issued.period[1] - RENEWAL if rolling else None
+
+
+class Standing(Struct, omit_defaults=True):
+    """Part of the stored format."""
+
+    issued: dict[str, Issued] = {}
+    sealed: set[str] = set()
+    """Assessments whose inputs have been pruned. They stay as they are."""
+    looks: dict[str, float] = {}
+    """When each model must look again."""
+    prune_at: float | None = None
+    failures: int = 0
+    """Tries at scoring that have failed in a row."""
+    damaged: bool = False
+    """A message for this patient could not be decoded, so the chart is incomplete until a replay."""
+
+    @property
+    def next_look(self) -> float | None:
+        return soonest(self.prune_at, *self.looks.values())
+
+    def is_due(self, model: Deployed, now: float) -> bool:
+        return self.looks.get(" ".join(model.slot), now + 1) <= now
+
+    def accept(self, model: Deployed, chart: Chart, result: Result) -> list[Issued]:
+        """New evidence amends; leaving the population ends; lost eligibility withdraws."""
+        now = chart.as_of
+        sealed = [issued.period for issued in self._of(model.slot) if issued.id in self.sealed]
+        fresh = {issued.id: issued for issued in (model.issue(chart, found) for found in result.assessments)}
+        revised = []
+        for issued in fresh.values():
+            # What pruning leaves of a sealed episode can look like an episode of its own.
+            remnant = issued.id not in self.issued and any(start <= issued.period[0] < end for start, end in sealed)
+            if not remnant and not (issued.id in self.sealed and issued.is_over(now)):
+                self.sealed.discard(issued.id)
+                revised += self._revise(issued, now)
+        for issued in self._open(model.slot):
+            if issued.id in fresh:
+                continue
+            if result.ended is not None:
+                revised += self._end(issued, result.ended, result.why_not, now)
+            else:
+                revised += self._withdraw(issued, result.why_not or "The episode no longer meets the criteria.", now)
+        look = soonest(result.look_again, *map(_renewal, self._of(model.slot)))
+        self.looks.pop(" ".join(model.slot), None)
+        if look is not None and look > now:
+            self.looks[" ".join(model.slot)] = look
+        return revised
+
+    def fail(self, model: Deployed, now: float) -> list[Issued]:
+        """No verdict may look current that could not be checked against the latest records."""
+        reason = "Febris could not score this patient's latest records, and is trying again. No verdict stands."
+        self.looks.pop(" ".join(model.slot), None)
+        current = [issued for issued in self._open(model.slot) if issued.ended is None]
+        return [revised for issued in current for revised in self._revise(_without_verdict(issued, reason), now)]
+
+    def retire(self, running: set[tuple[str, Lane]], now: float) -> list[Issued]:
+        """End the assessments that no model keeps current any more."""
+        self.looks = {slot: look for slot, look in self.looks.items() if tuple(slot.split()) in running}
+        reason = "The model that made this assessment no longer runs."
+        orphans = [i for i in self._open() if (i.model, i.lane) not in running and not i.is_over(now)]
+        return [revised for i in orphans for revised in self._end(_without_verdict(i, reason), now, "", now)]
+
+    def merge(self, now: float) -> list[Issued]:
+        reason = "This patient record was merged into another, which now carries the assessments."
+        self.looks, self.prune_at, self.failures, self.sealed = {}, None, 0, set()
+        return [revised for issued in self._open() for revised in self._withdraw(issued, reason, now)]
+
+    def _of(self, slot: tuple[str, Lane] | None) -> Iterator[Issued]:
+        return (issued for issued in self.issued.values() if slot is None or (issued.model, issued.lane) == slot)
+
+    def _open(self, slot: tuple[str, Lane] | None = None) -> list[Issued]:
+        return [issued for issued in self._of(slot) if not issued.withdrawn and issued.id not in self.sealed]
+
+    def _withdraw(self, issued: Issued, reason: str, now: float) -> list[Issued]:
+        return self._revise(replace(_without_verdict(issued, f"Withdrawn. {reason}"), withdrawn=True), now)
+
+    def _end(self, issued: Issued, at: float, note: str, now: float) -> list[Issued]:
+        if issued.ended is not None and issued.ended <= at:
+            return []
+        notes = issued.assessment.notes + ((note,) if note and note not in issued.assessment.notes else ())
+        return self._revise(replace(issued, ended=at, assessment=replace(issued.assessment, notes=notes)), now)
+
+    def _revise(self, issued: Issued, now: float) -> list[Issued]:
+        before = self.issued.get(issued.id)
+        if before is not None:
+            renewal = _renewal(before)
+            same = replace(issued, as_of=before.as_of, sequence=before.sequence) == before
+            if same and (renewal is None or now < renewal):
+                return []
+        sequence = max(int(now * 1e6), before.sequence + 1 if before else 0)
+        self.issued[issued.id] = replace(issued, as_of=now, sequence=sequence)
+        return [self.issued[issued.id]]

@@ -1,0 +1,60 @@
+"""Runs a step over and over on a thread of its own."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from prometheus_client import Counter
+
+from shared.telemetry.logs import describe, logger
+
+ERRORS = Counter("febris_worker_errors", "Steps that failed and were tried again", ["worker"])
+
+_LINGER_SECONDS = 0.015  # lets a batch gather, which costs far less than its events one by one
+
+
+class Worker:
+    def __init__(self, name: str, step: Callable[[], int], poll_seconds: float = 0.25) -> None:
+        """`step` returns how much it did. With nothing to do, it is next called on a nudge or after `poll_seconds`."""
+        self.name = name
+        self._step, self._poll_seconds = step, poll_seconds
+        self._failures = 0
+        self._nudged, self._stopping = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+
+    @property
+    def alive(self) -> bool:
+        return self._thread.is_alive()
+
+    @property
+    def failing(self) -> bool:
+        return self._failures > 0
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def nudge(self) -> None:
+        if not self._nudged.is_set():
+            self._nudged.set()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._nudged.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        while not self._stopping.is_set():
+            self._nudged.clear()
+            started = time.monotonic()
+            try:
+                done = self._step()
+            except Exception as error:
+                self._failures += 1
+                ERRORS.labels(self.name).inc()
+                logger.error("step failed and will be tried again", worker=self.name, **describe(error))
+                self._stopping.wait(min(0.1 * 2 ** min(self._failures, 10), 10.0))
+                continue
+            self._failures = 0
+            if not done and not self._stopping.is_set():
+                self._nudged.wait(self._poll_seconds)
+            time.sleep(max(0.0, started + _LINGER_SECONDS - time.monotonic()))

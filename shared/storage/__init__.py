@@ -1,0 +1,1 @@
+"""The log and state ports, and their SQLite adapters."""

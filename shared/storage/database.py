@@ -1,0 +1,71 @@
+"""One SQLite file, shared by threads and processes, with its stored format checked."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from shared.errors import FebrisError
+from shared.storage.ports import StorageError
+
+FORMAT = 1
+"""Covers the tables and every structure encoded into them."""
+
+
+class Database:
+    def __init__(self, path: Path | None, schema: Sequence[str]) -> None:
+        """With no path, a scratch database that no other process can open and that goes when it is closed."""
+        self._name = str(path or "The scratch database")
+        self._writing = self._reading = threading.RLock()
+        with self._reporting():
+            if path is not None:
+                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if not path.exists():
+                    path.touch(mode=0o600)
+            self._writer = self._reader = self._connect(path)
+            if path is not None:
+                self._reader, self._reading = self._connect(path), threading.RLock()
+        with self.transaction() as connection:
+            (found,) = connection.execute("PRAGMA user_version").fetchone()
+            if found > FORMAT:
+                raise FebrisError(f"{path} was written by a newer Febris (format {found}). Upgrade Febris.")
+            if found == 0:
+                for statement in (*schema, f"PRAGMA user_version = {FORMAT}"):
+                    connection.execute(statement)
+
+    @staticmethod
+    def _connect(path: Path | None) -> sqlite3.Connection:
+        connection = sqlite3.connect(path or "", timeout=10, isolation_level=None, check_same_thread=False)
+        durability = ("journal_mode = WAL", "synchronous = FULL") if path else ("synchronous = OFF",)
+        for pragma in (*durability, "cache_size = -32768", "journal_size_limit = 67108864"):
+            connection.execute(f"PRAGMA {pragma}")
+        return connection
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise StorageError(f"{self._name}: {error}.") from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._writing, self._reporting(), self._writer:
+            self._writer.execute("BEGIN IMMEDIATE")
+            yield self._writer
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        with self._reading, self._reporting():
+            yield self._reader
+
+    def query(self, sql: str, *parameters: object) -> list[Any]:
+        with self.reading() as connection:
+            return connection.execute(sql, parameters).fetchall()
+
+    def close(self) -> None:
+        with self._writing, self._reading:
+            self._reader.close()
+            self._writer.close()

@@ -1,0 +1,112 @@
+"""The two things that services store into: an append-only log, and state that commits with a place in that log."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from enum import StrEnum
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
+
+from shared.errors import FebrisError
+
+
+class StorageError(FebrisError):
+    """Storage is full, away or failing. What was being written may or may not have been stored."""
+
+
+class FencedError(StorageError):
+    """Another consumer has claimed the partition since."""
+
+
+class Topic(StrEnum):
+    INPUT = "input"
+    FACTS = "facts"
+    SET_ASIDE = "set-aside"
+    ASSESSMENTS = "assessments"
+    AUDIT = "audit"
+
+
+class Message(NamedTuple):
+    topic: Topic
+    key: str
+    value: bytes
+
+
+class Entry(NamedTuple):
+    offset: int
+    key: str
+    value: bytes
+
+
+class Log(Protocol):
+    """Messages with one key keep their order."""
+
+    def partitions(self) -> Sequence[int]: ...
+
+    def partition_of(self, key: str) -> int: ...
+
+    def append(self, messages: Sequence[Message]) -> None:
+        """Durable once it returns."""
+
+    def read(self, topic: Topic, partition: int, offset: int, limit: int) -> list[Entry]:
+        """Up to `limit` entries from `offset` on; fewer where they are large."""
+
+    def end(self, topic: Topic, partition: int) -> int:
+        """The offset that the next message will get."""
+
+
+def scan(log: Log, topic: Topic) -> Iterator[Entry]:
+    """All that a topic holds at the time of the call."""
+    for partition, end in [(partition, log.end(topic, partition)) for partition in log.partitions()]:
+        offset = 0
+        while offset < end and (entries := log.read(topic, partition, offset, 1000)):
+            yield from (entry for entry in entries if entry.offset < end)
+            offset = entries[-1].offset + 1
+
+
+Row = tuple[str, str, str, bytes | None]
+"""A table, a key, a field and its value, or None to delete it."""
+
+
+class Position(Struct, frozen=True):
+    offset: int = 0
+    """The next entry to read."""
+    rebuild_until: int = 0
+    """Entries below this offset were in the log before this state existed."""
+    outbox: tuple[Message, ...] = ()
+    """Committed, but perhaps not yet in the log."""
+
+
+class Claim(NamedTuple):
+    partition: int
+    epoch: int
+
+
+class Rows(Protocol):
+    def read(self, table: str, keys: Collection[str]) -> dict[str, dict[str, bytes]]:
+        """The fields of each key that has any."""
+
+    def write(self, rows: Sequence[Row]) -> None:
+        """Visible to every partition once it returns."""
+
+
+class State(Protocol):
+    """One consumer group's state. Any partition may read it all; writes need a claim that is still the latest."""
+
+    def claim(self, partition: int) -> Claim: ...
+
+    def position(self, partition: int) -> Position | None:
+        """None before the partition's first commit."""
+
+    def read(self, table: str, keys: Collection[str]) -> dict[str, dict[str, bytes]]: ...
+
+    def keys(self, table: str) -> Iterator[str]: ...
+
+    def count(self, table: str) -> int: ...
+
+    def due(self, partition: int, now: float, limit: int) -> list[str]:
+        """The keys whose timers have come, the longest overdue first."""
+
+    def commit(
+        self, claim: Claim, rows: Sequence[Row], timers: Mapping[str, float | None], position: Position | None
+    ) -> None:
+        """All or nothing, and durable. A timer of None is cancelled; a position of None stays as it is."""

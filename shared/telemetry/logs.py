@@ -1,0 +1,37 @@
+"""One JSON object for each line, on standard error. No patient data may reach a log."""
+
+import logging
+import sys
+import traceback
+from pathlib import Path
+
+import structlog
+from structlog.typing import EventDict, WrappedLogger
+
+logger = structlog.stdlib.get_logger("febris")
+
+
+def describe(error: BaseException) -> dict[str, object]:
+    """Where an error arose, without its message, which may quote a patient's record."""
+    frames = traceback.extract_tb(error.__traceback__)[-5:]
+    return {"error": type(error).__name__, "at": [f"{Path(f.filename).name}:{f.lineno} {f.name}" for f in frames]}
+
+
+def _without_messages(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
+    raised = event.pop("exc_info", None)
+    if isinstance(raised, tuple) and raised[1] is not None:
+        event.update(describe(raised[1]))
+    return event
+
+
+def configure_logs(level: str) -> None:
+    formatter = structlog.stdlib.ProcessorFormatter
+    structlog.configure(processors=[formatter.wrap_for_formatter], logger_factory=structlog.stdlib.LoggerFactory())
+    handler = logging.StreamHandler(sys.stderr)
+    steps = [structlog.stdlib.add_log_level, structlog.processors.TimeStamper("iso"), _without_messages]
+    handler.setFormatter(
+        formatter(processors=[*steps, formatter.remove_processors_meta, structlog.processors.JSONRenderer()])  # type: ignore[list-item]
+    )
+    # Libraries log addresses, which hold patients' ids, at the levels below a warning.
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("febris").setLevel(level.upper())

@@ -1,0 +1,1 @@
+"""What every HTTP service needs: access control, audit, health and errors."""
