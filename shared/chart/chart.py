@@ -157,7 +157,8 @@ class Chart:
     @property
     def last_event(self) -> float | None:
         own = (v for versions in self.versions.values() for v in versions if v.holder in self.aliases)
-        return latest(*(instant for v in own for instant in (self._known(v), v.time, v.end)))
+        deaths = (death.time for death in self.facts("death"))
+        return latest(*deaths, *(instant for v in own for instant in (self._known(v), v.time, v.end)))
 
     @property
     def identifier(self) -> str | None:

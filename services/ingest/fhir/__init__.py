@@ -1,0 +1,1 @@
+"""Reading FHIR R4 JSON into facts."""

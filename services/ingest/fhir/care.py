@@ -1,0 +1,107 @@
+"""What was ordered, diagnosed and done: ServiceRequest, Condition and Procedure."""
+
+from msgspec.structs import replace
+
+from services.ingest.fhir.reader import Reader, Stated, codes_of
+from services.ingest.fhir.resources import Clinical, Codeable, Condition, Procedure, ServiceRequest
+from shared.chart.facts import Fact, Kind, Rank, Status
+
+_WITHDRAWN = frozenset({"entered-in-error", "cancelled", "revoked", "not-done", "not-taken"})
+_NOT_YET = frozenset({"draft", "preparation", "intended"})
+_GOING_ON = frozenset({"active", "in-progress", "on-hold"})
+
+
+def progress(status: str, intent: str = "") -> Rank:
+    """How far an order, a procedure or a medicine has come. REGISTERED is what nobody has yet decided to do."""
+    status = status.lower()
+    if status in _WITHDRAWN:
+        return Rank.RETRACTED
+    if status in _NOT_YET or intent in ("proposal", "option"):
+        return Rank.REGISTERED
+    return Rank.PRELIMINARY if status in _GOING_ON else Rank.FINAL
+
+
+def indications(order: Clinical, of: Fact, reader: Reader) -> list[Fact]:
+    """Why something was ordered: by code, or by a Condition that may arrive later."""
+    reason = Fact(of.source, Kind.INDICATION, None, of.time, of.slack, answer="present", encounter=of.encounter)
+    facts = [replace(reason, concept=concept) for concept in reader.findings(*order.reason_code)]
+    if conditions := reader.refer_all(order.reason_reference, "Condition"):
+        facts.append(replace(reason, concept="indication", parts=conditions))
+    return facts
+
+
+def _one_for_each_finding(fact: Fact, code: Codeable, reader: Reader) -> list[Fact]:
+    reader.note_unknown(code)
+    return [replace(fact, concept=concept) for concept in reader.findings(code)] or [fact]
+
+
+def read_order(order: ServiceRequest, reader: Reader) -> Stated:
+    rank = progress(order.status, order.intent)
+    concept, term, code = reader.concept(order.code)
+    if term is None:
+        reader.note_unknown(order.code)
+    time, slack = reader.span(order.authored_on, order.occurrence_date_time, order.occurrence_period.start)
+    placed = rank is not Rank.REGISTERED and not order.do_not_perform
+    fact = Fact(
+        reader.source,
+        Kind.ORDER,
+        concept.key if concept and concept.type != "finding" and placed else None,
+        time,
+        slack,
+        status=Status.PRELIMINARY,
+        codes=codes_of(order.code),
+        encounter=reader.refer(order.encounter, "Encounter"),
+        specimen=next(iter(reader.refer_all(order.specimen, "Specimen")), None),
+    )
+    return Stated([fact, *(indications(order, fact, reader) if placed else ())], rank, time, code=code)
+
+
+def read_condition(condition: Condition, reader: Reader) -> Stated:
+    verified = condition.verification_status
+    refuted, tentative = verified.has("refuted"), verified.has("provisional", "differential", "unconfirmed")
+    rank = Rank.CORRECTED if refuted else Rank.PRELIMINARY if tentative else Rank.FINAL
+    active = condition.clinical_status.has("active", "recurrence", "relapse") and not refuted
+    time, slack = reader.span(condition.onset_date_time, condition.onset_period.start, condition.recorded_date)
+    fact = Fact(
+        reader.source,
+        Kind.CONDITION,
+        None,
+        time,
+        slack,
+        end=reader.end(condition.abatement_date_time, condition.abatement_period.end),
+        noted=reader.time(condition.recorded_date),
+        status=Status.PRELIMINARY if tentative else Status.ACTIVE if active else Status.FINAL,
+        codes=codes_of(condition.code),
+        answer="absent" if refuted else "present",
+        encounter=reader.refer(condition.encounter, "Encounter"),
+    )
+    return Stated(
+        _one_for_each_finding(fact, condition.code, reader),
+        Rank.RETRACTED if verified.has("entered-in-error") else rank,
+        fact.noted,
+        began=time,
+        code=reader.concept(condition.code)[2],
+    )
+
+
+def read_procedure(procedure: Procedure, reader: Reader) -> Stated:
+    rank = progress(procedure.status)
+    time, slack = reader.span(procedure.performed_date_time, procedure.performed_period.start)
+    fact = Fact(
+        reader.source,
+        Kind.PROCEDURE,
+        None,
+        time,
+        slack,
+        end=reader.end(procedure.performed_period.end),
+        codes=codes_of(procedure.code),
+        answer="present",
+        encounter=reader.refer(procedure.encounter, "Encounter"),
+    )
+    concept, _, code = reader.concept(procedure.code)
+    facts = [fact]
+    if rank is not Rank.REGISTERED and concept and concept.type == "culture":
+        facts = [replace(fact, kind=Kind.ORDER, concept=concept.key, status=Status.PRELIMINARY, answer=None)]
+    elif rank is not Rank.REGISTERED:
+        facts = _one_for_each_finding(fact, procedure.code, reader)
+    return Stated(facts, rank, time, code=code)

@@ -1,0 +1,57 @@
+"""From a resource's JSON to its typed form, and the reader for each type."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from services.ingest.fhir import care, medicines, people, resources, results
+from services.ingest.fhir.body import Json
+from services.ingest.fhir.reader import Reader, Stated
+from services.ingest.fhir.resources import Resource
+
+READERS: dict[str, Callable[[Any, Reader], Stated]] = {
+    "Patient": people.read_patient,
+    "Encounter": people.read_encounter,
+    "Location": people.read_location,
+    "Observation": results.read_observation,
+    "DiagnosticReport": results.read_report,
+    "Specimen": results.read_specimen,
+    "ServiceRequest": care.read_order,
+    "Condition": care.read_condition,
+    "Procedure": care.read_procedure,
+    "Medication": medicines.read_product,
+    "MedicationRequest": medicines.read_prescription,
+    "MedicationAdministration": medicines.read_dose,
+    "MedicationStatement": medicines.read_statement,
+}
+
+_DECODERS = {name: msgspec.json.Decoder(getattr(resources, name)).decode for name in READERS}
+_FIELD = re.compile(r"at `\$\.(\w+)")
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value if item is not None] if isinstance(value, list) else value
+
+
+def decode(resource_type: str, json: Json) -> tuple[Resource, str]:
+    """The resource, less any malformed field, and what was wrong with the first. Raises ValueError if nothing is left.
+
+    A malformed result is still placed with its patient, where it stops any model that needs it from reassuring.
+    """
+    try:
+        return _DECODERS[resource_type](json), ""
+    except msgspec.ValidationError:
+        fields, flaw = _without_nulls(msgspec.json.decode(json)), ""
+    while True:
+        try:
+            return _DECODERS[resource_type](msgspec.json.encode(fields)), flaw
+        except msgspec.ValidationError as error:
+            found = _FIELD.search(str(error))
+            if found is None:
+                raise
+            del fields[found[1]]
+            flaw = flaw or f"A field is malformed: {re.sub(r'[0-9]+]', ']', str(error))}."

@@ -1,0 +1,121 @@
+"""Medication, and its orders, doses and statements. Febris cares only whether each is a systemic antibiotic."""
+
+from collections.abc import Sequence
+
+from services.ingest.fhir.care import indications, progress
+from services.ingest.fhir.reader import Reader, Stated, codes_of
+from services.ingest.fhir.resources import (
+    Codeable,
+    Coding,
+    Dosage,
+    Medication,
+    MedicationAdministration,
+    MedicationRequest,
+    MedicationStatement,
+    Medicine,
+)
+from shared.chart.facts import Fact, Kind, Rank, Status
+
+NO_ANTIBIOTIC = ""
+
+
+def _identify(reader: Reader, product: Codeable, *, form: Codeable | None = None) -> str | None:
+    """The antibiotic's name; NO_ANTIBIOTIC for any other medicine; None where neither codes nor words tell."""
+    local = reader.terms.site.drug_name_systems
+    names = product.texts + [coding.code for coding in product.coding if coding.system in local]
+    named = Codeable(product.coding, " ; ".join(names))
+    if reader.answer("route", named, form or Codeable(), worded=True) == "local":
+        return NO_ANTIBIOTIC
+    found = {term.answer for term in reader.meanings(product) if term.family == "antibiotic"}
+    found.update(reader.terms.worded("antibiotic", named.text[:2000]))
+    if found:
+        return next(name for name in reader.terms.answers("antibiotic") if name in found)
+    return NO_ANTIBIOTIC if names or reader.meanings(product) else None
+
+
+def read_product(medication: Medication, reader: Reader) -> Stated:
+    codings = [*medication.code.coding, *(Coding(found.system, found.value) for found in medication.identifier)]
+    texts = [medication.code.text]
+    for ingredient in medication.ingredient:
+        codings += ingredient.item_codeable_concept.coding
+        texts.append(ingredient.item_codeable_concept.text)
+    name = _identify(reader, Codeable(tuple(codings), " ; ".join(filter(None, texts))), form=medication.form)
+    parts = reader.refer_all((ingredient.item_reference for ingredient in medication.ingredient), "Medication")
+    if name is None and not parts:
+        reader.note_unknown(medication.code)
+    local = reader.answer("route", medication.code, medication.form, worded=True) == "local"
+    concept = None if name == NO_ANTIBIOTIC and (local or not parts) else "product"
+    fact = Fact(reader.source, Kind.PRODUCT, concept, codes=codes_of(medication.code), answer=name or None, parts=parts)
+    return Stated([fact], Rank.RETRACTED if medication.status.lower() == "entered-in-error" else Rank.FINAL)
+
+
+def _use(
+    medicine: Medicine,
+    reader: Reader,
+    kind: Kind,
+    rank: Rank,
+    dosages: Sequence[Dosage],
+    starts: Sequence[str],
+    end: str,
+    noted: str = "",
+    order: str | None = None,
+) -> Stated:
+    coded = medicine.medication_codeable_concept
+    name = _identify(reader, coded)
+    product = reader.refer(medicine.medication_reference, "Medication")
+    if name is None and medicine.medication_reference and medicine.medication_reference.display:
+        displayed = _identify(reader, Codeable(text=medicine.medication_reference.display))
+        name = (displayed or None) if product else displayed  # the product may know a brand's ingredients
+    routes = [reader.answer("route", dosage.route, worded=True) for dosage in dosages]
+    if rank is Rank.REGISTERED or (routes and all(route == "local" for route in routes)):
+        name = NO_ANTIBIOTIC
+    parts = (target,) if name is None and (target := product or order) else ()
+    if name is None and not parts:
+        reader.note_unknown(coded)
+    time, slack = reader.span(*starts)
+    fact = Fact(
+        reader.source,
+        kind,
+        "antibiotic" if name else "medicine" if name is None else None,
+        time,
+        slack,
+        end=reader.end(end),
+        noted=reader.time(noted),
+        status=Status.ACTIVE if rank is Rank.PRELIMINARY else Status.FINAL,
+        codes=codes_of(coded),
+        answer=name or None,
+        encounter=reader.refer(medicine.encounter or medicine.context, "Encounter"),
+        parts=parts,
+    )
+    reasons = indications(medicine, fact, reader) if kind is Kind.PRESCRIPTION and rank is not Rank.REGISTERED else []
+    code = product or next(iter(fact.codes), "")
+    return Stated([fact, *reasons], rank, time if kind is Kind.DOSE else fact.noted, code=code, began=time)
+
+
+def read_prescription(order: MedicationRequest, reader: Reader) -> Stated:
+    rank = Rank.REGISTERED if order.do_not_perform else progress(order.status, order.intent)
+    dosages = order.dosage_instruction
+    periods = [dosage.timing.repeat.bounds_period for dosage in dosages]
+    starts = [*(period.start for period in periods), order.authored_on]
+    kind = Kind.STATEMENT if order.reported_boolean else Kind.PRESCRIPTION
+    return _use(order, reader, kind, rank, dosages, starts, periods[-1].end if periods else "", order.authored_on)
+
+
+def read_dose(dose: MedicationAdministration, reader: Reader) -> Stated:
+    method = dose.dosage.method
+    in_words = Codeable(method.coding, " ".join([method.text, *(coding.code for coding in method.coding)]).strip())
+    withheld = reader.answer("dose", in_words, worded=True) == "not-given"
+    rank = Rank.RETRACTED if withheld else progress(dose.status)
+    starts, order = (
+        (dose.effective_date_time, dose.effective_period.start),
+        reader.refer(dose.request, "MedicationRequest"),
+    )
+    return _use(dose, reader, Kind.DOSE, rank, [dose.dosage], starts, dose.effective_period.end, order=order)
+
+
+def read_statement(statement: MedicationStatement, reader: Reader) -> Stated:
+    period = statement.effective_period
+    starts = statement.effective_date_time, period.start
+    # A list of home medicines seldom gives a status. One that does not say that it has ended is being taken.
+    rank = Rank.PRELIMINARY if statement.status in ("", "unknown") else progress(statement.status)
+    return _use(statement, reader, Kind.STATEMENT, rank, statement.dosage, starts, period.end, statement.date_asserted)

@@ -1,0 +1,101 @@
+"""Who a patient is and where they have been: Patient, Encounter and Location."""
+
+import re
+
+from services.ingest.fhir.reader import Reader, Stated, codes_of
+from services.ingest.fhir.resources import Codeable, Coding, Encounter, Location, Patient, Period
+from shared.chart.facts import Fact, Kind, Rank, Status
+
+_OPEN = frozenset({"arrived", "triaged", "in-progress", "onleave"})
+_BIRTH_DATE = re.compile(r"(\d{4})(?:-?(\d\d)(?:-?(\d\d))?)?(?:T.*)?", re.ASCII)
+
+
+def _birth(patient: Patient, reader: Reader) -> Fact:
+    found = _BIRTH_DATE.fullmatch(patient.birth_date.strip())
+    time, slack = reader.span("-".join(filter(None, found.groups())) if found else "?")
+    date = "-".join(part or "01" for part in found.groups()) if found and time is not None else None
+    return Fact(reader.source, Kind.PATIENT, "birth", time, slack, sent=patient.birth_date, answer=date)
+
+
+def read_patient(patient: Patient, reader: Reader) -> Stated:
+    facts = [_birth(patient, reader)] if patient.birth_date else []
+    if (sex := patient.gender.lower()) in ("female", "male"):
+        facts.append(Fact(reader.source, Kind.PATIENT, "sex", answer=sex))
+    if patient.deceased_boolean or patient.deceased_date_time:
+        facts.append(Fact(reader.source, Kind.PATIENT, "death", *reader.span(patient.deceased_date_time)))
+
+    def linked(how: str) -> tuple[str, ...]:
+        others = reader.refer_all((link.other for link in patient.link if link.type == how), "Patient")
+        return tuple(other for other in others if other != reader.source)
+
+    return Stated(facts, replaced_by=linked("replaced-by"), replaces=linked("replaces"))
+
+
+def _setting(reader: Reader, *codeables: Codeable) -> str | None:
+    settings = [term.answer for term in reader.meanings(*codeables) if term.family == "setting"]
+    return "picu" if "picu" in settings else next(iter(settings), None)
+
+
+def read_location(location: Location, reader: Reader) -> Stated:
+    setting = reader.terms.site.locations.get(reader.source) or _setting(reader, *location.type)
+    within = reader.refer_all([location.part_of], "Location")
+    codes = tuple(code for codeable in location.type for code in codes_of(codeable))
+    return Stated([Fact(reader.source, Kind.LOCATION, "unit", codes=codes, answer=setting, part_of=within)])
+
+
+def _class_of(encounter: Encounter, reader: Reader) -> str | None:
+    local = reader.terms.site.encounter_identifiers
+    by_identifier = next((local[found.system] for found in encounter.identifier if found.system in local), None)
+    coded = encounter.class_
+    if not coded.system:  # senders often leave out the system of this one code
+        coded = Coding("http://terminology.hl7.org/CodeSystem/v3-ActCode", coded.code.upper())
+    setting = by_identifier or _setting(reader, Codeable((coded,))) or _setting(reader, *encounter.type)
+    if setting is None:
+        reader.note_unknown(Codeable((encounter.class_,) if encounter.class_.code else ()))
+    return setting
+
+
+def read_encounter(encounter: Encounter, reader: Reader) -> Stated:
+    source, state = reader.source, encounter.status.lower()
+    if state in ("cancelled", "entered-in-error", "planned"):
+        return Stated([Fact(source, Kind.ENCOUNTER)], Rank.REGISTERED if state == "planned" else Rank.RETRACTED)
+    periods = [encounter.period, *(place.period for place in encounter.location)]
+    start, slack = reader.span(*(period.start for period in periods))
+    end = reader.end(encounter.period.end)
+    status = Status.ACTIVE if state in _OPEN else Status.FINAL
+    if start is None and not reader.flaw:
+        reader.put_aside("An encounter has no start, so nothing can be dated by it.")
+
+    def stay(period: Period, setting: str | None, place: str | None = None) -> Fact:
+        since = reader.time(period.start) if period.start else start
+        until = reader.end(period.end) if period.end else end
+        parts = (place,) if place else ()
+        return Fact(source, Kind.ENCOUNTER, "stay", since, end=until, status=status, answer=setting, parts=parts)
+
+    setting = _class_of(encounter, reader)
+    conditions = (*encounter.reason_reference, *(diagnosis.condition for diagnosis in encounter.diagnosis))
+    facts = [
+        Fact(
+            source,
+            Kind.ENCOUNTER,
+            "encounter",
+            start,
+            slack,
+            end,
+            status=status,
+            codes=codes_of(Codeable((encounter.class_,))),
+            answer=setting,
+            parts=reader.refer_all(conditions, "Condition"),
+            part_of=reader.refer_all([encounter.part_of], "Encounter"),
+        ),
+        stay(Period(), setting),
+    ]
+    facts += [stay(past.period, _setting(reader, Codeable((past.class_,)))) for past in encounter.class_history]
+    for visited in encounter.location:
+        if visited.status not in ("planned", "reserved") and (place := reader.refer(visited.location, "Location")):
+            facts.append(stay(visited.period, reader.terms.site.locations.get(place), place))
+    if reader.answer("origin", encounter.hospitalization.admit_source) == "emergency":
+        facts.append(stay(Period(encounter.period.start, encounter.period.start), "emergency"))
+    for concept in reader.findings(*encounter.reason_code):
+        facts.append(Fact(source, Kind.REASON, concept, start, slack, answer="present", encounter=source))
+    return Stated(facts, Rank.PRELIMINARY if status is Status.ACTIVE else Rank.FINAL, start, end)

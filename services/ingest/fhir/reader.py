@@ -1,0 +1,118 @@
+"""What the readers of each resource type share."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from services.ingest.fhir.references import References
+from services.ingest.fhir.resources import Codeable, Reference
+from services.ingest.fhir.times import span
+from services.ingest.terminology.terms import IGNORE, Concept, Term, Terminology
+from shared.chart.facts import Fact, Rank
+from shared.runtime.messages import SetAside, UnknownCode
+
+
+@dataclass(slots=True)
+class Stated:
+    """What one resource says. The fields are those of `Record`."""
+
+    facts: list[Fact]
+    rank: Rank = Rank.FINAL
+    time: float | None = None
+    end: float | None = None
+    issued: float | None = None
+    culture: bool = False
+    code: str = ""
+    replaced_by: tuple[str, ...] = ()
+    replaces: tuple[str, ...] = ()
+    began: float | None = None
+    """An onset. It may lie years before the hospital's first record of the patient, so it dates no care."""
+
+
+def codes_of(codeable: Codeable) -> tuple[str, ...]:
+    return tuple([f"{coding.system}|{coding.code}" for coding in codeable.coding])
+
+
+@dataclass(slots=True)
+class Reader:
+    """Reads one entry: a resource, and then each that it contains."""
+
+    terms: Terminology
+    references: References
+    full_url: str
+    key: str
+    source: str
+    type: str
+    flaw: str = ""
+    """Makes every fact of the resource unusable."""
+    contained: dict[str, str] = field(default_factory=dict)
+    """The alias of each contained Patient."""
+    set_aside: list[SetAside] = field(default_factory=list)
+    unknown: list[UnknownCode] = field(default_factory=list)
+
+    def refer(self, reference: Reference | None, expected: str) -> str | None:
+        if reference is None:
+            return None
+        if reference.reference.startswith("#"):
+            return self.contained.get(reference.reference) or (self.key + reference.reference).removesuffix("#")
+        return self.references.resolve(reference, expected, self.full_url)
+
+    def refer_all(self, references: Iterable[Reference | None], expected: str) -> tuple[str, ...]:
+        return tuple([target for reference in references if (target := self.refer(reference, expected))])
+
+    def span(self, *texts: str) -> tuple[float | None, float]:
+        """The first time that is given, with its slack."""
+        for text in texts:
+            if text:
+                try:
+                    return span(text, self.terms.zone)
+                except ValueError:
+                    self.spoil("A time is not in the form 2027-01-31T14:05:00Z.", text)
+                    break
+        return None, 0.0
+
+    def time(self, *texts: str) -> float | None:
+        return self.span(*texts)[0]
+
+    def end(self, *texts: str) -> float | None:
+        """A period that ends on a date lasts through that day."""
+        start, slack = self.span(*texts)
+        return None if start is None else start + max(slack - 1, 0)
+
+    def meanings(self, *codeables: Codeable) -> list[Term]:
+        lookup = self.terms.lookup
+        return [term for each in codeables for coding in each.coding for term in lookup(coding.system, coding.code)]
+
+    def answer(self, family: str, *codeables: Codeable, worded: bool = False) -> str | None:
+        """The answer of a family that a code gives, or else, if allowed, that the words give."""
+        for term in self.meanings(*codeables):
+            if term.family == family:
+                return term.answer
+        texts = (text for codeable in codeables for text in codeable.texts) if worded else ()
+        return next((answer for text in texts for answer in self.terms.worded(family, text[:500])), None)
+
+    def concept(self, codeable: Codeable) -> tuple[Concept | None, Term | None, str]:
+        """What a test's code means, and the coding that says so. A display is never enough: `WBC` may be urine's."""
+        for coding in codeable.coding:
+            for term in self.terms.lookup(coding.system, coding.code):
+                if term.family in self.terms.concepts or term.family == IGNORE:
+                    return self.terms.concepts.get(term.family), term, f"{coding.system}|{coding.code}"
+        return None, None, next(iter(codes_of(codeable)), "")
+
+    def findings(self, *codeables: Codeable) -> list[str]:
+        concepts = (self.terms.concepts.get(term.family) for term in self.meanings(*codeables))
+        return list(dict.fromkeys(concept.key for concept in concepts if concept and concept.type == "finding"))
+
+    def note_unknown(self, codeable: Codeable) -> None:
+        if not codeable.coding:
+            self.unknown.append(UnknownCode(self.type, "", "", "(no code)"))
+        elif not self.meanings(codeable):
+            self.unknown += [
+                UnknownCode(self.type, c.system[:200], c.code[:100], c.display[:100]) for c in codeable.coding
+            ]
+
+    def put_aside(self, cause: str, detail: str = "") -> str:
+        self.set_aside.append(SetAside(self.source, cause, detail[:200]))
+        return cause
+
+    def spoil(self, cause: str, detail: str = "") -> None:
+        self.flaw = self.put_aside(cause, detail)

@@ -1,0 +1,226 @@
+"""Turning the entries of a body into records, with an account of what became of each."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+import msgspec
+from msgspec.structs import replace
+
+from services.ingest.fhir.body import Entry
+from services.ingest.fhir.decoding import READERS, decode
+from services.ingest.fhir.reader import Reader, Stated
+from services.ingest.fhir.references import ENTITIES, ID, References, digest, names_of
+from services.ingest.fhir.resources import Clinical, Head, Patient, Resource, Response
+from services.ingest.terminology.terms import Terminology
+from shared.chart.facts import DIRECTORY, Fact, Rank, Record, type_of
+from shared.chart.time import first_given
+from shared.runtime.messages import Leftovers, SetAside, UnknownCode
+from shared.telemetry.logs import describe, logger
+
+_TIMELESS = frozenset({"Patient", "Location", "Medication"})
+_is_id = re.compile(ID).fullmatch
+_NO_RESPONSE = Response()
+
+
+class Fate(StrEnum):
+    READ = "read"
+    UNUSED = "unused"  # of a type that no model reads
+    SET_ASIDE = "set-aside"
+
+
+@dataclass(slots=True)
+class Outcome:
+    entry: Entry
+    fate: Fate
+    key: str = ""
+    """Empty where nothing of the entry could be placed with a patient."""
+    set_aside: list[SetAside] = field(default_factory=list)
+
+
+@dataclass
+class Reading:
+    records: list[Record] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)
+    unknown: Counter[UnknownCode] = field(default_factory=Counter)
+
+    @property
+    def tally(self) -> Counter[Fate]:
+        return Counter([outcome.fate for outcome in self.outcomes])
+
+    def leftovers(self) -> Leftovers:
+        return Leftovers([item for outcome in self.outcomes for item in outcome.set_aside], list(self.unknown.items()))
+
+
+def _refused(entry: Entry, cause: str) -> Outcome:
+    return Outcome(entry, Fate.SET_ASIDE, set_aside=[SetAside(entry.place, cause)])
+
+
+def _version(version_id: str | int, etag: str) -> int | None:
+    text = str(version_id) or etag.removeprefix("W/").strip('"')
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None
+
+
+class _Entries:
+    def __init__(self, terms: Terminology, references: References, received: float) -> None:
+        self.terms, self.references, self.received = terms, references, received
+        self.reading = Reading()
+        self.deleted: dict[str, Record] = {}
+        """Deletes with no version or time, which only their place in this body dates."""
+
+    def delete(self, entry: Entry, address: str) -> Outcome:
+        key = self.references.target(address, "", entry.full_url)
+        if key is None:
+            return _refused(entry, "A delete names neither an id nor an identifier.")
+        if type_of(key) not in READERS:
+            return Outcome(entry, Fate.UNUSED, key)
+        response = entry.response or _NO_RESPONSE
+        reader = Reader(self.terms, self.references, "", key, key, type_of(key))
+        number, updated = _version("", response.etag), reader.time(response.last_modified)
+        content = digest(f"deleted {number} {updated}".encode())
+        position = len(self.reading.records)
+        record = Record(
+            key, DIRECTORY, content, self.received, position, number, updated, rank=Rank.RETRACTED, known=updated
+        )
+        self.reading.records.append(record)
+        if number is None and updated is None:
+            self.deleted[key] = record
+        return Outcome(entry, Fate.READ, key)
+
+    def resource(self, entry: Entry, resource: Resource, flaw: str) -> Outcome:
+        key = self.references.key_of(entry, resource)
+        reader = Reader(self.terms, self.references, entry.full_url, key, key, entry.type)
+        contained = self._contained(entry, resource, reader) if resource.contained else []
+        if flaw:
+            reader.spoil(flaw)
+        response = entry.response or _NO_RESPONSE
+        updated = reader.time(resource.meta.last_updated, response.last_modified)
+        stated = READERS[entry.type](resource, reader)
+        holder = self._holder(entry.type, resource, stated, reader)
+        placed = holder != DIRECTORY or not reader.flaw
+        facts = self._marked(stated.facts, reader)
+        for resource_type, inner, inner_flaw in contained:
+            reader.source, reader.type, reader.flaw = f"{key}#{inner.id}", resource_type, ""
+            if inner_flaw:
+                reader.spoil(inner_flaw)
+            within = READERS[resource_type](inner, reader)
+            stated.culture |= within.culture
+            facts += [] if within.rank is Rank.RETRACTED else self._marked(within.facts, reader)
+        known = (
+            stated.time if entry.type == "Encounter" else first_given(stated.issued, updated, stated.time, stated.began)
+        )
+        self.reading.records.append(
+            Record(
+                key,
+                holder,
+                digest(msgspec.json.format(entry.json, indent=-1)),
+                self.received,
+                len(self.reading.records),
+                _version(resource.meta.version_id, response.etag),
+                updated,
+                stated.issued,
+                stated.rank,
+                None if entry.type in _TIMELESS else known,
+                stated.time,
+                stated.end,
+                stated.culture,
+                names_of(entry.type, resource, self.terms.site) if resource.identifier else (),
+                "" if entry.type in ENTITIES else stated.code,
+                stated.replaced_by,
+                stated.replaces,
+                tuple(facts),
+            )
+        )
+        if reader.unknown:
+            self.reading.unknown.update(reader.unknown)
+        return Outcome(
+            entry, Fate.SET_ASIDE if reader.set_aside else Fate.READ, key if placed else "", reader.set_aside
+        )
+
+    @staticmethod
+    def _marked(facts: list[Fact], reader: Reader) -> list[Fact]:
+        return [replace(fact, problem=fact.problem or reader.flaw) for fact in facts] if reader.flaw else facts
+
+    @staticmethod
+    def _holder(resource_type: str, resource: Resource, stated: Stated, reader: Reader) -> str:
+        """A version that names no patient is kept too: it replaces an earlier one that did."""
+        if not isinstance(resource, Clinical):
+            return reader.key if resource_type == "Patient" else DIRECTORY
+        subject = reader.refer(resource.subject, "Patient")
+        if subject is not None and "#" not in subject and type_of(subject) == "Patient":
+            return subject
+        if stated.rank is not Rank.RETRACTED and (subject is not None or resource_type != "Specimen"):
+            named = "names no patient" if subject is None else "has a subject that is not a known form of Patient"
+            reader.spoil(f"The resource {named}.", resource.subject.reference if resource.subject else "")
+        return DIRECTORY
+
+    def _contained(self, entry: Entry, resource: Resource, reader: Reader) -> list[tuple[str, Resource, str]]:
+        found = []
+        for json in resource.contained:
+            try:
+                resource_type = msgspec.json.decode(json, type=Head).resource_type
+                if resource_type not in READERS:
+                    continue
+                inner, flaw = decode(resource_type, json)
+            except ValueError:
+                reader.spoil("A contained resource is malformed.")
+                continue
+            if not isinstance(inner, Patient):
+                found.append((resource_type, inner, flaw))
+            elif names := names_of("Patient", inner, self.terms.site):
+                reader.contained[f"#{inner.id}"] = names[0]
+                self.resource(
+                    Entry(entry.place, entry.index, "Patient", json), replace(inner, id="", contained=()), flaw
+                )
+        return found
+
+
+def _without_resource(entry: Entry, entries: _Entries) -> Outcome:
+    method = entry.request.method.upper() if entry.request else ""
+    if entry.request and method == "DELETE":
+        return entries.delete(entry, entry.request.url)
+    if method in ("POST", "PUT"):
+        return _refused(entry, "An entry has no resource. A Subscription must send full resources, not ids.")
+    return Outcome(entry, Fate.UNUSED)
+
+
+def _decoded(entry: Entry) -> tuple[Resource, str] | Outcome | None:
+    """None for an entry that holds no resource."""
+    method = entry.request.method.upper() if entry.request else ""
+    if entry.problem:
+        return _refused(entry, entry.problem)
+    if method == "PATCH":
+        return _refused(entry, "PATCH is not supported. Send the whole resource.")
+    if not entry.json or method == "DELETE":
+        return None
+    if entry.type not in READERS:
+        return Outcome(entry, Fate.UNUSED)
+    try:
+        resource, flaw = decode(entry.type, entry.json)
+    except UnicodeDecodeError:
+        return _refused(entry, "The resource is not UTF-8 text.")
+    except msgspec.DecodeError as error:
+        return _refused(entry, f"The resource is malformed: {error}.")
+    if resource.id and not _is_id(resource.id):
+        return _refused(entry, "An id holds a space, /, ? or #, or is over 512 characters long.")
+    return resource, flaw
+
+
+def read_entries(entries: list[Entry], terms: Terminology, received: float) -> Reading:
+    decoded = [(entry, _decoded(entry)) for entry in entries]
+    references = References(terms.site, [(entry, found[0]) for entry, found in decoded if isinstance(found, tuple)])
+    reader = _Entries(terms, references, received)
+    for entry, found in decoded:
+        if isinstance(found, tuple):
+            try:
+                outcome = reader.resource(entry, *found)
+            except Exception as error:
+                logger.error("reading a resource failed", type=entry.type, **describe(error))
+                outcome = _refused(entry, "Febris failed on this resource. It is stored, and can be replayed.")
+            if undone := reader.deleted.pop(outcome.key, None):  # deleted, then created again
+                reader.reading.records.remove(undone)
+        else:
+            outcome = found or _without_resource(entry, reader)
+        reader.reading.outcomes.append(outcome)
+    return reader.reading

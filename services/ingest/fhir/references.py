@@ -1,0 +1,116 @@
+"""Giving every resource in a body one key, and every form of reference to it that same key."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from urllib.parse import unquote
+
+import msgspec
+
+from services.ingest.fhir.body import Entry, Json
+from services.ingest.fhir.resources import Identifier, Patient, Reference, Resource
+from services.ingest.terminology.site import Site
+from shared.chart.facts import DERIVED, name_for
+
+ENTITIES = frozenset({"Patient", "Encounter", "Location", "Medication", "Specimen"})
+"""Things that an identifier names. A result's identifier may be its order's, and shared by many."""
+
+ID = r"[^\s/?#]{1,512}"
+_LITERAL = re.compile(rf"(?:(https?://\S*)/|/)?([A-Z][A-Za-z]+/{ID})(?:/_history/{ID})?/?")
+_CONDITIONAL = re.compile(r"(?:https?://\S*/|/)?([A-Z][A-Za-z]+)\?(identifier|_id)=([^&]+)")
+_UUID = re.compile(rb'(?<=")urn:uuid:[^"\\]+')
+_DEEPEST_DERIVATION = 20
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+def names_of(resource_type: str, resource: Resource, site: Site) -> tuple[str, ...]:
+    """Its identifiers as names, a Patient's record number first. One with no system is unique to nothing."""
+
+    def preference(identifier: Identifier) -> tuple[bool, bool, bool]:
+        return (
+            identifier.system != site.patient_identifier_system,
+            identifier.use == "old",
+            not identifier.type.has("mr"),
+        )
+
+    usable = [found for found in resource.identifier if found.value and (found.system or resource_type == "Patient")]
+    if isinstance(resource, Patient):
+        usable.sort(key=preference)
+    return tuple(dict.fromkeys([name_for(resource_type, found.system, found.value) for found in usable]))
+
+
+def base_of(full_url: str) -> str | None:
+    found = _LITERAL.fullmatch(full_url) if full_url.startswith("http") else None
+    return found[1] if found else None
+
+
+class References:
+    def __init__(self, site: Site, decoded: Sequence[tuple[Entry, Resource]]) -> None:
+        self._site = site
+        self._bases = {base.rstrip("/") for base in site.fhir_bases}
+        self._by_url: Mapping[str, tuple[Entry, Resource]] = {e.full_url: (e, r) for e, r in decoded if e.full_url}
+        self._derived: dict[int, str] = {}
+
+    def key_of(self, entry: Entry, resource: Resource, within: tuple[int, ...] = ()) -> str:
+        base = base_of(entry.full_url) if self._bases else None
+        if resource.id:
+            return self._placed(f"{entry.type}/{resource.id}", base, base)
+        for address in (entry.request.url if entry.request else "", entry.full_url):
+            if (found := _LITERAL.fullmatch(address)) and found[2].startswith(f"{entry.type}/"):
+                return self._placed(found[2], base, base)
+        if id(entry) not in self._derived:
+            self._derived[id(entry)] = f"{entry.type}/{DERIVED}{digest(self._identity(entry, resource, within))}"
+        return self._derived[id(entry)]
+
+    def _identity(self, entry: Entry, resource: Resource, within: tuple[int, ...]) -> bytes:
+        """What stays the same when a resource with no id is sent again."""
+        if entry.type in ENTITIES and (names := names_of(entry.type, resource, self._site)):
+            return names[0].encode()
+
+        def settled(uuid: re.Match[bytes]) -> bytes:
+            target = self._by_url.get(uuid[0].decode())
+            if target is None or id(target[0]) in within or len(within) >= _DEEPEST_DERIVATION:
+                return uuid[0]
+            return self.key_of(*target, (*within, id(entry))).encode()
+
+        content = _UUID.sub(settled, _canonical(entry.json))
+        # Two patients may be alike in all that was sent of them, and must still not become one.
+        return content + entry.full_url.encode() if entry.type == "Patient" else content
+
+    def _placed(self, key: str, base: str | None, own_base: str | None) -> str:
+        """Patient 7 of another server is not our Patient 7."""
+        ours = base in self._bases if self._bases else own_base in (None, base)
+        return key if base is None or ours else f"{base}/{key}"
+
+    def target(self, address: str, expected: str, full_url: str) -> str | None:
+        """The key or name that an address stands for, in an entry with this fullUrl."""
+        if address in self._by_url:
+            return self.key_of(*self._by_url[address])
+        if found := _LITERAL.fullmatch(address):
+            if found[1] is None and not self._bases:
+                return found[2]
+            own_base = base_of(full_url)
+            return self._placed(found[2], found[1] or own_base, own_base)
+        if found := _CONDITIONAL.fullmatch(address):
+            system, _, value = unquote(found[3]).rpartition("|")
+            return f"{found[1]}/{value}" if found[2] == "_id" else name_for(found[1], system, value)
+        bare = address.removeprefix("urn:uuid:")
+        return f"{expected}/{bare}" if expected and re.fullmatch(ID, bare) else None
+
+    def resolve(self, reference: Reference, expected: str, full_url: str) -> str | None:
+        expected = reference.type.rpartition("/")[2] or expected
+        if reference.reference:
+            return self.target(reference.reference.strip(), expected, full_url)
+        if reference.identifier and reference.identifier.value:
+            return name_for(expected, reference.identifier.system, reference.identifier.value)
+        return None
+
+
+def _canonical(json: Json) -> bytes:
+    try:
+        return msgspec.json.encode(msgspec.json.decode(json), order="sorted")
+    except (msgspec.DecodeError, UnicodeDecodeError):  # a flaw in a field that Febris does not read
+        return bytes(json)

@@ -1,0 +1,184 @@
+"""What was found: Observation, DiagnosticReport and Specimen."""
+
+from services.ingest.fhir.reader import Reader, Stated, codes_of
+from services.ingest.fhir.resources import Codeable, DiagnosticReport, Observation, Specimen
+from services.ingest.fhir.values import Valued, as_sent, growth, impression, values_of
+from services.ingest.terminology.cultures import NO_GROWTH, growth_in, growth_of
+from services.ingest.terminology.terms import Concept, Term
+from services.ingest.terminology.values import LONGEST_TEXT, UnusableError, Value
+from shared.chart.facts import Fact, Kind, Rank, Status
+
+_RANKS = {
+    "registered": Rank.REGISTERED,
+    "final": Rank.FINAL,
+    **dict.fromkeys(("amended", "corrected", "appended"), Rank.CORRECTED),
+    **dict.fromkeys(("cancelled", "entered-in-error"), Rank.RETRACTED),
+}
+_CULTURES = frozenset({"urine-culture", "blood-culture", "csf-culture", "culture", "isolate", "colony-count"})
+
+
+def _rank(status: str) -> Rank:
+    """An unknown status counts as preliminary, so that a culture is never taken to be finished on a guess."""
+    return _RANKS.get(status.lower(), Rank.PRELIMINARY)
+
+
+def _isolates(result: Valued, reader: Reader) -> list[str]:
+    """The organisms that a result of no known test names, in its value or (as some laboratories do) its code."""
+    value = result.value_codeable_concept or Codeable()
+    if reader.answer("grade", value) == "negative" or "negative" in reader.terms.worded("grade", as_sent(result)):
+        return []
+    found = [term.answer or "" for term in reader.meanings(result.code, value) if term.family == "organism"]
+    found += [
+        answer for term in reader.meanings(result.code) if term.family == "growth" and (answer := growth_of(term))
+    ]
+    for coding in (*result.code.coding, *value.coding):
+        if not found and coding.system in reader.terms.site.organism_systems:
+            found = growth_in(reader.terms, coding.display[:LONGEST_TEXT]) or ["unidentified"]
+    return found
+
+
+def _without_test(result: Valued, reader: Reader) -> list[Value]:
+    stated = reader.meanings(result.value_codeable_concept) if result.value_codeable_concept else ()
+    found = [
+        Value(term.family, answer=term.answer)
+        for term in stated
+        if term.answer and term.family in reader.terms.concepts
+    ]
+    found = found or [Value("isolate", answer=organism) for organism in _isolates(result, reader)]
+    if not found:
+        reader.note_unknown(result.code)
+    return found
+
+
+def _values(result: Valued, concept: Concept | None, term: Term | None, reader: Reader) -> list[Value]:
+    if term is None:
+        return _without_test(result, reader)
+    if concept is None:
+        return []
+    if concept.key == "complaint":
+        return [Value(key, answer="present") for key in reader.findings(result.value_codeable_concept or Codeable())]
+    return values_of(result, concept, term, reader)
+
+
+def read_observation(observation: Observation, reader: Reader) -> Stated:
+    rank = _rank(observation.status)
+    issued = reader.time(observation.issued)
+    time, slack = reader.span(
+        observation.effective_date_time, observation.effective_instant, observation.effective_period.start
+    )
+    encounter = reader.refer(observation.encounter, "Encounter")
+    specimen = reader.refer(observation.specimen, "Specimen")
+    parts = reader.refer_all(observation.has_member, "Observation") if observation.has_member else ()
+    part_of: tuple[str, ...] = ()
+    if observation.derived_from or observation.based_on:
+        part_of = reader.refer_all(observation.derived_from, "Observation")
+        part_of += reader.refer_all(observation.based_on, "ServiceRequest")
+    stated = Stated([], rank, time, issued=issued)
+    results: tuple[Valued, ...] = (observation, *observation.component)
+    for result in results:
+        concept, term, code = reader.concept(result.code)
+        stated.code = stated.code or code
+        sent, problem = as_sent(result), None
+        try:
+            values = [] if rank is Rank.RETRACTED else _values(result, concept, term, reader)
+        except UnusableError as error:
+            assert concept is not None
+            values, problem = [Value(concept.key)], reader.put_aside(f"{concept.name} {error}.", sent)
+        for value in values or [Value("")]:
+            stated.culture |= value.concept in _CULTURES
+            stated.facts.append(
+                Fact(
+                    reader.source,
+                    Kind.RESULT,
+                    value.concept or None,
+                    time,
+                    slack,
+                    noted=issued,
+                    status=Status.FINAL if rank >= Rank.FINAL and not value.unfinished else Status.PRELIMINARY,
+                    codes=codes_of(result.code),
+                    sent=sent,
+                    low=value.low,
+                    high=value.high,
+                    answer=value.answer,
+                    problem=problem,
+                    encounter=encounter,
+                    specimen=specimen,
+                    parts=parts,
+                    part_of=part_of,
+                )
+            )
+    return stated
+
+
+def _concluded(report: DiagnosticReport, concept: Concept, reader: Reader) -> list[str]:
+    if concept.type == "study":
+        return [found] if (found := impression(list(report.conclusion_code), reader)) else []
+    if concept.type != "culture":
+        return []
+    answers = {answer for coded in report.conclusion_code for answer in growth(coded, coded.text, reader)}
+    # Beside results, a conclusion is often advice that names organisms which did not grow.
+    if not answers and not report.result:
+        answers.update(growth_in(reader.terms, report.conclusion[:LONGEST_TEXT]))
+    return sorted(answers - {NO_GROWTH} or answers)
+
+
+def read_report(report: DiagnosticReport, reader: Reader) -> Stated:
+    rank = _rank(report.status)
+    concept, term, code = reader.concept(report.code)
+    time, slack = reader.span(report.effective_date_time, report.effective_period.start)
+    issued = reader.time(report.issued)
+    specimens = reader.refer_all(report.specimen, "Specimen")
+    answers = _concluded(report, concept, reader) if concept else []
+    unfinished = "unfinished" in reader.terms.worded("wording", report.conclusion[:LONGEST_TEXT])
+    culture = concept is not None and concept.type == "culture"
+    problem = None
+    if term is None:
+        reader.note_unknown(report.code)
+    elif culture and rank in (Rank.FINAL, Rank.CORRECTED) and not (answers or report.result or unfinished):
+        problem = reader.put_aside("A culture's report says neither what grew nor that nothing did.", report.conclusion)
+    facts = [
+        Fact(
+            reader.source,
+            Kind.REPORT,
+            concept.key if concept else None,
+            time,
+            slack,
+            noted=issued,
+            status=Status.FINAL if rank >= Rank.FINAL and not unfinished else Status.PRELIMINARY,
+            codes=codes_of(report.code),
+            sent=report.conclusion[:200] if culture else "",
+            answer=answer or None,
+            problem=problem,
+            encounter=reader.refer(report.encounter, "Encounter"),
+            specimen=specimens[0] if len(specimens) == 1 else None,
+            parts=reader.refer_all(report.result, "Observation"),
+            part_of=reader.refer_all(report.based_on, "ServiceRequest"),
+        )
+        for answer in answers or [""]
+    ]
+    return Stated(facts, rank, time, issued=issued, culture=culture, code=code)
+
+
+def read_specimen(specimen: Specimen, reader: Reader) -> Stated:
+    collection = specimen.collection
+    time, slack = reader.span(collection.collected_date_time, collection.collected_period.start, specimen.received_time)
+    of_urine = reader.answer("collection", specimen.type) is not None
+    material = "urine" if of_urine else reader.answer("specimen", specimen.type, worded=True)
+    if material is None:
+        reader.note_unknown(specimen.type)
+    parents = reader.refer_all(specimen.parent, "Specimen")
+    facts = [
+        Fact(
+            reader.source,
+            Kind.SPECIMEN,
+            "specimen",
+            time,
+            slack,
+            codes=codes_of(specimen.type),
+            answer=material,
+            part_of=parents,
+        )
+    ]
+    if method := reader.answer("collection", collection.method, specimen.type, worded=True):
+        facts.append(Fact(reader.source, Kind.SPECIMEN, "collection", time, slack, answer=method))
+    return Stated(facts, Rank.RETRACTED if specimen.status.lower() == "entered-in-error" else Rank.FINAL, time)

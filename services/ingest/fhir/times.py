@@ -1,0 +1,26 @@
+"""FHIR dates and times. One with no zone is in the site's."""
+
+import re
+from datetime import datetime, tzinfo
+
+from dateutil.relativedelta import relativedelta
+
+_PARTIAL = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d))?)?", re.ASCII)
+_EARLIEST_YEAR, _LATEST_YEAR = 1800, 9000
+
+
+def span(text: str, zone: tzinfo) -> tuple[float, float]:
+    """When it starts, and how much later it may have been. Raises ValueError for what is no time."""
+    text = text.strip().upper()
+    if partial := _PARTIAL.fullmatch(text):
+        year, month, day = partial.groups()
+        start = datetime(int(year), int(month or 1), int(day or 1), tzinfo=zone)
+        length = relativedelta(days=1) if day else relativedelta(months=1 if month else 12)
+    else:
+        start, length = datetime.fromisoformat(text.replace(":60", ":59", 1) if text[16:19] == ":60" else text), None
+        if len(text) <= len("20270101"):
+            length = relativedelta(days=1)
+    if not _EARLIEST_YEAR <= start.year <= _LATEST_YEAR:
+        raise ValueError(text)
+    start = start if start.tzinfo else start.replace(tzinfo=zone)
+    return start.timestamp(), (start + length).timestamp() - start.timestamp() if length else 0.0

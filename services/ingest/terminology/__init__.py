@@ -1,0 +1,1 @@
+"""Codes, units and words, and what they mean to Febris."""

@@ -1,0 +1,34 @@
+"""Reading what grew from a laboratory's words."""
+
+import re
+
+from services.ingest.terminology.terms import Term, Terminology
+
+NO_GROWTH = "no-growth"
+
+_SENTENCE_END = re.compile(r"(?<=\w\w)[.;](?:\s+|$)|[;\n]|,\s+|\s+but\s+", re.IGNORECASE)
+
+
+def growth_of(term: Term) -> str | None:
+    """An organism group, `mixed`, `unidentified` or `no-growth`."""
+    if term.family not in ("organism", "growth"):
+        return None
+    return NO_GROWTH if term.answer == "none" else term.answer
+
+
+def _in_sentence(terms: Terminology, sentence: str) -> list[str]:
+    growth = terms.worded("growth", sentence)
+    organisms = terms.worded("organism", sentence)
+    if "negated" in terms.worded("wording", sentence):
+        return [NO_GROWTH] if "none" in growth and not organisms else []
+    if "mixed" in growth:
+        # "Mixed gram-positive flora" names no isolate; "mixed flora with E. coli" does.
+        return ["mixed", *(organism for organism in organisms if organism != "gram-positive")]
+    return list(organisms) or [NO_GROWTH if answer == "none" else answer for answer in growth[:1]]
+
+
+def growth_in(terms: Terminology, text: str) -> list[str]:
+    """Empty where the text settles nothing. Any sign of growth outweighs a "no growth" beside it."""
+    sentences = (" ".join(sentence.split()).rstrip("*. !") for sentence in _SENTENCE_END.split(text))
+    found = {answer for sentence in sentences if sentence for answer in _in_sentence(terms, sentence)}
+    return sorted(found - {NO_GROWTH, "unidentified"} or found - {NO_GROWTH} or found)

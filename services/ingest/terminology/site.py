@@ -1,0 +1,70 @@
+"""A site profile: all that is local to one hospital's feed."""
+
+from datetime import tzinfo
+from pathlib import Path
+from typing import Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import msgspec
+from dateutil import tz
+
+from shared.config.files import read_toml
+from shared.errors import FebrisError
+
+BUILT_IN = Path(__file__).parent / "sites"
+
+Setting = Literal["emergency", "inpatient", "icu", "picu", "other"]
+Feed = Literal["labs", "imaging", "medicines", "symptoms"]
+
+
+class LocalCode(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    concept: str
+    unit: str | None = None
+    """For values that come with none."""
+
+
+class Site(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    time_zone: str | None = None
+    fhir_bases: tuple[str, ...] = ()
+    patient_identifier_system: str | None = None
+    complete_feeds: frozenset[Feed] = frozenset()
+    organism_systems: frozenset[str] = frozenset()
+    drug_name_systems: frozenset[str] = frozenset()
+    systems: dict[str, str] = {}
+    encounter_identifiers: dict[str, Setting] = {}
+    locations: dict[str, Setting] = {}
+    codes: dict[str, dict[str, str | LocalCode]] = {}
+    units: dict[str, str] = {}
+    answers: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        try:
+            self.zone()
+        except (ZoneInfoNotFoundError, ValueError, OSError) as error:
+            raise ValueError(f'time_zone "{self.time_zone}" is not a zone name such as "Europe/London"') from error
+        if wrong := [key for key in self.locations if not key.startswith("Location/")]:
+            raise ValueError(f'"{wrong[0]}" under [locations] must be a reference such as "Location/{wrong[0]}"')
+
+    def zone(self) -> tzinfo:
+        return ZoneInfo(self.time_zone) if self.time_zone else tz.tzlocal()
+
+
+def site_path(name: str, home: Path) -> Path:
+    """A path to a TOML file, or the name of one in the home folder's `sites` or of one that ships with Febris."""
+    if name.lower().endswith(".toml"):
+        return Path(name).expanduser()
+    folders = home / "sites", BUILT_IN
+    known = {path.stem.lower(): path for folder in reversed(folders) for path in folder.glob("*.toml")}
+    if name.lower() not in known:
+        raise FebrisError(
+            f'There is no site profile named "{name}". Use {", ".join(sorted(known))} or the path of a .toml file, '
+            f"or write {folders[0] / name}.toml."
+        )
+    return known[name.lower()]
+
+
+def read_site(path: Path) -> Site:
+    try:
+        return msgspec.convert(read_toml(path), Site)
+    except msgspec.ValidationError as error:
+        raise FebrisError(f"{path}: {error}.") from error

@@ -1,0 +1,133 @@
+"""What a code or a word means: the built-in tables, with a site's profile laid over them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from difflib import get_close_matches
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from services.ingest.terminology.site import LocalCode, Site, read_site
+from services.ingest.terminology.units import Unit, Units
+from shared.config.files import read_toml
+from shared.errors import FebrisError
+
+IGNORE = "ignore"
+
+_DATA = Path(__file__).parent / "data"
+_DOTTED = frozenset({"icd9", "icd9pcs", "icd10", "icd10pcs"})
+_WHOLE_TEXT = frozenset({"grade", "absence"})
+
+
+class Concept(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The data files explain each field."""
+
+    key: str
+    name: str
+    type: Literal["quantity", "grade", "culture", "study", "marker", "finding"] = "finding"
+    unit: str = ""
+    possible: tuple[float, float] = (0.0, 0.0)
+    only_unit: bool = False
+    per_mmol: float | None = None
+    fraction: bool = False
+    otherwise: str | None = None
+    phrases: dict[str, str] = {}
+    top_from: float | None = None
+
+
+class Term(NamedTuple):
+    """A concept (`crp`), an answer of some family (`grade:2+`), or a concept with its answer."""
+
+    family: str
+    answer: str | None = None
+    unit: str | None = None
+
+
+def _term(text: str, unit: str | None = None) -> Term:
+    family, _, answer = text.partition(":")
+    return Term(family, answer or None, unit)
+
+
+def _comparable(system: str, code: str) -> str:
+    return code.replace(".", "").strip().upper() if system in _DOTTED else code.strip()
+
+
+class Terminology:
+    def __init__(self, site: Site | None = None) -> None:
+        self.site = site = site or Site()
+        self.zone = site.zone()
+        self.units = Units(msgspec.convert(read_toml(_DATA / "units.toml"), dict[str, dict[str, Unit]]), site.units)
+        addresses = read_toml(_DATA / "systems.toml")
+        self._systems = {address: name for name in addresses for address in addresses[name]} | site.systems
+        self.concepts: dict[str, Concept] = {}
+        self._codes: dict[tuple[str, str], list[Term]] = defaultdict(list)
+        self._words: dict[str, dict[str, re.Pattern[str]]] = defaultdict(dict)
+        self._terms = {IGNORE}
+        for name in ("measurements", "findings", "answers", "antibiotics"):
+            for text, table in read_toml(_DATA / f"{name}.toml").items():
+                self._define(text, table, addresses.keys())
+        for name in site.systems.values():
+            _require(name, addresses.keys(), "code system")
+        for system, codes in site.codes.items():
+            for code, local in codes.items():
+                self._define_local(system, code, local if isinstance(local, LocalCode) else LocalCode(local))
+        self._phrases = {
+            text.casefold(): _term(_require(to, self._terms, "answer")) for text, to in site.answers.items()
+        }
+        self.lookup = lru_cache(maxsize=65536)(self._lookup)
+        self.worded = lru_cache(maxsize=16384)(self._worded)
+
+    @classmethod
+    def of(cls, path: Path | None) -> "Terminology":
+        try:
+            return cls(read_site(path) if path else None)
+        except ValueError as error:
+            raise FebrisError(f"{path}: {error}.") from error
+
+    def _define(self, text: str, table: dict[str, Any], systems: Iterable[str]) -> None:
+        term = _term(text)
+        self._terms.add(text)
+        for system in systems:
+            for code in table.pop(system, ()):
+                self._codes[system, _comparable(system, code)].append(term)
+        if words := "|".join(table.pop("words", ())):
+            pattern = rf"^(?:{words})\Z" if term.family in _WHOLE_TEXT else rf"(?<!\w)(?:{words})(?!\w)"
+            self._words[term.family][term.answer or ""] = re.compile(pattern, re.IGNORECASE)
+        if term.answer is None:
+            self.concepts[text] = msgspec.convert({"key": text, **table}, Concept)
+
+    def _define_local(self, system: str, code: str, local: LocalCode) -> None:
+        if local.unit:
+            self.units.require(local.unit)
+        name = self._systems.get(system, system)
+        self._codes[name, _comparable(name, code)] = [
+            _term(_require(local.concept, self._terms, "concept"), local.unit)
+        ]
+
+    def _lookup(self, system: str, code: str) -> tuple[Term, ...]:
+        """All that a code means, the most specific first."""
+        name = self._systems.get(system, system)
+        code = _comparable(name, code)
+        candidates = (code, *(f"{code[:length]}*" for length in range(min(len(code), 12), -1, -1)))
+        terms = [term for candidate in candidates for term in self._codes.get((name, candidate), ())]
+        return tuple(terms[:1] if terms and terms[0].family == IGNORE else (t for t in terms if t.family != IGNORE))
+
+    def answers(self, family: str) -> Iterable[str]:
+        """In the order of the data file."""
+        return self._words[family].keys()
+
+    def _worded(self, family: str, text: str) -> tuple[str, ...]:
+        """The answers of one family that a text holds, in the order of the data file."""
+        if local := self._phrases.get(text.casefold()):
+            return (local.answer or "",) if local.family == family else ()
+        return tuple(answer for answer, pattern in self._words[family].items() if pattern.search(text))
+
+
+def _require(text: str, known: Iterable[str], what: str) -> str:
+    if text not in known:
+        close = get_close_matches(text.lower(), list(known), n=3)
+        raise ValueError(f'"{text}" is no known {what}' + (f" (closest: {', '.join(close)})" if close else ""))
+    return text

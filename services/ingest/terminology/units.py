@@ -1,0 +1,46 @@
+"""Recognising a unit however it is spelt, and converting between the units of one dimension."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+import msgspec
+
+_LETTERS = str.maketrans({"\u00b5": "u", "\u03bc": "u", "º": "°", "×": "x", "³": "^3", "⁶": "^6", "⁹": "^9"})
+
+
+class Unit(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    factor: float
+    offset: float = 0.0
+    spellings: tuple[str, ...] = ()
+    dimension: str = ""
+
+    def convert(self, value: float, to: "Unit") -> float:
+        return (value + self.offset) * self.factor / to.factor - to.offset
+
+
+@lru_cache(maxsize=4096)
+def _plain(spelling: str) -> str:
+    text = re.sub(r"\{[^}]*\}|[\s\[\]_.]", "", spelling.translate(_LETTERS).casefold())
+    return re.sub(r"^[x*]?10(?:\*\*?|\^|e|\()(\d+)\)?", r"10*\1", text).replace("mm^3", "mm3")
+
+
+class Units:
+    def __init__(self, dimensions: Mapping[str, Mapping[str, Unit]], local: Mapping[str, str]) -> None:
+        self.named = {
+            name: msgspec.structs.replace(unit, dimension=dimension)
+            for dimension, units in dimensions.items()
+            for name, unit in units.items()
+        }
+        self._spelt = {(u.dimension, _plain(s)): u for name, u in self.named.items() for s in (name, *u.spellings)}
+        for spelling, name in local.items():
+            unit = self.require(name)
+            self._spelt[unit.dimension, _plain(spelling)] = unit
+
+    def require(self, name: str) -> Unit:
+        if name not in self.named:
+            raise ValueError(f'"{name}" is not one of the units {", ".join(self.named)}')
+        return self.named[name]
+
+    def find(self, dimension: str, spelling: str) -> Unit | None:
+        return self._spelt.get((dimension, _plain(spelling)))

@@ -1,0 +1,141 @@
+"""Turning a result as it was sent into a number in its concept's unit, or into a grade."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from services.ingest.terminology.terms import Concept, Terminology
+from services.ingest.terminology.units import Unit
+
+LONGEST_TEXT = 10_000
+
+_NUMBER = r"\d+(?:,\d+)*(?:\.\d+)?|\.\d+"
+_RESULT = re.compile(
+    rf"(?P<sign><=|>=|[<>≤≥=]|[gl][te]\b|(?:greater|more|less) than|over|under)? ?(?P<first>{_NUMBER})"
+    rf"(?: ?(?:-|–|~|to) ?(?P<second>{_NUMBER})|(?P<plus>\+))? ?(?P<unit>(?:[^\d,.+-]|(?<= )10\D).*)?",
+    re.IGNORECASE,
+)
+_SIGNS = {"≤": "<=", "le": "<=", "lt": "<", "less than": "<", "under": "<", "≥": ">=", "ge": ">=", "gt": ">"}
+_SIGNS |= {"greater than": ">", "more than": ">", "over": ">", "=": ""}
+
+
+class UnusableError(Exception):
+    """The message completes a sentence that starts with the concept's name, and never quotes a value."""
+
+
+class Amount(NamedTuple):
+    """A number or a range as it was sent."""
+
+    low: float
+    high: float
+    sign: str = ""
+    units: Sequence[str] = ()
+
+
+class Value(NamedTuple):
+    concept: str
+    low: float | None = None
+    high: float | None = None
+    answer: str | None = None
+    unfinished: bool = False
+
+
+def tidy(text: str) -> str:
+    """Without the flags and full stops that laboratories append, as in `MOD*.` and `SM .`."""
+    if len(text) > LONGEST_TEXT:
+        raise UnusableError(f"has a text of over {LONGEST_TEXT} characters")
+    return " ".join(text.split()).rstrip("*. !")
+
+
+def _number(text: str) -> float:
+    if re.fullmatch(r"\d+,\d\d?|0,\d+", text):
+        return float(text.replace(",", "."))
+    if "," in text and not re.fullmatch(r"\d{1,3}((,\d{3}){2,}|(,\d{3})+\.\d+)", text):
+        raise UnusableError("has a comma that may mark either decimals or thousands")
+    return float(text.replace(",", ""))
+
+
+def amount_in(text: str) -> Amount | None:
+    """Reads `12`, `>182`, `GT 45`, `3-5`, `100+` and `38.5 C`."""
+    found = _RESULT.fullmatch(text)
+    if found is None:
+        return None
+    low = _number(found["first"])
+    high = _number(found["second"]) if found["second"] else low
+    sign = (found["sign"] or "").lower()
+    if found["plus"] and low < 10:  # a grade such as 2+
+        return None
+    sign = ">=" if found["plus"] else _SIGNS.get(sign, sign)
+    return Amount(low, high, sign, (found["unit"],) if found["unit"] else ())
+
+
+def _unit(terms: Terminology, concept: Concept, spellings: Sequence[str]) -> Unit | None:
+    """One that converts to the concept's. A quantity spells its unit twice, and the two must agree."""
+    dimension = terms.units.named[concept.unit].dimension
+    found = {unit for spelling in spellings if (unit := terms.units.find(dimension, spelling))}
+    if not found and concept.per_mmol:
+        molar = (terms.units.find("substance-concentration", spelling) for spelling in spellings)
+        factor = concept.per_mmol * terms.units.named[concept.unit].factor
+        found = {Unit(unit.factor * factor) for unit in molar if unit}
+    if len(found) > 1:
+        raise UnusableError(f"has two units that disagree, {' and '.join(spellings)}")
+    return found.pop() if found else None
+
+
+def quantity(terms: Terminology, concept: Concept, amount: Amount, usual: Sequence[str] = ()) -> Value:
+    """`usual` holds the unit that the site or the reference range gives, for a value with none."""
+    spellings = amount.units or usual or ((concept.unit,) if concept.only_unit else ())
+    if not spellings:
+        raise UnusableError("has no unit")
+    unit = _unit(terms, concept, spellings)
+    if unit is None and concept.otherwise and (unit := _unit(terms, terms.concepts[concept.otherwise], spellings)):
+        concept = terms.concepts[concept.otherwise]
+    if unit is None:
+        # What follows a number in a text may be anything, so only a short one is quoted as a unit.
+        shown = f'in "{spellings[-1]}"' if len(spellings[-1]) <= 20 else "in this unit"
+        raise UnusableError(f"{shown} cannot be converted to {concept.unit}")
+    if concept.fraction:
+        unit = terms.units.named["1" if amount.high <= 1 else "%"]
+    canonical = terms.units.named[concept.unit]
+    low, high = round(unit.convert(amount.low, canonical), 6), round(unit.convert(amount.high, canonical), 6)
+    least, most = concept.possible
+    if not (least <= low <= high and (high <= most or high == math.inf) and low <= most):
+        raise UnusableError(f"is outside the possible range of {least:g} to {most:g} {concept.unit}")
+    return Value(concept.key, *_censored(low, high, amount.sign, least))
+
+
+def _censored(low: float, high: float, sign: str, least: float) -> tuple[float, float]:
+    match sign:
+        case "":
+            return low, high
+        case "<" | "<=":
+            return least, high if sign == "<=" else max(least, math.nextafter(high, -math.inf))
+        case ">" | ">=":
+            return low if sign == ">=" else math.nextafter(low, math.inf), math.inf
+    raise UnusableError("has a comparator other than <, <=, >= and >")
+
+
+def grade_of(concept: Concept, amount: Amount) -> str:
+    """A count where a grade was expected. Only the laboratory can grade it, except at either end of the scale."""
+    if not 0 <= amount.low <= amount.high:
+        raise UnusableError("is an impossible number")
+    if amount.high == 0 or (amount.sign == "<" and amount.high <= (25 if concept.top_from else 1)):
+        return "negative"
+    at_top = concept.top_from is not None and amount.low >= concept.top_from and not amount.sign.startswith("<")
+    return "3+" if at_top else "positive"
+
+
+def grade_in(terms: Terminology, concept: Concept, text: str) -> str:
+    """Reads `NEG`, `2+`, `Small (1+)`, `Positive, large` and `75 Leu/uL`."""
+    parts = [text] if terms.worded("grade", text) else filter(None, map(str.strip, re.split(r"[(),:;]", text)))
+    found = [terms.worded("grade", part)[:1] for part in parts]
+    if found and all(found):
+        grades = {grade for (grade,) in found}
+        if len(grades) > 1 and "negative" not in grades:
+            grades.discard("positive")
+        if len(grades) == 1:
+            return grades.pop()
+    elif amount := amount_in(text):
+        return grade_of(concept, amount)
+    raise UnusableError("has a text that is no known grade")

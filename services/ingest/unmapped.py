@@ -1,0 +1,43 @@
+"""Unknown codes and set-aside input, counted."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import msgspec
+
+from shared.runtime.messages import Leftovers, SetAside, UnknownCode
+from shared.storage.ports import Log, Topic, scan
+
+
+@dataclass
+class Unmapped:
+    codes: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    """By resource type, system and code."""
+    displays: dict[tuple[str, str, str], str] = field(default_factory=dict)
+    causes: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, SetAside] = field(default_factory=dict)
+
+    def add(self, leftovers: Leftovers) -> None:
+        for unknown, count in leftovers.unknown:
+            key = unknown.resource_type, unknown.system, unknown.code
+            self.codes[key] += count
+            self.displays[key] = self.displays.get(key) or unknown.display
+        for item in leftovers.set_aside:
+            self.causes[item.cause] += 1
+            self.examples[item.cause] = item
+
+    def commonest_codes(self) -> list[tuple[UnknownCode, int]]:
+        return [(UnknownCode(*key, self.displays[key]), count) for key, count in self.codes.most_common()]
+
+    def commonest_causes(self) -> list[tuple[SetAside, int]]:
+        return [(self.examples[cause], count) for cause, count in self.causes.most_common()]
+
+    @classmethod
+    def stored_in(cls, log: Log) -> "Unmapped":
+        found = cls()
+        for entry in scan(log, Topic.SET_ASIDE):
+            leftovers = msgspec.msgpack.decode(entry.value, type=Leftovers)
+            if leftovers.starts_over:
+                found = cls()
+            found.add(leftovers)
+        return found
