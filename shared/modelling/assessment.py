@@ -12,6 +12,13 @@ RENEWAL = 30 * DAY
 """An assessment with a rolling horizon is issued afresh this long before that horizon runs out."""
 
 
+def in_percent(probability: float) -> str:
+    """Never 0% or 100%, which no model can claim."""
+    if not 0.001 <= probability <= 0.999:
+        return "under 0.1%" if probability < 0.5 else "over 99.9%"
+    return f"{probability:.1%}"
+
+
 class Grade(StrEnum):
     PUBLISHED = "published"
     SITE = "site"

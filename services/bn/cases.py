@@ -1,0 +1,90 @@
+"""Gathering a chart into the episodes that the network may be asked about."""
+
+from dataclasses import dataclass
+
+from services.bn.episodes import OLDEST_MONTHS, RETURN_WITHIN, Episode
+from services.bn.treatment import Treatment
+from services.bn.urine import CULTURE, Culture, Sample, Test, chosen_sample, culture_of, samples_of, urine_tests
+from shared.chart.chart import Chart
+from shared.chart.facts import Fact
+from shared.chart.medicines import antibiotics
+from shared.chart.stays import stays
+
+PYURIA_PER_FIELD = 5
+PYURIA_PER_MICROLITRE = 10
+
+
+@dataclass(frozen=True)
+class Case:
+    episode: Episode
+    suspicion: list[Fact]
+    treatment: Treatment
+    tests: list[Test]
+    """Every urine test from arrival to the episode's end, and any that cannot be dated."""
+    samples: list[Sample]
+    sample: Sample | None
+    """The one that the network is told of."""
+    culture: Culture
+
+
+def is_raised(fact: Fact) -> bool:
+    """Whether a urinalysis result is, or may be, a sign of infection. A trace is not, except of nitrite."""
+    if fact.concept in ("urine-wbc", "urine-wbc-per-volume"):
+        limit = PYURIA_PER_FIELD if fact.concept == "urine-wbc" else PYURIA_PER_MICROLITRE
+        return fact.high is not None and fact.high >= limit
+    if fact.concept in CULTURE or fact.concept == "urine-epithelials" or fact.answer in (None, "negative", "not-done"):
+        return False
+    return fact.answer != "trace" or fact.concept == "urine-nitrite"
+
+
+def _is_cultured(episode: Episode, tests: list[Test]) -> bool:
+    cultures = (test for test in tests if test.fact.concept in CULTURE and test.fact.answer != "not-done")
+    return any(episode.covers(test.collected, test.fact.slack, test.encounter) for test in cultures)
+
+
+def _case(episode: Episode, everything: list[Test]) -> Case:
+    covered = [test for test in everything if episode.covers(test.collected, test.fact.slack, test.encounter)]
+    later = [t for t in everything if t.collected is not None and episode.opens <= t.collected <= episode.end]
+    dated = list(dict.fromkeys(covered + later))
+    undated = [
+        test for test in everything if test.collected is None and not episode.chart.is_coming(test.fact.encounter)
+    ]
+    treatment = Treatment.of(episode, antibiotics(episode.chart))
+    suspicion = list(episode.diagnoses())
+    if not suspicion and any(is_raised(test.fact) for test in covered):
+        suspicion = treatment.ordered[:1]
+    samples = samples_of(episode, dated)
+    sample = chosen_sample(samples, treatment.possibly_from)
+    culture = culture_of(episode.chart, sample.cultured if sample else [])
+    return Case(episode, suspicion, treatment, list(dict.fromkeys(dated + undated)), samples, sample, culture)
+
+
+def cases_in(chart: Chart) -> tuple[list[Case], str]:
+    """The eligible episodes, and why the latest visit that is in none of them is not."""
+    limit = chart.birthday(months=OLDEST_MONTHS)
+    if limit is None:
+        return [], "The date of birth is not known."
+    visits = [visit for visit in stays(chart, "emergency") if visit.start < limit[0] + RETURN_WITHIN]
+    if not any(visit.start < limit[0] for visit in visits):
+        return [], "No emergency visit before the age of 13."
+    tests = urine_tests(chart)
+    cases, why_not = [], ""
+    while visits and visits[0].start < limit[0]:
+        first = Episode(chart, [visit for visit in visits if visit.start == visits[0].start])
+        if not _is_cultured(first, tests) and not any(first.diagnoses()):
+            visits, why_not = (
+                visits[len(first.visits) :],
+                "No urine culture was ordered or reported in the emergency visit.",
+            )
+            continue
+        episode = Episode(chart, [visit for visit in visits if visit.start <= first.arrival + RETURN_WITHIN])
+        visits = visits[len(episode.visits) :]
+        if not _is_cultured(episode, tests):
+            why_not = "No urine culture was ordered or reported in the emergency visit."
+        elif (case := _case(episode, tests)).suspicion:
+            cases.append(case)
+        else:
+            why_not = (
+                "UTI was not suspected: no such diagnosis or indication, and no antibiotic with an abnormal urinalysis."
+            )
+    return cases, why_not

@@ -1,0 +1,73 @@
+"""The demo-grade network, built from the shares and effects in demo.toml."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from services.bn.network import Array, Tables, shape_of, structure
+from shared.config.files import read_toml
+
+VERSION = "demo-1"
+
+_AGE = "AgeGroup"
+_SCALING_ROUNDS = 200
+
+
+class Assumed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    share: tuple[float, ...] = ()
+    young: tuple[float, ...] = ()
+    older: tuple[float, ...] = ()
+    effects: dict[str, tuple[float, ...]] = {}
+
+
+def assumptions() -> dict[str, Assumed]:
+    return msgspec.convert(read_toml(Path(__file__).with_name("demo.toml")), dict[str, Assumed])
+
+
+def _weights(name: str, assumed: Assumed) -> Array:
+    nodes, weights = structure(), np.ones(shape_of(name))
+    for condition, effect in assumed.effects.items():
+        parent, _, state = condition.partition("=") if condition != "UTI" else ("CauseUTI", "", "")
+        chosen = [index for index, s in enumerate(nodes[parent].states) if (s == state if state else s != "None")]
+        np.moveaxis(weights, nodes[name].parents.index(parent), 0)[chosen] *= effect
+    return weights
+
+
+def _chance_of_parents(name: str, tables: Tables) -> Array:
+    """The joint distribution of a node's parents with, on a first axis, the age group."""
+    nodes = structure()
+    ancestors = list(dict.fromkeys((_AGE, *nodes[name].parents)))
+    for ancestor in ancestors:
+        ancestors += [parent for parent in nodes[ancestor].parents if parent not in ancestors]
+    operands: list[Any] = [np.eye(len(nodes[_AGE].states)), [len(ancestors), 0]]
+    for ancestor in ancestors:
+        operands += [tables[ancestor], [ancestors.index(axis) for axis in (*nodes[ancestor].parents, ancestor)]]
+    return np.asarray(np.einsum(*operands, [len(ancestors), *map(ancestors.index, nodes[name].parents)], optimize=True))
+
+
+def _fitted(name: str, assumed: Assumed, tables: Tables) -> Array:
+    """Iterative proportional fitting. A node that has no age among its parents is fitted over all ages."""
+    shares = np.array([assumed.share or assumed.young] * 2 + [assumed.share or assumed.older] * 2)
+    weights = _weights(name, assumed).reshape(-1, shares.shape[1])
+    chance = _chance_of_parents(name, tables).reshape(len(shares), -1)
+    wanted = shares / shares.sum(1, keepdims=True) * chance.sum(1, keepdims=True)
+    if _AGE not in structure()[name].parents:
+        chance, wanted = chance.sum(0, keepdims=True), wanted.sum(0, keepdims=True)
+    group_of_row = chance.argmax(0)
+    for _ in range(_SCALING_ROUNDS):
+        weights /= weights.sum(1, keepdims=True)
+        correction = wanted / (chance @ weights)
+        if np.abs(correction - 1).max() < 1e-4:
+            break
+        weights *= correction[group_of_row]
+    return np.asarray(weights / weights.sum(1, keepdims=True)).reshape(shape_of(name))
+
+
+def demo_tables() -> Tables:
+    assumed = assumptions()
+    tables = {_AGE: np.array(assumed[_AGE].share) / sum(assumed[_AGE].share)}
+    for name in list(structure())[1:]:
+        tables[name] = _fitted(name, assumed[name], tables)
+    return tables

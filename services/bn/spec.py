@@ -1,0 +1,43 @@
+"""The UTI model, as the runtime knows it."""
+
+from pathlib import Path
+
+from services.bn import demo, install
+from services.bn.evidence import HIGHEST, HISTORY, SYMPTOMS
+from services.bn.model import UtiModel
+from services.bn.network import FILE, decode_tables
+from services.bn.plan import Plan
+from services.bn.urine import URINE_CONCEPTS
+from shared.chart.medicines import MEDICINE_CONCEPTS
+from shared.chart.stays import STAY_CONCEPTS
+from shared.chart.time import DAY, FOREVER
+from shared.modelling.assessment import Grade
+from shared.modelling.model import ModelSpec
+
+_OF_THE_EPISODE = (
+    *URINE_CONCEPTS,
+    *HIGHEST,
+    *SYMPTOMS,
+    *MEDICINE_CONCEPTS,
+    *STAY_CONCEPTS,
+    "neutrophils-percent",
+    "neutropenia",
+    "renal-ultrasound",
+    "indication",
+)
+
+
+def load_plan(folder: Path | None) -> Plan:
+    return Plan(decode_tables((folder / FILE).read_bytes()) if folder else demo.demo_tables())
+
+
+SPEC = ModelSpec(
+    name="uti",
+    title="Urinary tract infection in children (Ramsay et al. 2022)",
+    needs=dict.fromkeys(_OF_THE_EPISODE, 180 * DAY) | dict.fromkeys(("birth", "sex", "death", *HISTORY), FOREVER),
+    revisable_for=90 * DAY,
+    load=lambda folder, context: UtiModel(load_plan(folder), context),
+    built_in=(Grade.DEMO, demo.VERSION),
+    package=install.package,
+    fetch=install.fetch,
+)

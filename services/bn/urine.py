@@ -1,0 +1,159 @@
+"""An episode's urine: which tests were made on which sample, and what its culture grew."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from services.bn.episodes import Episode
+from shared.chart.chart import Chart
+from shared.chart.facts import Fact, Kind, Status
+from shared.chart.stays import encounter_of
+from shared.chart.time import FOREVER, MINUTE, first_given, soonest
+
+URINALYSIS = (
+    "urine-wbc",
+    "urine-wbc-per-volume",
+    "urine-wbc-graded",
+    "urine-esterase",
+    "urine-nitrite",
+    "urine-bacteria",
+    "urine-epithelials",
+)
+CULTURE = ("urine-culture", "culture", "isolate", "colony-count")
+URINE_CONCEPTS = (*URINALYSIS, *CULTURE, "urinalysis", "specimen", "collection")
+
+NO_GROWTH = "no-growth"
+
+_ONE_VOID = 30 * MINUTE  # one sample is often split into containers that are booked in minutes apart
+
+
+@dataclass(frozen=True)
+class Test:
+    """A result or an order, with what it inherits from the report or panel that it belongs to."""
+
+    fact: Fact
+    root: str
+    collected: float | None
+    specimen: str | None
+    encounter: Fact | None
+
+    @property
+    def reported(self) -> bool:
+        fact = self.fact
+        return fact.problem is not None or fact.low is not None or fact.answer not in (None, "not-done")
+
+
+@dataclass(frozen=True)
+class Culture:
+    growth: frozenset[str]
+    """Organism groups, `mixed`, or `unidentified`."""
+    final: bool
+    unreadable: bool
+    """It is reported, but what it says is missing or cannot be read."""
+    facts: tuple[Fact, ...]
+
+
+@dataclass
+class Sample:
+    collected: float
+    visit: int | None
+    urinalysis: list[Test] = field(default_factory=list)
+    cultured: list[Test] = field(default_factory=list)
+
+    @property
+    def tests(self) -> list[Test]:
+        return self.urinalysis + self.cultured
+
+
+def _lineage(chart: Chart, fact: Fact, holders: dict[str, list[Fact]]) -> list[Fact]:
+    """The fact, then the panels, reports and orders above it."""
+    line = [fact]
+    for member in line:
+        above = [*holders.get(member.source, ()), *(up for ref in member.part_of for up in chart.resolve(ref))]
+        above += [other for other in chart.resolve(member.source) if other.concept == "urine-culture"]
+        line += [other for other in dict.fromkeys(above) if other not in line]
+    return line
+
+
+def urine_tests(chart: Chart) -> list[Test]:
+    holders = defaultdict(list)
+    for concept in (*CULTURE, "urinalysis"):
+        for fact in chart.facts(concept):
+            for part in fact.parts:
+                holders[part].append(fact)
+    tests = []
+    for fact in (fact for concept in URINALYSIS + CULTURE for fact in chart.facts(concept)):
+        line = _lineage(chart, fact, holders)
+        specimen = next((member.specimen for member in line if member.specimen), None)
+        specimens = [found for found in chart.follow([specimen or ""], upwards=True) if found.concept == "specimen"]
+        of_urine = any(found.answer == "urine" for found in specimens) or any(
+            m.concept == "urine-culture" for m in line
+        )
+        if fact.concept in CULTURE and not of_urine:
+            continue
+        results = [member for member in line if member.kind is not Kind.ORDER] or line
+        encounter = next((found for member in line if (found := encounter_of(chart, member))), None)
+        times = [*(found.time for found in specimens), soonest(*(member.time for member in results))]
+        times += [soonest(*(member.time for member in line)), encounter.time if encounter else None, fact.noted]
+        tests.append(Test(fact, results[-1].source, first_given(*times), specimen, encounter))
+    return tests
+
+
+def _is_another(sample: Sample, test: Test, visit: int | None, collected: float) -> bool:
+    if collected - sample.collected <= _ONE_VOID:
+        return False
+    specimens = {other.specimen for other in sample.tests} - {None}
+    peers = sample.cultured if test.fact.concept in CULTURE else sample.urinalysis
+    repeated = any(test.fact.concept in CULTURE or other.fact.concept == test.fact.concept for other in peers)
+    moved_on = visit is not None and visit != sample.visit
+    return moved_on or repeated or bool(test.specimen and specimens)
+
+
+def samples_of(episode: Episode, tests: list[Test]) -> list[Sample]:
+    """In the order of collection. Tests are of one sample unless a specimen, a repeat or a new visit says otherwise."""
+    samples: list[Sample] = []
+    results = (test for test in tests if test.fact.kind is not Kind.ORDER)
+    for test in sorted(results, key=lambda test: (first_given(test.collected, FOREVER), test.fact.source)):
+        collected = episode.arrival if test.collected is None else test.collected
+        if test.fact.slack and test.collected == test.fact.time:
+            collected = max(collected, episode.arrival)
+        visit = episode.visit_at(collected)
+        kin = (s for s in samples for t in s.tests if t.root == test.root or (t.specimen or "") == test.specimen)
+        sample = next(kin, None)
+        if sample is None:
+            if not samples or _is_another(samples[-1], test, visit, collected):
+                samples.append(Sample(collected, visit))
+            sample = samples[-1]
+        (sample.cultured if test.fact.concept in CULTURE else sample.urinalysis).append(test)
+    return samples
+
+
+def chosen_sample(samples: list[Sample], antibiotics_from: float) -> Sample | None:
+    """The first, unless urine was collected again before antibiotics: a clean repeat after treatment proves nothing."""
+    chosen = samples[0] if samples else None
+    for later in samples[1:]:
+        assert chosen is not None
+        if later.collected < antibiotics_from and any(test.reported for test in later.tests):
+            examined = any(test.reported for test in later.urinalysis)
+            chosen = later if examined else Sample(later.collected, later.visit, chosen.urinalysis, later.cultured)
+    return chosen
+
+
+def culture_of(chart: Chart, tests: list[Test]) -> Culture:
+    reports = defaultdict(list)
+    for test in tests:
+        reports[test.root].append(test.fact)
+    finished = [facts for facts in reports.values() if all(fact.status is Status.FINAL for fact in facts)]
+    stated = [fact for facts in reports.values() for fact in facts if fact.answer not in (None, "not-done")]
+    # A count, or a provisional "gram-negative rods", says no more than the organism that is named beside it.
+    firm = {
+        f.answer
+        for f in stated
+        if f.answer != "unidentified" or (f.status is Status.FINAL and f.concept != "colony-count")
+    }
+    growth = frozenset(answer for answer in firm - {NO_GROWTH} or {f.answer for f in stated} - {NO_GROWTH} if answer)
+    above_isolates = (test.fact for test in tests if test.fact.concept in ("urine-culture", "culture"))
+    awaited = any(not chart.has(part) for fact in above_isolates if fact.answer is None for part in fact.parts)
+    answered = [any(fact.answer is not None for fact in facts) for facts in finished]
+    unreadable = awaited or any(test.fact.problem for test in tests) or (bool(answered) and not any(answered))
+    final = not unreadable and any(fact in stated for facts in finished for fact in facts)
+    return Culture(growth, final, unreadable, tuple(test.fact for test in tests))
