@@ -1,0 +1,92 @@
+"""How an adult's exposure group becomes an assessment."""
+
+from collections.abc import Sequence
+
+from services.risk.exposures import LOOK_BACK, History, history_of
+from services.risk.groups import OVERALL_RATE, Exposure, Group, highest_group
+from shared.chart.chart import Chart
+from shared.chart.time import DAY
+from shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, Prediction
+from shared.modelling.model import Result
+
+ADULT_MONTHS = 18 * 12
+OLDER_MONTHS = 60 * 12
+UNSTUDIED_MONTHS = 83 * 12  # the study's data censored ages over 82
+HORIZON = 14 * DAY, 365 * DAY
+
+_MOST_DOUBTS = 5
+
+
+def _listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def _described(group: Group) -> str:
+    rate = (
+        f"about {group.rate} in 100,000 a year, against"
+        if group.rate
+        else "the rate for this group is not known; it is"
+    )
+    return (
+        f"Highest studied group: {_listed(group.exposures)}. Invasive E. coli disease was {group.relative_risk:g} "
+        f"times as common in this group as in everyone else ({rate} {OVERALL_RATE} in 100,000 among all adults). "
+        "This is a group's rate, not a personal probability."
+    )
+
+
+class IedModel:
+    def __init__(self, high_relative_risk: float) -> None:
+        self._high = high_relative_risk
+
+    def assess(self, charts: Sequence[Chart]) -> list[Result]:
+        return [self._result(chart) for chart in charts]
+
+    def _result(self, chart: Chart) -> Result:
+        if (died := chart.died()) is not None:
+            return Result(why_not="The patient has died.", ended=died)
+        adult = chart.birthday(months=ADULT_MONTHS)
+        if adult is None:
+            return Result(why_not="The date of birth is not known.")
+        if chart.as_of < adult[1]:
+            return Result(why_not="Under 18.", look_again=adult[1])
+        history = history_of(chart)
+        older = chart.has_turned(months=OLDER_MONTHS, at=chart.as_of)
+        if older:
+            history.exposures[Exposure.OLDER] = None
+        elif older is None:
+            history.doubts.append("a full date of birth")
+        first = chart.first_record.time if chart.first_record else None
+        assessment = self._assessment(chart, history, first is not None and first + LOOK_BACK <= chart.as_of)
+        birthdays = (day for months in (OLDER_MONTHS, UNSTUDIED_MONTHS) for day in chart.birthday(months=months) or ())
+        changes = (*history.changes, *birthdays, *([] if first is None else [first + LOOK_BACK]))
+        return Result((assessment,), look_again=min((time for time in changes if time > chart.as_of), default=None))
+
+    def _assessment(self, chart: Chart, history: History, has_two_years: bool) -> Assessment:
+        group = highest_group(history.exposures.keys())
+        missing = history.doubts[:_MOST_DOUBTS] + ([] if has_two_years else ["two years of records"])
+        if group:
+            verdict, reason = "high-risk" if group.relative_risk >= self._high else "raised-risk", _described(group)
+        elif missing:
+            verdict, reason = INSUFFICIENT_DATA, "No studied exposure is on record, but the record cannot rule one out."
+        else:
+            verdict, reason = (
+                "baseline",
+                "In no studied group: none of the study's exposures is in two years of records.",
+            )
+        notes = []
+        if history.others:
+            notes.append(f"Also on record, and tied to risk by the study: {_listed(list(history.others))}.")
+        if chart.has_turned(months=UNSTUDIED_MONTHS, at=chart.as_of):
+            notes.append("Extrapolated: the study did not tell ages over 82 apart.")
+        shown = [*history.exposures.values(), *history.others.values(), chart.about_patient("birth")]
+        return Assessment(
+            episode="",
+            verdict=verdict,
+            reason=reason,
+            predictions=(Prediction("ied", "Invasive E. coli disease", None, group.relative_risk if group else None),),
+            horizon=HORIZON,
+            basis=tuple(sorted({fact.source.partition("#")[0] for fact in shown if fact})),
+            findings=tuple(Finding(exposure.value) for exposure in Exposure if exposure in history.exposures),
+            missing=tuple(missing),
+            notes=tuple(notes),
+        )
