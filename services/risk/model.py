@@ -22,11 +22,7 @@ def _listed(items: Sequence[str]) -> str:
 
 
 def _described(group: Group) -> str:
-    rate = (
-        f"about {group.rate} in 100,000 a year, against"
-        if group.rate
-        else "the rate for this group is not known; it is"
-    )
+    rate = f"about {group.rate} in 100,000 a year, against" if group.rate else "its own rate was not published;"
     return (
         f"Highest studied group: {_listed(group.exposures)}. Invasive E. coli disease was {group.relative_risk:g} "
         f"times as common in this group as in everyone else ({rate} {OVERALL_RATE} in 100,000 among all adults). "

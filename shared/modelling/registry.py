@@ -43,8 +43,11 @@ class Registry:
         self._home = home
         self._root = home / "models"
 
+    def index_path(self, name: str) -> Path:
+        return self._root / name / "index.json"
+
     def index(self, name: str) -> Index:
-        path = self._root / name / "index.json"
+        path = self.index_path(name)
         if not path.exists():
             return Index()
         try:
@@ -124,4 +127,4 @@ class Registry:
         with FileLock(self._root / name / ".lock"):
             index = self.index(name)
             yield index
-            _write(self._root / name / "index.json", msgspec.json.format(msgspec.json.encode(index)))
+            _write(self.index_path(name), msgspec.json.format(msgspec.json.encode(index)))

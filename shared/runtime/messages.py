@@ -2,9 +2,12 @@
 
 import msgspec
 from msgspec import Struct
+from prometheus_client import Counter
 
 from shared.chart.facts import Record
 from shared.storage.ports import Message, Topic
+
+UNDECODABLE = Counter("febris_undecodable_messages", "Log entries that could not be decoded", ["topic"])
 
 encode = msgspec.msgpack.Encoder().encode
 

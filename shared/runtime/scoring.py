@@ -13,7 +13,17 @@ from shared.modelling.assessment import Issued
 from shared.modelling.model import Deployed, ModelSpec, combined_needs
 from shared.runtime.charts import OpenChart
 from shared.runtime.identity import Identities
-from shared.runtime.messages import Arrival, Leftovers, Replayed, SetAside, Touch, decode_event, encode, event
+from shared.runtime.messages import (
+    UNDECODABLE,
+    Arrival,
+    Leftovers,
+    Replayed,
+    SetAside,
+    Touch,
+    decode_event,
+    encode,
+    event,
+)
 from shared.runtime.pruning import GRACE, prune
 from shared.runtime.records import RecordStore
 from shared.runtime.stage import Work
@@ -28,7 +38,6 @@ CACHED_RECORDS = 200_000
 
 ISSUED = Counter("febris_assessments", "Revisions of assessments", ["model", "lane", "verdict"])
 FAILURES = Counter("febris_scoring_failures", "Tries at scoring one patient that failed", ["model"])
-UNDECODABLE = Counter("febris_undecodable_messages", "Log entries that could not be decoded", ["topic"])
 DELAY = Histogram("febris_scoring_delay_seconds", "From receipt to scoring, for the oldest record of each batch")
 
 

@@ -1,0 +1,62 @@
+"""Sending files to a running Febris."""
+
+import time
+from collections import Counter
+
+import httpx
+
+from services.ingest.fhir.body import UnreadableError
+from services.ingest.fhir.records import Fate
+from services.ingest.files import Part
+from services.ingest.replies import TALLY_HEADER
+from shared.errors import FebrisError
+from shared.web.client import diagnostics, http_client, retry_after
+from shared.web.outcomes import FHIR_JSON
+
+_TRIES = 5
+_ABOUT_THE_BODY = frozenset({400, 413, 415})
+
+
+class Sender:
+    def __init__(self, url: str, token: str | None) -> None:
+        """`url` is the server's address, with or without `/fhir`."""
+        self._url = url.rstrip("/").removesuffix("/fhir") + "/fhir"
+        if not url.lower().startswith(("http://", "https://")):
+            raise FebrisError(f'"{url}" is not an address such as http://127.0.0.1:8080.')
+        self._client = http_client(token, timeout_seconds=300)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _post(self, part: Part) -> httpx.Response:
+        """Sending twice does no harm, so whatever may pass is tried again."""
+        headers = {"Content-Type": "application/fhir+ndjson" if part.ndjson else FHIR_JSON}
+        for attempt in range(_TRIES):
+            pause = 0.25 * 2**attempt
+            try:
+                response = self._client.post(self._url, content=part.data, headers=headers)
+            except httpx.InvalidURL as error:
+                raise FebrisError(f"{self._url} is not a valid address: {error}.") from error
+            except httpx.TransportError as error:
+                cause = str(error) or type(error).__name__
+            else:
+                if response.status_code < 500 and response.status_code != 429:
+                    return response
+                cause, pause = (
+                    f"{response.status_code} {diagnostics(response)}",
+                    min(retry_after(response) or pause, 60),
+                )
+            if attempt + 1 < _TRIES:
+                time.sleep(pause)
+        raise FebrisError(f"{self._url} cannot be reached ({cause}). Run this again once it is up: repeats do no harm.")
+
+    def send(self, part: Part) -> Counter[Fate]:
+        """Raises UnreadableError where the server refuses this body, and FebrisError where it would refuse any."""
+        response = self._post(part)
+        if response.status_code in _ABOUT_THE_BODY:
+            raise UnreadableError(diagnostics(response))
+        if not response.is_success or TALLY_HEADER not in response.headers:
+            hint = " Set FEBRIS_TOKEN." if response.status_code == 401 else " Is it a Febris server?"
+            raise FebrisError(f"{self._url} answered {response.status_code}: {diagnostics(response)}{hint}")
+        counts = (pair.split("=") for pair in response.headers[TALLY_HEADER].split(", "))
+        return Counter({Fate(fate): int(count) for fate, count in counts})

@@ -1,0 +1,40 @@
+"""What the EHR has of one assessment, and whether it should get a new version."""
+
+from msgspec import Struct
+
+from shared.chart.time import FOREVER
+from shared.modelling.assessment import RENEWAL, Issued
+
+
+def _differs(latest: Issued, sent: Issued, resend_points: float) -> bool:
+    def gist(issued: Issued) -> tuple[object, ...]:
+        assessment = issued.assessment
+        figures = issued.probability is None, assessment.predictions[0].relative_risk
+        return assessment.verdict, issued.withdrawn, issued.grade, issued.ended, assessment.period, figures
+
+    points = 100 * abs((latest.probability or 0.0) - (sent.probability or 0.0))
+    return gist(latest) != gist(sent) or round(points, 9) >= resend_points
+
+
+class Delivery(Struct, omit_defaults=True):
+    """Part of the stored format."""
+
+    latest: Issued
+    sent: Issued | None = None
+    in_doubt: bool = False
+    """A write was begun whose result is not known, so the EHR may hold any version."""
+    not_before: float = 0.0
+    rejections: int = 0
+    rejection: str = ""
+
+    def due(self, now: float, resend_points: float) -> float:
+        """When the latest version should be sent; FOREVER if it need not be."""
+        latest, sent = self.latest, self.sent
+        if self.in_doubt:
+            return self.not_before
+        if sent is None:
+            return FOREVER if latest.withdrawn or latest.is_over(now) else self.not_before
+        if _differs(latest, sent, resend_points):
+            return self.not_before
+        renews = latest.assessment.horizon and latest.period[1] > sent.period[1] and not latest.withdrawn
+        return max(sent.period[1] - RENEWAL, self.not_before) if renews else FOREVER

@@ -1,0 +1,99 @@
+"""An assessment as a FHIR R4 RiskAssessment."""
+
+from typing import Any
+
+from shared.chart.facts import identifier_in, is_derived, type_of
+from shared.chart.time import iso
+from shared.modelling.assessment import Assessment, Grade, Issued, Lane, Prediction, in_percent
+
+Json = dict[str, Any]
+
+IDENTIFIER_SYSTEM = "urn:febris:assessment"
+
+_DISCLAIMER = "Decision support with no regulatory clearance. It does not replace clinical judgement."
+_DEMO_WARNING = "DEMO-GRADE MODEL, NOT FOR PATIENT CARE."
+
+
+def _coding(system: str, code: str, display: str = "") -> Json:
+    return {"system": f"urn:febris:{system}", "code": code, **({"display": display} if display else {})}
+
+
+def _identifier(name: str | None) -> Json:
+    system, value = identifier_in(name or "") or ("", "")
+    return {"identifier": {**({"system": system} if system else {}), "value": value}} if value else {}
+
+
+def _reference(key: str, *, for_ehr: bool, name: str | None = None) -> Json:
+    """The EHR does not know the id that Febris gave to a resource which came without one."""
+    if identifier_in(key) or (for_ehr and is_derived(key)):
+        return {"type": type_of(key), **(_identifier(name or key) or {"display": f"{type_of(key)} sent without an id"})}
+    return {"reference": key}
+
+
+def rationale(issued: Issued) -> str:
+    assessment = issued.assessment
+    sentences = [_DEMO_WARNING] * (issued.grade is Grade.DEMO) + [assessment.reason]
+    if moves := [
+        f"{found.text} ({found.points:+.1f} points)" for found in assessment.findings if found.points is not None
+    ]:
+        sentences.append(f"Moved most by: {'; '.join(moves)}.")
+    if assessment.missing:
+        sentences.append(f"Missing: {'; '.join(assessment.missing)}.")
+    return " ".join(sentences)
+
+
+def _prediction(prediction: Prediction, period: Json) -> Json:
+    found: Json = {
+        "outcome": {"coding": [_coding("outcome", prediction.outcome, prediction.label)], "text": prediction.label}
+    }
+    if prediction.probability is not None:
+        found["probabilityDecimal"] = round(100 * min(max(prediction.probability, 0.0), 1.0), 4)
+        found["rationale"] = f"{prediction.label}: {in_percent(prediction.probability)}."
+    if prediction.relative_risk is not None:
+        found["relativeRisk"] = prediction.relative_risk
+    return found | {"whenPeriod": period}
+
+
+def _status(assessment: Assessment, *, withdrawn: bool, amends: bool) -> str:
+    return (
+        "entered-in-error"
+        if withdrawn
+        else "amended"
+        if amends
+        else "preliminary"
+        if assessment.preliminary
+        else "final"
+    )
+
+
+def risk_assessment(issued: Issued, *, version: int | None = None, for_ehr: bool = False, amends: bool = False) -> Json:
+    """The EHR's copy has no id, which the EHR chooses, and is found by its identifier."""
+    assessment = issued.assessment
+    period = dict(zip(("start", "end"), map(iso, issued.period), strict=True))
+    predictions = [_prediction(prediction, period) for prediction in assessment.predictions]
+    verdict = assessment.verdict.replace("-", " ").capitalize()
+    predictions[0]["qualitativeRisk"] = {"coding": [_coding("verdict", assessment.verdict, verdict)], "text": verdict}
+    predictions[0]["rationale"] = rationale(issued)
+    meta: Json = {} if version is None else {"versionId": str(version), "lastUpdated": iso(issued.as_of)}
+    meta["tag"] = [
+        _coding("grade", issued.grade),
+        *([_coding("lane", Lane.SILENT)] if issued.lane is Lane.SILENT else []),
+    ]
+    resource = {
+        "resourceType": "RiskAssessment",
+        "id": None if for_ehr else issued.id,
+        "meta": meta,
+        "identifier": [{"system": IDENTIFIER_SYSTEM, "value": issued.id}],
+        "status": _status(assessment, withdrawn=issued.withdrawn, amends=amends),
+        "method": {
+            "coding": [_coding("model", issued.model) | {"version": issued.version}],
+            "text": f"Febris {issued.model} model, version {issued.version}, {issued.grade} grade",
+        },
+        "subject": _reference(issued.patient, for_ehr=for_ehr, name=issued.identifier),
+        "encounter": assessment.encounter and _reference(assessment.encounter, for_ehr=for_ehr),
+        "occurrenceDateTime": iso(issued.as_of),
+        "basis": [_reference(key, for_ehr=for_ehr) for key in assessment.basis],
+        "prediction": predictions,
+        "note": [{"text": text} for text in (*assessment.notes, _DISCLAIMER)],
+    }
+    return {name: value for name, value in resource.items() if value}

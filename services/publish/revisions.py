@@ -1,0 +1,21 @@
+"""Reading the assessments topic."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from shared.modelling.assessment import Issued
+from shared.runtime.messages import UNDECODABLE
+from shared.storage.ports import Entry, Topic
+from shared.telemetry.logs import logger
+
+_decode = msgspec.msgpack.Decoder(Issued).decode
+
+
+def revisions_in(entries: Sequence[Entry]) -> Iterator[Issued]:
+    for entry in entries:
+        try:
+            yield _decode(entry.value)
+        except msgspec.DecodeError:
+            UNDECODABLE.labels(Topic.ASSESSMENTS).inc()
+            logger.error("an assessment could not be decoded", offset=entry.offset)

@@ -1,0 +1,122 @@
+"""The read API. Every answer is in the audit trail before it is given."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
+
+from services.publish.ledger import Ledger, Version
+from services.publish.resource import risk_assessment
+from shared.chart.facts import name_for
+from shared.modelling.assessment import Lane
+from shared.web.audit import Audit
+from shared.web.outcomes import Json, fhir_response
+
+_PRIVATE = {"Cache-Control": "no-store"}
+_SUBJECT_PARAMETERS = ("subject", "patient", "subject:identifier", "patient:identifier", "subject:Patient")
+_OTHER_PARAMETERS = frozenset({"method", "_tag", "_format", "_count", "_pretty", "_total", "_totalMethod"})
+
+
+def _subject(request: Request) -> str:
+    """A filter that was ignored would let a client show the wrong assessment, so an unknown one is refused."""
+    parameters = request.query_params
+    if unknown := parameters.keys() - {*_SUBJECT_PARAMETERS, *_OTHER_PARAMETERS}:
+        raise HTTPException(400, f"{min(unknown)[:60]} is not supported. Search by subject, method and _tag.")
+    given = [(name, value) for name, value in parameters.multi_items() if name in _SUBJECT_PARAMETERS]
+    if len(given) != 1 or not given[0][1]:
+        raise HTTPException(400, "Name one patient, as ?subject=Patient/ID or ?subject:identifier=SYSTEM|VALUE.")
+    name, value = given[0]
+    if name.endswith(":identifier"):
+        system, _, identifier = value.rpartition("|")
+        return name_for("Patient", system, identifier)
+    return value if "/" in value else f"Patient/{value}"
+
+
+def _codes(token: str) -> set[str]:
+    return {each.rpartition("|")[2] for each in token.split(",")}
+
+
+def _entry(request: Request, version: Version) -> Json:
+    return {
+        "fullUrl": f"{request.base_url}fhir/RiskAssessment/{version.issued.id}",
+        "resource": risk_assessment(version.issued, version=version.number),
+    }
+
+
+def _bundle(bundle_type: str, total: int, entries: Sequence[Json], links: dict[str, object]) -> Response:
+    link = [{"relation": relation, "url": str(url)} for relation, url in links.items()]
+    bundle = {"resourceType": "Bundle", "type": bundle_type, "total": total, "link": link}
+    return fhir_response(bundle | ({"entry": entries} if entries else {}), headers=_PRIVATE)
+
+
+def _one(version: Version) -> Response:
+    resource = risk_assessment(version.issued, version=version.number)
+    return fhir_response(resource, headers=_PRIVATE | {"ETag": f'W/"{version.number}"'})
+
+
+def read_router(ledger: Ledger, audit: Audit) -> APIRouter:
+    router = APIRouter(prefix="/fhir/RiskAssessment")
+
+    async def current(request: Request, assessment_id: str) -> Version:
+        version = await asyncio.to_thread(ledger.current, assessment_id)
+        if version is None:
+            raise HTTPException(404, "There is no RiskAssessment with this id.")
+        await audit.record(request, [version.issued.patient])
+        return version
+
+    @router.get("")
+    async def search(
+        request: Request,
+        subject: Annotated[str | None, Query(description="Patient/ID")] = None,
+        method: Annotated[str, Query(description="A model, such as uti")] = "",
+        tag: Annotated[str, Query(alias="_tag", description="silent, for those that clinicians do not see")] = "",
+    ) -> Response:
+        subject = _subject(request)
+        if tag and not _codes(tag) <= set(Lane):
+            raise HTTPException(400, "_tag takes silent or live.")
+        found = [
+            version
+            for version in await asyncio.to_thread(ledger.of_subject, subject)
+            if version.issued.lane in _codes(tag or Lane.LIVE)
+            and version.issued.model in _codes(method or version.issued.model)
+        ]
+        await audit.record(request, [version.issued.patient for version in found] or [subject])
+        entries = [_entry(request, version) | {"search": {"mode": "match"}} for version in found]
+        return _bundle("searchset", len(found), entries, {"self": request.url})
+
+    @router.get("/{assessment_id}")
+    async def read(request: Request, assessment_id: str) -> Response:
+        return _one(await current(request, assessment_id))
+
+    @router.get("/{assessment_id}/_history")
+    async def history(
+        request: Request,
+        assessment_id: str,
+        count: Annotated[int, Query(alias="_count", ge=1, le=1000)] = 100,
+        before: Annotated[int | None, Query(description="Only versions below this number", ge=1)] = None,
+    ) -> Response:
+        total = (await current(request, assessment_id)).number
+        numbers = range(min(total, (before or total + 1) - 1), 0, -1)[:count]
+        entries = [
+            _entry(request, version)
+            | {
+                "request": {"method": "PUT", "url": f"RiskAssessment/{assessment_id}"},
+                "response": {"status": "201" if version.number == 1 else "200", "etag": f'W/"{version.number}"'},
+            }
+            for version in await asyncio.to_thread(ledger.history, assessment_id, numbers)
+        ]
+        links: dict[str, object] = {"self": request.url}
+        if numbers and numbers[-1] > 1:
+            links["next"] = request.url.include_query_params(before=numbers[-1])
+        return _bundle("history", total, entries, links)
+
+    @router.get("/{assessment_id}/_history/{number}")
+    async def read_version(request: Request, assessment_id: str, number: Annotated[int, Path(ge=1)]) -> Response:
+        await current(request, assessment_id)
+        found = await asyncio.to_thread(ledger.history, assessment_id, [number])
+        if not found:
+            raise HTTPException(404, "This RiskAssessment has no such version.")
+        return _one(found[0])
+
+    return router

@@ -1,0 +1,141 @@
+"""The write-back stage: one writer for each patient, sending the latest version of whatever is due, oldest first."""
+
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+from prometheus_client import Counter
+
+from services.publish.delivery import Delivery
+from services.publish.ehr import Ehr, RejectedError, UnavailableError
+from services.publish.revisions import revisions_in
+from shared.chart.time import FOREVER, HOUR, MINUTE, Clock
+from shared.modelling.assessment import Lane
+from shared.runtime.messages import encode
+from shared.runtime.stage import Work
+from shared.storage.ports import Entry, Row, State
+from shared.telemetry.logs import logger
+
+WRITES = Counter("febris_writes", "Tries at writing a RiskAssessment to the EHR", ["result"])
+
+_DELIVERIES = "deliveries"  # patient -> assessment id -> delivery
+_WAITING = "waiting"  # patients with something to send
+_REJECTED = "rejected"  # assessment id -> why
+
+_WRITERS = 4
+_PATIENTS_PER_STEP = 32
+# Servers make duplicates of conditional writes that overlap, so one that may still be running is given time to end.
+_SETTLE_SECONDS = 5.0
+
+_decode = msgspec.msgpack.Decoder(Delivery).decode
+
+Deliveries = dict[str, dict[str, Delivery]]
+
+
+def backlog(state: State) -> int:
+    return state.count(_WAITING)
+
+
+def rejected(state: State) -> int:
+    return state.count(_REJECTED)
+
+
+def rejections(state: State) -> dict[str, str]:
+    return {key: fields[""].decode() for key, fields in state.read(_REJECTED, list(state.keys(_REJECTED))).items()}
+
+
+class WriteBack:
+    def __init__(self, ehr: Ehr, resend_points: float, clock: Clock) -> None:
+        self._ehr, self._points, self._clock = ehr, resend_points, clock
+        self._outages = 0
+        self._resume_at = 0.0
+        self.fault = ""
+        """Why the EHR is taking nothing, while that is so."""
+
+    def forget(self) -> None:
+        """It caches nothing."""
+
+    def handle(self, entries: Sequence[Entry], work: Work) -> None:
+        revisions = [issued for issued in revisions_in(entries) if issued.lane is Lane.LIVE]
+        patients = self._load({issued.patient for issued in revisions}, work)
+        for issued in revisions:
+            delivery = patients[issued.patient].setdefault(issued.id, Delivery(issued))
+            if issued.sequence > delivery.latest.sequence:
+                delivery.latest = issued
+                if delivery.rejections and not delivery.in_doubt:
+                    delivery.not_before = 0.0
+        self._store(patients, work)
+
+    def wake(self, keys: Sequence[str], work: Work) -> None:
+        if work.now < self._resume_at:
+            work.timers.update(dict.fromkeys(keys, self._resume_at))
+            return
+        at_once = 1 if self._outages else _PATIENTS_PER_STEP
+        work.timers.update(dict.fromkeys(keys[at_once:], work.now))
+        patients = self._load(keys[:at_once], work)
+        queues = [self._queue(deliveries.values(), work.now) for deliveries in patients.values()]
+        work.write([self._intent(delivery, work.now) for queue in queues for delivery in queue])
+        with ThreadPoolExecutor(_WRITERS) as writers:
+            failures = [failure for failure in writers.map(self._send, queues) if failure]
+        if failures:
+            self._outages += 1
+            pause = max(min(2.0 ** min(self._outages - 1, 10), MINUTE), min(max(f.wait for f in failures), HOUR))
+            self._resume_at, self.fault = self._clock() + pause, str(failures[0])
+            logger.warning("the EHR is not taking writes", cause=self.fault, retry_in_seconds=pause)
+        elif any(queues):
+            self._outages, self.fault = 0, ""
+        self._store(patients, work)
+
+    def _queue(self, deliveries: Collection[Delivery], now: float) -> list[Delivery]:
+        """Nothing overtakes a write that is in doubt."""
+        waiting = sorted((d for d in deliveries if d.due(now, self._points) < FOREVER), key=lambda d: d.latest.sequence)
+        if any(delivery.in_doubt and not delivery.rejections and delivery.not_before > now for delivery in waiting):
+            return []
+        return [delivery for delivery in waiting if delivery.due(now, self._points) <= now]
+
+    @staticmethod
+    def _intent(delivery: Delivery, now: float) -> Row:
+        """Stored before the write, so that after a crash a withdrawal still follows what the EHR may have got."""
+        begun = msgspec.structs.replace(delivery, in_doubt=True, not_before=now + _SETTLE_SECONDS)
+        return _DELIVERIES, delivery.latest.patient, delivery.latest.id, encode(begun)
+
+    def _send(self, queue: Sequence[Delivery]) -> UnavailableError | None:
+        for delivery in queue:
+            try:
+                self._ehr.put(delivery.latest, amends=delivery.sent is not None)
+            except UnavailableError as error:
+                WRITES.labels("unavailable").inc()
+                if error.maybe_written:
+                    delivery.in_doubt, delivery.not_before = True, self._clock() + _SETTLE_SECONDS
+                return error
+            except RejectedError as error:
+                WRITES.labels("rejected").inc()
+                logger.error("the EHR rejected an assessment; `febris rejected` says why", model=delivery.latest.model)
+                delivery.rejections += 1
+                delivery.rejection = str(error)
+                delivery.not_before = self._clock() + min(2.0 ** min(delivery.rejections, 12), HOUR)
+            else:
+                WRITES.labels("written").inc()
+                delivery.sent, delivery.in_doubt, delivery.not_before = delivery.latest, False, 0.0
+                delivery.rejections, delivery.rejection = 0, ""
+        return None
+
+    @staticmethod
+    def _load(patients: Collection[str], work: Work) -> Deliveries:
+        stored = work.read(_DELIVERIES, patients)
+        return {key: {field: _decode(value) for field, value in stored.get(key, {}).items()} for key in patients}
+
+    def _store(self, patients: Deliveries, work: Work) -> None:
+        for patient, deliveries in patients.items():
+            soonest, held_until, waiting = FOREVER, self._resume_at, False
+            for assessment_id, delivery in deliveries.items():
+                due = delivery.due(work.now, self._points)
+                refused = delivery.rejections > 0 and due < FOREVER
+                soonest = min(soonest, due)
+                waiting |= due <= delivery.not_before and not refused
+                if delivery.in_doubt and not refused:
+                    held_until = max(held_until, delivery.not_before)
+                work.rows.append((_DELIVERIES, patient, assessment_id, encode(delivery)))
+                work.rows.append((_REJECTED, assessment_id, "", delivery.rejection.encode() if refused else None))
+            work.rows.append((_WAITING, patient, "", b"" if waiting else None))
+            work.timers[patient] = None if soonest == FOREVER else max(soonest, held_until, work.now)

@@ -1,0 +1,64 @@
+"""The web application that every service starts from: access checks, refusals, health, status and metrics."""
+
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from shared.config.settings import Settings
+from shared.storage.ports import StorageError
+from shared.telemetry.logs import logger
+from shared.web.access import Access
+from shared.web.outcomes import Json, refusal
+
+_RETRY_SECONDS = 5
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return refusal(error.status_code, error.detail, error.headers)
+    if isinstance(error, RequestValidationError):
+        return refusal(400, " ".join(f"{found['loc'][-1]}: {found['msg']}." for found in error.errors()))
+    if isinstance(error, ClientDisconnect):
+        return refusal(400, "The body was cut short.")
+    if isinstance(error, StorageError):
+        logger.error("storage failed", cause=str(error))
+        return refusal(503, "Storage is not available. Send this again.", {"Retry-After": str(_RETRY_SECONDS)})
+    return refusal(500, "Febris failed on this request. Its log has the place.")
+
+
+def create_app(
+    settings: Settings, routers: Sequence[APIRouter], status: Callable[[], Json], faults: Callable[[], list[str]]
+) -> FastAPI:
+    """`status` also brings the gauges up to date. `faults` names what keeps the service from being ready."""
+    app = FastAPI(title="Febris", version=version("febris"), docs_url=None, redoc_url=None, redirect_slashes=False)
+    app.add_middleware(Access, settings=settings)
+    for kind in (HTTPException, RequestValidationError, ClientDisconnect, StorageError, Exception):
+        app.add_exception_handler(kind, _refuse)
+    for router in routers:
+        app.include_router(router)
+
+    @app.get("/healthz")
+    async def health() -> Json:
+        return {"alive": True}
+
+    @app.get("/readyz")
+    async def readiness() -> Response:
+        found = faults()
+        return JSONResponse({"ready": not found, "faults": found}, 503 if found else 200)
+
+    @app.get("/status")
+    def current_status() -> Json:
+        return status()
+
+    @app.get("/metrics")
+    def metrics() -> Response:
+        status()
+        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+
+    return app
