@@ -1,0 +1,3 @@
+from febris.cli import main
+
+main()

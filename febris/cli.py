@@ -1,0 +1,200 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from shared.errors import FebrisError
+
+if TYPE_CHECKING:
+    from shared.config.settings import Settings
+
+_STYLE: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None, "pretty_exceptions_enable": False}
+
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}, **_STYLE)
+models_app = typer.Typer(help="Install and choose model versions.", **_STYLE)
+app.add_typer(models_app, name="models")
+
+Paths = Annotated[
+    list[Path], typer.Argument(metavar="PATH...", help="FHIR JSON or NDJSON files, gzipped or not, or folders.")
+]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="uti or ied.")]
+Site = Annotated[str | None, typer.Option(metavar="NAME", help="A site profile's name or path.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+DemoModels = Annotated[
+    bool, typer.Option("--demo-models", help="Use demo-grade stand-ins for missing models, silently.")
+]
+
+
+def _settings(**overrides: object) -> "Settings":
+    from shared.config.settings import load_settings
+
+    return load_settings(**overrides)  # type: ignore[arg-type]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"febris {version('febris')}")
+        raise typer.Exit
+
+
+@app.callback()
+def febris(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Infection risk assessments, kept current from a hospital's FHIR feed."""
+
+
+@app.command()
+def demo(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="For the page to open; 0 takes a free one.")] = 0,
+    seconds: Annotated[float | None, typer.Option(min=0, help="Stop after this long.")] = None,
+    fetch: Annotated[bool, typer.Option(help="Try briefly to fetch the published UTI network.")] = True,
+) -> None:
+    """Run a simulated hospital and a stand-in EHR."""
+    from febris.commands.demo import run
+
+    run(_settings(), port=port, seconds=seconds, fetch=fetch)
+
+
+@app.command()
+def assess(
+    paths: Paths,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one Bundle of RiskAssessments.")] = False,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Use what was known then. Default: each patient's last event.")
+    ] = None,
+    site: Site = None,
+    demo_models: DemoModels = False,
+) -> None:
+    """Score files or folders, with no server."""
+    from febris.commands.assess import run
+
+    run(_settings(site=site), paths, as_json=as_json, as_of=as_of, demo_models=demo_models)
+
+
+@app.command()
+def serve(
+    port: Annotated[int | None, typer.Option(help="Default: 8080.")] = None,
+    host: Annotated[str | None, typer.Option(help="Default: 127.0.0.1. Any but loopback needs a token.")] = None,
+    site: Site = None,
+    demo_models: DemoModels = False,
+) -> None:
+    """Run every service in one process."""
+    from febris.commands.serve import run
+
+    run(_settings(port=port, host=host, site=site), demo_models=demo_models)
+
+
+@app.command()
+def load(paths: Paths, to: Annotated[str, typer.Option(metavar="URL", help="A running Febris.")]) -> None:
+    """Send files to a server."""
+    from febris.commands import feed
+
+    feed.load(_settings(), paths, to)
+
+
+@app.command()
+def replay(site: Site = None) -> None:
+    """Read stored input again, after a change of mapping."""
+    from febris.commands import feed
+
+    feed.replay(_settings(site=site))
+
+
+@app.command()
+def unmapped(
+    paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", help="Default: stored input.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="Rows in each table.")] = 50,
+    site: Site = None,
+    as_json: AsJson = False,
+) -> None:
+    """List unknown codes and set-aside input by frequency."""
+    from febris.commands import feed
+
+    feed.unmapped(_settings(site=site), paths or [], limit=limit, as_json=as_json)
+
+
+@app.command()
+def audit(
+    patient: Annotated[str | None, typer.Option(metavar="ID", help="Only reads of this patient.")] = None,
+) -> None:
+    """Print who read which patients' data, as JSON lines."""
+    from febris.commands import feed
+
+    feed.audit(_settings(), patient)
+
+
+@app.command()
+def rejected() -> None:
+    """List the assessments that the EHR will not take, and why."""
+    from febris.commands import feed
+
+    feed.rejected(_settings())
+
+
+@app.command()
+def query(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="uti.")],
+    evidence: Annotated[list[str] | None, typer.Argument(metavar="[NODE=STATE]...")] = None,
+    as_json: AsJson = False,
+    demo_models: DemoModels = False,
+) -> None:
+    """Ask the UTI network directly."""
+    from febris.commands import models
+
+    models.query(_settings(), model, evidence or [], as_json=as_json, demo_models=demo_models)
+
+
+@models_app.command("list")
+def list_models() -> None:
+    """Show every version and its use."""
+    from febris.commands import models
+
+    models.list_models(_settings())
+
+
+@models_app.command()
+def add(model: Model, path: Annotated[Path, typer.Argument(metavar="PATH", help="For uti, a BIF file.")]) -> None:
+    """Install a version from a file."""
+    from febris.commands import models
+
+    models.add(_settings(), model, path)
+
+
+@models_app.command()
+def fetch(model: Model) -> None:
+    """Download and install the published version."""
+    from febris.commands import models
+
+    models.fetch(_settings(), model)
+
+
+@models_app.command()
+def promote(model: Model) -> None:
+    """Make the silent version live."""
+    from febris.commands import models
+
+    models.promote(_settings(), model)
+
+
+@models_app.command()
+def rollback(model: Model) -> None:
+    """Return to the version that was live before."""
+    from febris.commands import models
+
+    models.roll_back(_settings(), model)
+
+
+def main() -> None:
+    try:
+        app(prog_name="febris")
+    except (FebrisError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

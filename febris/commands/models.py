@@ -1,0 +1,92 @@
+"""`febris models` and `febris query`"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from febris.catalogue import SPECS, how_to_install, spec_named
+from febris.terminal import say, show_table
+from services.bn.network import spelt, structure
+from services.bn.spec import load_plan
+from shared.config.settings import Settings
+from shared.errors import FebrisError
+from shared.modelling.assessment import Grade, Lane
+from shared.modelling.model import ModelSpec, Package
+from shared.modelling.registry import Registry
+
+
+def list_models(settings: Settings) -> None:
+    registry, rows = Registry(settings.home), []
+    for spec in SPECS:
+        lanes = {chosen: lane.value for lane, chosen in registry.chosen(spec, None).items()}
+        installed = [(grade, version) for version, grade in registry.index(spec.name).grades.items()]
+        for grade, version in (spec.built_in, *installed):
+            idle = "only with --demo-models" if grade is Grade.DEMO else "not in use"
+            rows.append((spec.name, version, grade, lanes.get((grade, version), idle), spec.title))
+    show_table(("Model", "Version", "Grade", "Use", "Of"), rows)
+    for spec in SPECS:
+        if not registry.chosen(spec, None):
+            say(how_to_install(spec))
+
+
+def _install(settings: Settings, spec: ModelSpec, package: Package) -> None:
+    version, lane = Registry(settings.home).add(spec.name, package)
+    silent = f"It is silent: scored but not shown to clinicians until `febris models promote {spec.name}`."
+    say(f"Installed {spec.name} {version}, {package.grade} grade. {'It is live.' if lane is Lane.LIVE else silent}")
+
+
+def add(settings: Settings, name: str, path: Path) -> None:
+    spec = spec_named(name)
+    if spec.package is None:
+        raise FebrisError(f"{spec.name} is built in, and takes no file.")
+    _install(settings, spec, spec.package(path))
+
+
+def fetch(settings: Settings, name: str) -> None:
+    spec = spec_named(name)
+    if spec.fetch is None:
+        raise FebrisError(f"{spec.name} is built in, so there is nothing to fetch.")
+    _install(settings, spec, spec.fetch())
+
+
+def promote(settings: Settings, name: str) -> None:
+    spec = spec_named(name)
+    say(f"{spec.name} {Registry(settings.home).promote(spec.name)} is live.")
+
+
+def roll_back(settings: Settings, name: str) -> None:
+    spec = spec_named(name)
+    version = Registry(settings.home).roll_back(spec.name)
+    say(f"{spec.name} {version} is live again." if version else f"{spec.name} now has no installed live version.")
+
+
+def _evidence(pairs: Sequence[str]) -> dict[str, str]:
+    evidence: dict[str, str] = {}
+    for pair in pairs:
+        text, equals, value = pair.partition("=")
+        if not equals:
+            raise FebrisError(f'"{pair}" is not of the form NODE=STATE, such as Urin_Nitrite=Detected.')
+        node = spelt(text, structure(), "a node of the UTI network")
+        state = spelt(value, structure()[node].states, f"a state of {node}")
+        if evidence.setdefault(node, state) != state:
+            raise FebrisError(f"{node} is given twice, as {evidence[node]} and as {state}.")
+    return evidence
+
+
+def query(settings: Settings, name: str, pairs: Sequence[str], *, as_json: bool, demo_models: bool) -> None:
+    spec = spec_named(name)
+    if spec.name != "uti":
+        raise FebrisError("Only uti is a network that can be queried.")
+    evidence, registry = _evidence(pairs), Registry(settings.home)
+    chosen = registry.chosen(spec, None) or registry.chosen(spec, Lane.SILENT if demo_models else None)
+    if not chosen:
+        raise FebrisError(f"{how_to_install(spec)} Or try the stand-in with --demo-models.")
+    grade, version = chosen.get(Lane.LIVE) or chosen[Lane.SILENT]
+    plan = load_plan(None if grade is Grade.DEMO else registry.folder(spec.name, version))
+    found = plan.posteriors(evidence, [node for node in structure() if node not in evidence])
+    say(f"uti {version}, {grade} grade. No guard applies to a query.", stderr=True)
+    if as_json:
+        print(json.dumps(found))
+    else:
+        rows = ((node, "  ".join(f"{state} {p:.4f}" for state, p in states.items())) for node, states in found.items())
+        show_table(("Node", "Posterior"), rows)

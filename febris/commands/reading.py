@@ -1,0 +1,60 @@
+"""Going through files, for the commands that take them."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from febris.terminal import progress, say
+from services.ingest.fhir.body import UnreadableError, read_body
+from services.ingest.fhir.records import Fate, Reading, read_entries
+from services.ingest.files import Part, find_files, parts_of
+from services.ingest.terminology.terms import Terminology
+from services.ingest.unmapped import Unmapped
+from shared.errors import FebrisError
+
+
+def tally_in_words(tally: Counter[Fate]) -> str:
+    return (
+        f"{tally.total():,} entries: {tally[Fate.READ]:,} read, {tally[Fate.UNUSED]:,} of types not used, "
+        f"{tally[Fate.SET_ASIDE]:,} set aside."
+    )
+
+
+@dataclass
+class Files:
+    paths: Sequence[Path]
+    tally: Counter[Fate] = field(default_factory=Counter)
+    unmapped: Unmapped = field(default_factory=Unmapped)
+    unreadable: int = 0
+
+    def each_part(self, verb: str, take: Callable[[Path, Part], Counter[Fate]]) -> None:
+        """A file that cannot be read is reported, and the others go on."""
+        files = find_files(self.paths)
+        with progress() as bar:
+            task = bar.add_task(verb, total=sum(file.stat().st_size for file in files if file.exists()))
+            for file in files:
+                try:
+                    for part in parts_of(file):
+                        self.tally += take(file, part)
+                        bar.advance(task, part.stored_bytes)
+                except UnreadableError as error:
+                    self.unreadable += 1
+                    say(f"{file}: {str(error).replace('The body', 'The file')}", stderr=True)
+
+    def read(self, terms: Terminology, keep: Callable[[Reading], None] = lambda _: None) -> None:
+        def take(file: Path, part: Part) -> Counter[Fate]:
+            body = read_body(part.data, ndjson=part.ndjson, first_line=part.first_line)
+            for entry in body.entries:
+                entry.place = f"{file}, {entry.place}"
+            reading = read_entries(body.entries, terms, time.time())
+            self.unmapped.add(reading.leftovers())
+            keep(reading)
+            return reading.tally
+
+        self.each_part("Reading", take)
+
+    def require_all_readable(self) -> None:
+        if self.unreadable:
+            raise FebrisError(f"{self.unreadable} of the files could not be read, so the result may be incomplete.")

@@ -1,0 +1,1 @@
+"""A simulated hospital and a stand-in EHR."""

@@ -1,0 +1,56 @@
+"""A stand-in EHR: it takes RiskAssessments as a FHIR server would, and shows them on one page."""
+
+from html import escape
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import HTMLResponse
+
+from shared.config.settings import Settings
+from shared.web.access import Access
+from shared.web.outcomes import Json, fhir_response
+
+_PAGE = """<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta http-equiv="refresh" content="2"><title>Stand-in EHR</title>
+<style>
+body {{ font: 15px/1.4 system-ui, sans-serif; margin: 2rem auto; max-width: 75rem; padding: 0 1rem; color: #1c2330 }}
+table {{ border-collapse: collapse }} th, td {{ text-align: left; vertical-align: top; padding: .5rem .8rem }}
+td {{ border-top: 1px solid #d8dde5; white-space: nowrap }} td:last-child {{ white-space: normal }}
+.likely, .high-risk {{ color: #b3261e; font-weight: 600 }}
+.uncertain, .raised-risk {{ color: #8a5a00; font-weight: 600 }}
+</style>
+<h1>Stand-in EHR</h1>
+<p>RiskAssessments as Febris wrote them back, the latest first. Every patient is simulated.</p>
+<table><tr><th>Patient<th>Model<th>Verdict<th>Risk<th>Version<th>Why</tr>{rows}</table></html>"""
+
+_ROWS_SHOWN = 40
+
+
+def _row(resource: Json) -> str:
+    main = resource["prediction"][0]
+    verdict = main["qualitativeRisk"]["coding"][0]["code"]
+    risk = f"{main['probabilityDecimal']:.1f}%" if "probabilityDecimal" in main else ""
+    risk += f"× {main['relativeRisk']}" if "relativeRisk" in main else ""
+    model, version = resource["method"]["coding"][0]["code"], f"{resource['meta']['versionId']}, {resource['status']}"
+    cells = resource["subject"]["reference"], model, verdict, risk, version, main["rationale"]
+    return "<tr>" + "".join(f'<td class="{escape(cell) if cell is verdict else ""}">{escape(cell)}' for cell in cells)
+
+
+def stand_in_ehr(settings: Settings) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.add_middleware(Access, settings=settings)
+    stored: dict[str, Json] = {}
+
+    @app.put("/fhir/RiskAssessment")
+    async def update(request: Request, identifier: str) -> Response:
+        resource = await request.json()
+        before = stored.pop(identifier, None)
+        resource["id"] = identifier.rpartition("|")[2]
+        resource["meta"]["versionId"] = str(int(before["meta"]["versionId"]) + 1 if before else 1)
+        stored[identifier] = resource
+        return fhir_response(resource, 200 if before else 201)
+
+    @app.get("/")
+    async def page() -> Response:
+        return HTMLResponse(_PAGE.format(rows="".join(map(_row, list(stored.values())[: -_ROWS_SHOWN - 1 : -1]))))
+
+    return app

@@ -1,0 +1,82 @@
+"""Small FHIR resources for simulated patients."""
+
+from typing import Any
+
+from shared.chart.time import iso, moment
+
+Json = dict[str, Any]
+
+LOINC = "http://loinc.org"
+SNOMED = "http://snomed.info/sct"
+ICD10 = "http://hl7.org/fhir/sid/icd-10-cm"
+RXNORM = "http://www.nlm.nih.gov/research/umls/rxnorm"
+ACT = "http://terminology.hl7.org/CodeSystem/v3-ActCode"
+
+TESTS = {
+    "temperature": ("8310-5", "Cel"),
+    "crp": ("1988-5", "mg/L"),
+    "wbc": ("6690-2", "10*3/uL"),
+    "neutrophils": ("751-8", "10*3/uL"),
+    "urine_wbc": ("5821-4", "/[HPF]"),
+    "nitrite": ("5802-4", ""),
+    "esterase": ("5799-2", ""),
+    "bacteria": ("5769-5", ""),
+    "epithelials": ("5787-7", ""),
+    "culture": ("630-4", ""),
+}
+
+
+def coded(system: str, code: str) -> Json:
+    return {"coding": [{"system": system, "code": code}]}
+
+
+def reference(resource: Json) -> Json:
+    return {"reference": f"{resource['resourceType']}/{resource['id']}"}
+
+
+def bundle(resources: list[Json], bundle_type: str = "collection") -> Json:
+    return {"resourceType": "Bundle", "type": bundle_type, "entry": [{"resource": resource} for resource in resources]}
+
+
+def patient(patient_id: str, born: float, sex: str = "female") -> Json:
+    return {"resourceType": "Patient", "id": patient_id, "gender": sex, "birthDate": moment(born).date().isoformat()}
+
+
+def encounter(resource_id: str, subject: Json, setting: str, start: float, end: float | None = None) -> Json:
+    return {
+        "resourceType": "Encounter",
+        "id": resource_id,
+        "status": "in-progress" if end is None else "finished",
+        "class": {"system": ACT, "code": setting},
+        "subject": reference(subject),
+        "period": {"start": iso(start)} | ({} if end is None else {"end": iso(end)}),
+    }
+
+
+def _in_visit(resource_type: str, resource_id: str, visit: Json) -> Json:
+    return {
+        "resourceType": resource_type,
+        "id": resource_id,
+        "subject": visit["subject"],
+        "encounter": reference(visit),
+    }
+
+
+def condition(resource_id: str, visit: Json, icd10: str, time: float) -> Json:
+    return _in_visit("Condition", resource_id, visit) | {"code": coded(ICD10, icd10), "recordedDate": iso(time)}
+
+
+def culture_order(resource_id: str, visit: Json, time: float) -> Json:
+    order = {"status": "active", "intent": "order", "code": coded(LOINC, TESTS["culture"][0]), "authoredOn": iso(time)}
+    return _in_visit("ServiceRequest", resource_id, visit) | order
+
+
+def result(resource_id: str, visit: Json, test: str, value: float | str, time: float) -> Json:
+    code, unit = TESTS[test]
+    quantity = {"value": value, "unit": unit, "system": "http://unitsofmeasure.org", "code": unit}
+    return _in_visit("Observation", resource_id, visit) | {
+        "status": "final",
+        "code": coded(LOINC, code),
+        "effectiveDateTime": iso(time),
+        **({"valueString": value} if isinstance(value, str) else {"valueQuantity": quantity}),
+    }

@@ -1,0 +1,73 @@
+"""Scoring files with no server: the same facts, charts and models, over a scratch database."""
+
+import time
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from febris.catalogue import SPECS
+from shared.chart.chart import Chart
+from shared.chart.facts import DIRECTORY, Record
+from shared.chart.time import FOREVER, first_given
+from shared.modelling.assessment import Issued
+from shared.modelling.model import Deployed, combined_needs
+from shared.runtime.charts import OpenChart
+from shared.runtime.identity import Identities
+from shared.runtime.records import HELD, RecordStore
+from shared.runtime.stage import Work
+from shared.storage.sqlite_state import SqliteState, open_state
+
+_PATIENTS_PER_BATCH = 64
+
+
+@dataclass
+class Scored:
+    patient: str
+    identifier: str | None
+    as_of: float
+    issued: list[Issued] = field(default_factory=list)
+    why_not: dict[str, str] = field(default_factory=dict)
+    failures: dict[str, Exception] = field(default_factory=dict)
+
+
+class Scratch:
+    def __init__(self) -> None:
+        self._database = open_state(None)
+        self._state = SqliteState(self._database, "scratch")
+        self._store = RecordStore(Work(self._state, self._state.claim(0), 0.0))
+        self._needs: Collection[str] = combined_needs(SPECS)
+        self._saves = 0
+
+    def close(self) -> None:
+        self._database.close()
+
+    def save(self, records: Sequence[Record]) -> None:
+        self._saves += 1
+        self._store.save([(self._saves, record) for record in records], self._needs)
+
+    def patients(self) -> list[str]:
+        holders = (holder for holder in self._state.keys(HELD) if holder != DIRECTORY)
+        return sorted({Identities(self._store).survivor(holder) for holder in holders})
+
+    def chart(self, patient: str, as_of: float | None) -> Chart:
+        """With no as-of time, all that is recorded of the patient, at the time of its last event."""
+        identities = Identities(self._store)
+        if as_of is not None:
+            return OpenChart.load(self._store, identities, patient, as_of, live=False).chart
+        chart = OpenChart.load(self._store, identities, patient, FOREVER).chart
+        chart.as_of = first_given(chart.last_event, time.time()) or 0.0
+        return chart
+
+    def score(self, patients: Sequence[str], models: Sequence[Deployed], as_of: float | None) -> Iterator[Scored]:
+        remaining = iter(patients)
+        while charts := [self.chart(patient, as_of) for patient in islice(remaining, _PATIENTS_PER_BATCH)]:
+            batch = [Scored(chart.patient, chart.identifier, chart.as_of) for chart in charts]
+            for model in models:
+                for scored, chart, result in zip(batch, charts, model.assess_apart(charts), strict=True):
+                    if isinstance(result, Exception):
+                        scored.failures[model.spec.name] = result
+                    elif result.assessments:
+                        scored.issued += [model.issue(chart, assessment) for assessment in result.assessments]
+                    else:
+                        scored.why_not[model.spec.name] = result.why_not
+            yield from batch
