@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import msgspec
 from prometheus_client import Counter, Histogram
 
-from shared.chart.facts import DIRECTORY, Record, type_of
+from shared.chart.facts import DIRECTORY, Record, identifier_in, type_of
 from shared.chart.time import HOUR, soonest
 from shared.modelling.assessment import Issued
 from shared.modelling.model import Deployed, ModelSpec, combined_needs
@@ -164,7 +164,7 @@ class Scoring:
             patient = self._evict(holder)
             if patient is None:
                 value = stored.get(holder, {}).get("", encode(Standing()))
-                patient = _Patient(holder, msgspec.msgpack.decode(value, type=Standing), value)
+                patient = _Patient(holder, Standing.stored_as(value), value)
             patient.failed = False
             if work.rebuilding:
                 patient.opened = None
@@ -192,10 +192,12 @@ class Scoring:
                 touches[survivor].keys |= change.keys
                 touches[survivor].reload |= change.reload or any(type_of(key) == "Patient" for key in change.keys)
                 return
+            if identifier_in(patient.key):  # no Patient bears it yet, and the one that will reads what it holds
+                return
             patient.opened, patient.changed = OpenChart.load(store, identities, patient.key, work.now), None
             self._send(standing.retire({model.slot for model in self.models}, work.now), work)
             others = work.read(STANDING, patient.opened.chart.aliases - {patient.key}).values()
-            if standing.damaged or any(msgspec.msgpack.decode(o[""], type=Standing).damaged for o in others):
+            if standing.damaged or any(Standing.stored_as(other[""]).damaged for other in others):
                 raise LookupError("A message for this patient was lost.")
         if change.keys or change.reload:
             standing.prune_at = soonest(standing.prune_at, work.now + GRACE)

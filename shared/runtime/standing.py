@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -9,6 +10,7 @@ from shared.chart.chart import Chart
 from shared.chart.time import soonest
 from shared.modelling.assessment import INSUFFICIENT_DATA, RENEWAL, Assessment, Issued, Lane
 from shared.modelling.model import Deployed, Result
+from shared.telemetry.logs import logger
 
 
 def _without_verdict(issued: Issued, reason: str) -> Issued:
@@ -36,6 +38,15 @@ class Standing(Struct, omit_defaults=True):
     """Tries at scoring that have failed in a row."""
     damaged: bool = False
     """A message for this patient could not be decoded, so the chart is incomplete until a replay."""
+
+    @classmethod
+    def stored_as(cls, value: bytes) -> "Standing":
+        """One that is damaged starts afresh: ids are stable, so the next scoring amends what was said before."""
+        try:
+            return msgspec.msgpack.decode(value, type=cls)
+        except msgspec.DecodeError:
+            logger.error("the stored account of a patient's assessments is damaged")
+            return cls()
 
     @property
     def next_look(self) -> float | None:

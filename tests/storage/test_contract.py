@@ -1,0 +1,89 @@
+"""What every log and state must do."""
+
+import pytest
+
+from shared.storage.ports import FencedError, Message, Position, Topic, scan
+from shared.storage.sqlite_log import SqliteLog
+from shared.storage.sqlite_state import SqliteState, open_state
+from tests.support.fakes import FakeLog, FakeState
+
+
+@pytest.fixture(params=["sqlite", "fake"])
+def log(request, tmp_path):
+    return SqliteLog(tmp_path / "log.db") if request.param == "sqlite" else FakeLog()
+
+
+@pytest.fixture(params=["sqlite", "fake"])
+def state(request, tmp_path):
+    return SqliteState(open_state(tmp_path / "state.db"), "test") if request.param == "sqlite" else FakeState()
+
+
+def test_messages_with_one_key_keep_their_order(log):
+    log.append([Message(Topic.FACTS, key, f"{key}{n}".encode()) for n in range(3) for key in "ab"])
+    log.append([Message(Topic.FACTS, "a", b"a3"), Message(Topic.AUDIT, "a", b"elsewhere")])
+
+    assert [entry.value for entry in scan(log, Topic.FACTS) if entry.key == "a"] == [b"a0", b"a1", b"a2", b"a3"]
+
+
+def test_reading_resumes_from_an_offset(log):
+    log.append([Message(Topic.FACTS, "a", bytes([n])) for n in range(5)])
+    partition = log.partition_of("a")
+
+    assert [entry.value for entry in log.read(Topic.FACTS, partition, 2, 2)] == [b"\2", b"\3"]
+    assert log.read(Topic.FACTS, partition, log.end(Topic.FACTS, partition), 10) == []
+
+
+def test_a_scan_leaves_out_what_is_appended_during_it(log):
+    log.append([Message(Topic.INPUT, "", b"old")])
+    seen = []
+    for entry in scan(log, Topic.INPUT):
+        seen.append(entry.value)
+        log.append([Message(Topic.INPUT, "", b"new")])
+
+    assert seen == [b"old"]
+
+
+def test_rows_timers_and_position_commit_together(state):
+    position = Position(7, outbox=(Message(Topic.ASSESSMENTS, "p", b"x"),))
+    state.commit(state.claim(0), [("t", "k", "f", b"v")], {"p": 10.0}, position)
+
+    assert (state.read("t", ["k", "other"]), state.due(0, 10.0, 5)) == ({"k": {"f": b"v"}}, ["p"])
+    assert state.position(0) == position
+
+
+def test_a_former_owner_changes_nothing(state):
+    former = state.claim(0)
+    state.commit(state.claim(0), [("t", "k", "f", b"new")], {}, Position(2))
+
+    with pytest.raises(FencedError):
+        state.commit(former, [("t", "k", "f", b"old")], {"p": 1.0}, Position(1))
+
+    assert (state.read("t", ["k"]), state.position(0), state.due(0, 9.0, 5)) == ({"k": {"f": b"new"}}, Position(2), [])
+
+
+def test_rows_apply_in_order_and_a_key_goes_with_its_last_field(state):
+    rows = [
+        ("t", "a", "f", b"1"),
+        ("t", "a", "f", None),
+        ("t", "b", "f", None),
+        ("t", "b", "f", b""),
+        ("t", "b", "g", b""),
+    ]
+    state.commit(state.claim(0), rows, {}, None)
+
+    assert (list(state.keys("t")), state.count("t"), state.position(0)) == (["b"], 1, None)
+
+
+def test_timers_come_longest_overdue_first_and_can_be_moved_or_cancelled(state):
+    claim = state.claim(0)
+    state.commit(claim, [], {"a": 3.0, "b": 1.0, "c": 2.0, "d": 1.5}, None)
+    state.commit(claim, [], {"c": None, "d": 99.0}, None)
+
+    assert (state.due(0, 5.0, 10), state.due(1, 5.0, 10)) == (["b", "a"], [])
+
+
+def test_thousands_of_keys_can_be_read_at_once(state):
+    keys = [f"k{n:04}" for n in range(2500)]
+    state.commit(state.claim(0), [("t", key, "", key.encode()) for key in keys], {}, None)
+
+    assert list(state.keys("t")) == sorted(state.read("t", keys)) == keys

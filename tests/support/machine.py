@@ -1,0 +1,36 @@
+"""The one-machine wiring in this process, on real SQLite, with its stages stepped by hand."""
+
+from contextlib import ExitStack
+
+from fastapi.testclient import TestClient
+
+from febris.machine import Machine
+from shared.config.settings import Settings
+from shared.modelling.assessment import Lane
+from tests.support.hospital import NOW
+
+
+class InProcess:
+    def __init__(self, home, demo=Lane.LIVE, now=NOW, **settings):
+        self.home, self.now, self._resources = home, now, ExitStack()
+        self.machine = Machine(Settings(home=home, **settings), demo, self._resources, lambda: self.now)
+        self.client = self._resources.enter_context(TestClient(self.machine.app, base_url="http://localhost"))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._resources.close()
+
+    def settle(self):
+        while sum(step() for step in self.machine.steps.values()):
+            pass
+
+    def post(self, body, path="/fhir"):
+        response = self.client.post(path, json=body)
+        self.settle()
+        return response
+
+    def assessments(self, patient, **parameters):
+        found = self.client.get("/fhir/RiskAssessment", params={"subject": f"Patient/{patient}"} | parameters).json()
+        return [entry["resource"] for entry in found.get("entry", [])]
