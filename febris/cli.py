@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -31,7 +32,7 @@ DemoModels = Annotated[
 def _settings(**overrides: object) -> "Settings":
     from shared.config.settings import load_settings
 
-    return load_settings(**overrides)  # type: ignore[arg-type]
+    return load_settings(os.environ, **overrides)
 
 
 def _show_version(asked: bool) -> None:

@@ -109,7 +109,7 @@ class Machine:
 
     def faults(self) -> list[str]:
         """A stage that fails is left out: input must go on being stored, and /status and the metrics show the rest."""
-        return [f"{worker.name} has stopped" for worker in self._workers if not worker.alive]
+        return [f"{worker.name} has stopped" for worker in self._workers if worker.has_died]
 
     def status(self) -> Json:
         lags = {scope: stage.lag() for scope, stage in self.stages.items() if scope != WRITE_BACK}

@@ -47,7 +47,7 @@ def _of_type(resource_type: str, resource_id: str | None = None) -> Check:
         found = {"Bundle"} if body.bundle_type is not None else {entry.type for entry in body.entries if entry.type}
         if wrong := found - {resource_type}:
             raise UnreadableError(f"The address is for a {resource_type}, but the body holds a {min(wrong)[:60]}.")
-        if resource_id and body.bundle_type is None and not body.entries[0].problem:
+        if resource_id and body.bundle_type is None and body.entries[0].type:
             sent = msgspec.json.decode(body.entries[0].json, type=_Identified).id
             if sent and msgspec.json.decode(sent) not in (resource_id, None, ""):
                 raise UnreadableError("The id in the body is not the id in the address.")

@@ -12,6 +12,11 @@ IDENTIFIER_SYSTEM = "urn:febris:assessment"
 
 _DISCLAIMER = "Decision support with no regulatory clearance. It does not replace clinical judgement."
 _DEMO_WARNING = "DEMO-GRADE MODEL, NOT FOR PATIENT CARE."
+# As R4 words its rule ras-2, a prediction with no probability[x] at all fails it, and servers that apply the rule
+# (Medplum does) reject the resource. So the absence is stated.
+_NO_PROBABILITY = {
+    "extension": [{"url": "http://hl7.org/fhir/StructureDefinition/data-absent-reason", "valueCode": "unknown"}]
+}
 
 
 def _coding(system: str, code: str, display: str = "") -> Json:
@@ -49,6 +54,8 @@ def _prediction(prediction: Prediction, period: Json) -> Json:
     if prediction.probability is not None:
         found["probabilityDecimal"] = round(100 * min(max(prediction.probability, 0.0), 1.0), 4)
         found["rationale"] = f"{prediction.label}: {in_percent(prediction.probability)}."
+    else:
+        found["probabilityRange"] = _NO_PROBABILITY
     if prediction.relative_risk is not None:
         found["relativeRisk"] = prediction.relative_risk
     return found | {"whenPeriod": period}

@@ -1,6 +1,5 @@
 """Settings: `febris.toml` in the home folder (or the file that FEBRIS_CONFIG names), then FEBRIS_* variables."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -59,7 +58,7 @@ def _from_text(name: str, text: str) -> Any:
     return text.lower() if name == "log_level" else text
 
 
-def load_settings(environment: Mapping[str, str] = os.environ, **overrides: Any) -> Settings:
+def load_settings(environment: Mapping[str, str], **overrides: Any) -> Settings:
     home = Path(environment.get("FEBRIS_HOME") or platformdirs.user_data_path("febris")).expanduser()
     named = environment.get("FEBRIS_CONFIG")
     file = Path(named) if named else home / "febris.toml"

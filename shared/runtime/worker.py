@@ -23,8 +23,8 @@ class Worker:
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
     @property
-    def alive(self) -> bool:
-        return self._thread.is_alive()
+    def has_died(self) -> bool:
+        return self._thread.ident is not None and not self._thread.is_alive()
 
     @property
     def failing(self) -> bool:

@@ -36,7 +36,15 @@ def create_app(
     settings: Settings, routers: Sequence[APIRouter], status: Callable[[], Json], faults: Callable[[], list[str]]
 ) -> FastAPI:
     """`status` also brings the gauges up to date. `faults` names what keeps the service from being ready."""
-    app = FastAPI(title="Febris", version=version("febris"), docs_url=None, redoc_url=None, redirect_slashes=False)
+    app = FastAPI(
+        title="Febris",
+        version=version("febris"),
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        # Its traces would carry addresses and error messages, and so patients' ids, to wherever the environment says.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
     app.add_middleware(Access, settings=settings)
     for kind in (HTTPException, RequestValidationError, ClientDisconnect, StorageError, Exception):
         app.add_exception_handler(kind, _refuse)
