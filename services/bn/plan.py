@@ -8,7 +8,6 @@ the group's factor for each combination of the latent hubs. A query multiplies o
 import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, reduce
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +19,9 @@ from shared.errors import FebrisError
 CONTEXT = ("AgeGroup", "PrevUriKidProbs", "OnAbxEDGroup3", "Diarrhea")
 LATENT = ("CauseUTI", "EcoliPresence", "OtherGramNegPresence", "GramPosPresence", "ContaminationRisk", "CurrPhenotype")
 
-_ROWS_PER_GROUP = 2600
+_ROWS_PER_GROUP = 300
 _NEVER_ZERO = 1e-300
+_FIELD_BITS, _CODE_BYTES = 64, 256
 
 Evidence = Mapping[str, str]
 Indices = NDArray[np.intp]
@@ -34,14 +34,19 @@ class _Group(NamedTuple):
 
 
 class _Readout(NamedTuple):
-    """How to read a list of posteriors off the joint distribution of the hubs."""
+    """How to read a list of posteriors off the joint distribution of the hubs, into one slot for each state."""
 
+    columns: Array
+    slots: Indices
+    """The slot that each column adds to, in each context. Slot 0 takes what is not wanted, and slot 1 the total."""
+    size: int
     groups: Indices
     steps: Indices
-    """For each state of each target that is no hub: its group, and how far its row lies from "not observed"."""
-    latent: Array
-    context: Array | None
-    slices: list[tuple[str, tuple[str, ...], int, int]]
+    """For each state that no column gives: its group, and how far its row lies from "not observed"."""
+    targets: list[tuple[str, tuple[str, ...]]]
+    """In the order of their slots."""
+    mask: NDArray[np.bool_] | None = None
+    """Which combinations of the hubs the evidence allows, where it rules some out."""
 
 
 def _size(name: str) -> int:
@@ -88,15 +93,21 @@ def _table_of(group: _Group, tables: Tables) -> Array:
     return np.broadcast_to(table, (*table.shape[: -len(LATENT)], *map(_size, LATENT)))
 
 
-def _indicators(hubs: Sequence[str]) -> dict[str, Array]:
-    """For each hub, which of its states each combination of these hubs has."""
-    combinations = np.array(list(product(*(range(_size(hub)) for hub in hubs))))
-    return {hub: np.eye(_size(hub))[combinations[:, axis]] for axis, hub in enumerate(hubs)}
+def _given_hubs(name: str, tables: Tables) -> Array | None:
+    """A node's distribution, state first, for each combination of the hubs, if no other node bears on it."""
+    nodes, hubs = structure(), CONTEXT + LATENT
+    if name in hubs:
+        return np.stack([_spread(state, (name,), hubs) for state in np.eye(_size(name))])
+    if set(nodes[name].parents) <= set(hubs) and all(name not in node.parents for node in nodes.values()):
+        return _spread(tables[name], _family(name), (name, *hubs))
+    return None
 
 
 class Plan:
+    """Evidence is summed into one integer, which has a field for each hub's state and for each group's row."""
+
     def __init__(self, tables: Tables) -> None:
-        self._context, self._latent = _indicators(CONTEXT), _indicators(LATENT)
+        self._tables = tables
         self._moves: dict[tuple[str, str], tuple[int, int]] = {}
         blocks, firsts, start = [], [], 0
         for number, group in enumerate(_groups()):
@@ -109,66 +120,65 @@ class Plan:
             firsts.append(np.broadcast_to(first, tuple(map(_size, CONTEXT))).ravel())
             blocks.append(table.reshape(math.prod(contexts) * math.prod(states), -1))
             start += len(blocks[-1])
-        self._rows = np.concatenate(blocks)
-        self._firsts = np.stack(firsts)
-        self._given = lru_cache(maxsize=1024)(self._compile_hubs)
-        self._readout = lru_cache(maxsize=1024)(self._compile_readout)
+        self._rows, self._firsts = np.concatenate(blocks), np.stack(firsts)
+        fields = self._moves | {
+            (hub, state): (len(firsts) + number, index)
+            for number, hub in enumerate(CONTEXT + LATENT)
+            for index, state in enumerate(structure()[hub].states, 1)
+        }
+        self._code_of = {item: value << (_FIELD_BITS * field) for item, (field, value) in fields.items()}.__getitem__
+        self._readout = lru_cache(maxsize=256)(self._compile_readout)
+        self._query = lru_cache(maxsize=4096)(self._compile_query)
 
-    def _compile_hubs(self, hubs: tuple[tuple[str, str], ...]) -> tuple[Indices, Indices, Array | None]:
-        """The contexts that this evidence leaves open, each group's first row in them, and a mask for the latents."""
-        open_contexts, mask = np.ones(self._firsts.shape[1]), None
-        for hub, state in hubs:
-            index = structure()[hub].states.index(state)
-            if hub in CONTEXT:
-                open_contexts = open_contexts * self._context[hub][:, index]
-            else:
-                mask = self._latent[hub][:, index] * (1.0 if mask is None else mask)
-        contexts = np.flatnonzero(open_contexts)
-        return contexts, np.ascontiguousarray(self._firsts[:, contexts]), mask
+    def _compile_query(self, hubs: int, targets: tuple[str, ...]) -> tuple[Indices, _Readout]:
+        """Each group's first row in the contexts that the hubs' evidence leaves open, and the readout for them."""
+        possible = np.ones(tuple(map(_size, CONTEXT + LATENT)), bool)
+        for number, hub in enumerate(CONTEXT + LATENT):
+            hubs, state = divmod(hubs, 1 << _FIELD_BITS)
+            if state:
+                np.moveaxis(possible, number, 0)[np.arange(_size(hub)) != state - 1] = False
+        possible = possible.reshape(self._firsts.shape[1], -1)
+        contexts, readout = np.flatnonzero(possible.any(1)), self._readout(targets)
+        mask = None if possible[contexts].all() else possible[contexts]
+        return self._firsts.take(contexts, 1), readout._replace(slots=readout.slots[contexts].ravel(), mask=mask)
 
     def _compile_readout(self, targets: tuple[str, ...]) -> _Readout:
-        nodes = structure()
-        latent, context = [t for t in targets if t in LATENT], [t for t in targets if t in CONTEXT]
-        others = [target for target in targets if target not in LATENT + CONTEXT]
-        moves = np.array([self._moves[t, state] for t in others for state in nodes[t].states], np.intp).reshape(-1, 2)
-        slices, start = [], 1
-        for target in (*latent, *context, *others):
-            slices.append((target, nodes[target].states, start, start + _size(target)))
-            start += _size(target)
+        nodes, contexts, latents = structure(), tuple(map(_size, CONTEXT)), tuple(map(_size, LATENT))
+        direct = {name: table for name in targets if (table := _given_hubs(name, self._tables)) is not None}
+        columns, slots = [np.ones(latents)], [np.ones(contexts, np.intp)]
+        for slot, chances in enumerate((state for table in direct.values() for state in table), 2):
+            own = chances.shape[: len(CONTEXT)]
+            numbers = np.broadcast_to(np.arange(math.prod(own)).reshape(own), contexts)
+            for number, context in enumerate(np.ndindex(own)):
+                columns.append(np.broadcast_to(chances[context], latents))
+                slots.append(np.where(numbers == number, slot, 0))
+        others = [name for name in targets if name not in direct]
+        moves = np.array([self._moves[n, state] for n in others for state in nodes[n].states], np.intp).reshape(-1, 2)
         return _Readout(
+            np.stack([column.ravel() for column in columns], 1),
+            np.stack([slot.ravel() for slot in slots], 1),
+            2 + sum(map(_size, direct)),
             moves[:, 0].copy(),
             moves[:, 1:].copy(),
-            np.hstack([np.ones((self._rows.shape[1], 1)), *(self._latent[hub] for hub in latent)]),
-            np.hstack([self._context[hub] for hub in context]) if context else None,
-            slices,
+            [(name, nodes[name].states) for name in (*direct, *others)],
         )
 
     def posteriors(self, evidence: Evidence, targets: Sequence[str]) -> dict[str, dict[str, float]]:
         """By node, then state. Names must be spelt as in the structure, and no target may be observed."""
-        offsets, hubs = [0] * len(self._firsts), []
-        for item in evidence.items():
-            if move := self._moves.get(item):
-                offsets[move[0]] += move[1]
-            else:
-                hubs.append(item)
-        contexts, firsts, mask = self._given(tuple(hubs))
-        readout = self._readout(tuple(targets))
-        index = firsts + np.array(offsets)[:, None]
+        code, groups = sum(map(self._code_of, evidence.items())), len(self._firsts)
+        firsts, readout = self._query(code >> (_FIELD_BITS * groups), tuple(targets))
+        index = firsts + np.ndarray((groups, 1), "<i8", code.to_bytes(_CODE_BYTES, "little"))
         factors = self._rows.take(index, 0)
         joint = np.multiply.reduce(factors, 0)
-        if mask is not None:
-            joint *= mask
-        sums: list[float] = (np.add.reduce(joint, 0) @ readout.latent).tolist()
-        if readout.context is not None:
-            sums += (joint.sum(1) @ readout.context[contexts]).tolist()
+        if readout.mask is not None:
+            joint *= readout.mask
+        sums = np.bincount(readout.slots, joint.dot(readout.columns).ravel(), readout.size)
         if len(readout.groups):
             shares = self._rows.take(index.take(readout.groups, 0) + readout.steps, 0)
             shares /= factors.take(readout.groups, 0) + _NEVER_ZERO
-            sums += (shares.reshape(len(shares), -1) @ joint.ravel()).tolist()
-        total = sums[0]
+            sums = np.concatenate([sums, shares.reshape(len(shares), -1) @ joint.ravel()])
+        _, total, *parts = sums.tolist()
         if not total > 0:
             raise FebrisError("The network gives this evidence no chance of occurring together.")
-        sums = [part / total for part in sums]
-        return {
-            target: dict(zip(states, sums[start:end], strict=True)) for target, states, start, end in readout.slices
-        }
+        chances = iter([part / total for part in parts])
+        return {name: dict(zip(states, chances)) for name, states in readout.targets}  # noqa: B905 (each takes its share)
