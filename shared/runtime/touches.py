@@ -26,7 +26,7 @@ def others_affected(store: RecordStore, holder: str, keys: Collection[str]) -> d
         for patient in store.watchers_of({*holders, *names}):
             affected[patient].reload = True
     for key, others in holders.items():
-        is_patient = type_of(key) == "Patient"
+        is_patient = "Patient" in key and type_of(key) == "Patient"
         if is_patient:
             versions = store.versions([key]).get(key, ())
             links = {link for version in versions for link in version.replaced_by + version.replaces}

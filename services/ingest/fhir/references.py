@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from urllib.parse import unquote
 
 import msgspec
@@ -20,6 +21,13 @@ _LITERAL = re.compile(rf"(?:(https?://\S*)/|/)?([A-Z][A-Za-z]+/{ID})(?:/_history
 _CONDITIONAL = re.compile(r"(?:https?://\S*/|/)?([A-Z][A-Za-z]+)\?(identifier|_id)=([^&]+)")
 _UUID = re.compile(rb'(?<=")urn:uuid:[^"\\]+')
 _DEEPEST_DERIVATION = 20
+
+
+@lru_cache(maxsize=8192)
+def _is_relative(address: str) -> bool:
+    """Whether it is `Type/id` and no more, as nearly every reference is."""
+    found = _LITERAL.fullmatch(address)
+    return found is not None and found[2] == address
 
 
 def digest(content: bytes) -> str:
@@ -55,6 +63,8 @@ class References:
         self._derived: dict[int, str] = {}
 
     def key_of(self, entry: Entry, resource: Resource, within: tuple[int, ...] = ()) -> str:
+        if resource.id and not self._bases:
+            return f"{entry.type}/{resource.id}"
         base = base_of(entry.full_url) if self._bases else None
         if resource.id:
             return self._placed(f"{entry.type}/{resource.id}", base, base)
@@ -89,9 +99,9 @@ class References:
         """The key or name that an address stands for, in an entry with this fullUrl."""
         if address in self._by_url:
             return self.key_of(*self._by_url[address])
+        if not self._bases and _is_relative(address):
+            return address
         if found := _LITERAL.fullmatch(address):
-            if found[1] is None and not self._bases:
-                return found[2]
             own_base = base_of(full_url)
             return self._placed(found[2], found[1] or own_base, own_base)
         if found := _CONDITIONAL.fullmatch(address):
@@ -101,7 +111,7 @@ class References:
         return f"{expected}/{bare}" if expected and re.fullmatch(ID, bare) else None
 
     def resolve(self, reference: Reference, expected: str, full_url: str) -> str | None:
-        expected = reference.type.rpartition("/")[2] or expected
+        expected = reference.type.rpartition("/")[2] if reference.type else expected
         if reference.reference:
             return self.target(reference.reference.strip(), expected, full_url)
         if reference.identifier and reference.identifier.value:

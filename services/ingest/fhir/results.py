@@ -14,6 +14,7 @@ _RANKS = {
     **dict.fromkeys(("amended", "corrected", "appended"), Rank.CORRECTED),
     **dict.fromkeys(("cancelled", "entered-in-error"), Rank.RETRACTED),
 }
+_NO_CODE = Codeable()
 _CULTURES = frozenset({"urine-culture", "blood-culture", "csf-culture", "culture", "isolate", "colony-count"})
 
 
@@ -24,9 +25,7 @@ def _rank(status: str) -> Rank:
 
 def _isolates(result: Valued, reader: Reader) -> list[str]:
     """The organisms that a result of no known test names, in its value or (as some laboratories do) its code."""
-    value = result.value_codeable_concept or Codeable()
-    if reader.answer("grade", value) == "negative" or "negative" in reader.terms.worded("grade", as_sent(result)):
-        return []
+    value = result.value_codeable_concept or _NO_CODE
     found = [term.answer or "" for term in reader.meanings(result.code, value) if term.family == "organism"]
     found += [
         answer for term in reader.meanings(result.code) if term.family == "growth" and (answer := growth_of(term))
@@ -34,7 +33,8 @@ def _isolates(result: Valued, reader: Reader) -> list[str]:
     for coding in (*result.code.coding, *value.coding):
         if not found and coding.system in reader.terms.site.organism_systems:
             found = growth_in(reader.terms, coding.display[:LONGEST_TEXT]) or ["unidentified"]
-    return found
+    denied = found and "negative" in (reader.answer("grade", value), *reader.terms.worded("grade", as_sent(result)))
+    return [] if denied else found
 
 
 def _without_test(result: Valued, reader: Reader) -> list[Value]:

@@ -12,7 +12,7 @@ _EARLIEST_YEAR, _LATEST_YEAR = 1800, 9000
 def span(text: str, zone: tzinfo) -> tuple[float, float]:
     """When it starts, and how much later it may have been. Raises ValueError for what is no time."""
     text = text.strip().upper()
-    if partial := _PARTIAL.fullmatch(text):
+    if len(text) <= len("2027-01-31") and (partial := _PARTIAL.fullmatch(text)):
         year, month, day = partial.groups()
         start = datetime(int(year), int(month or 1), int(day or 1), tzinfo=zone)
         length = relativedelta(days=1) if day else relativedelta(months=1 if month else 12)

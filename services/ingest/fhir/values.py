@@ -2,6 +2,8 @@
 
 import math
 
+from msgspec.structs import replace
+
 from services.ingest.fhir.reader import Reader
 from services.ingest.fhir.resources import Codeable, Component, Observation, Quantity
 from services.ingest.terminology.cultures import NO_GROWTH, growth_in, growth_of
@@ -83,7 +85,7 @@ def _measured(result: Valued, concept: Concept, term: Term, text: str | None, re
         amount = amount_in(concept.phrases.get(text.casefold(), text))
         if amount is None:
             raise UnusableError("has a text that is no number")
-        amount = amount._replace(units=(*amount.units, *(result.value_quantity or Quantity()).units))
+        amount = replace(amount, units=(*amount.units, *(result.value_quantity or Quantity()).units))
     if amount is None:
         return _absent(result, concept, reader)
     usual: tuple[str, ...] = ()

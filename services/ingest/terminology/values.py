@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from functools import lru_cache
+
+from msgspec import Struct
 
 from services.ingest.terminology.terms import Concept, Terminology
 from services.ingest.terminology.units import Unit
@@ -24,16 +25,16 @@ class UnusableError(Exception):
     """The message completes a sentence that starts with the concept's name, and never quotes a value."""
 
 
-class Amount(NamedTuple):
+class Amount(Struct, frozen=True, gc=False):
     """A number or a range as it was sent."""
 
     low: float
     high: float
     sign: str = ""
-    units: Sequence[str] = ()
+    units: tuple[str, ...] = ()
 
 
-class Value(NamedTuple):
+class Value(Struct, frozen=True, gc=False):
     concept: str
     low: float | None = None
     high: float | None = None
@@ -70,8 +71,10 @@ def amount_in(text: str) -> Amount | None:
     return Amount(low, high, sign, (found["unit"],) if found["unit"] else ())
 
 
-def _unit(terms: Terminology, concept: Concept, spellings: Sequence[str]) -> Unit | None:
+@lru_cache(maxsize=4096)
+def _unit(terms: Terminology, key: str, spellings: tuple[str, ...]) -> Unit | None:
     """One that converts to the concept's. A quantity spells its unit twice, and the two must agree."""
+    concept = terms.concepts[key]
     dimension = terms.units.named[concept.unit].dimension
     found = {unit for spelling in spellings if (unit := terms.units.find(dimension, spelling))}
     if not found and concept.per_mmol:
@@ -83,13 +86,13 @@ def _unit(terms: Terminology, concept: Concept, spellings: Sequence[str]) -> Uni
     return found.pop() if found else None
 
 
-def quantity(terms: Terminology, concept: Concept, amount: Amount, usual: Sequence[str] = ()) -> Value:
+def quantity(terms: Terminology, concept: Concept, amount: Amount, usual: tuple[str, ...] = ()) -> Value:
     """`usual` holds the unit that the site or the reference range gives, for a value with none."""
     spellings = amount.units or usual or ((concept.unit,) if concept.only_unit else ())
     if not spellings:
         raise UnusableError("has no unit")
-    unit = _unit(terms, concept, spellings)
-    if unit is None and concept.otherwise and (unit := _unit(terms, terms.concepts[concept.otherwise], spellings)):
+    unit = _unit(terms, concept.key, spellings)
+    if unit is None and concept.otherwise and (unit := _unit(terms, concept.otherwise, spellings)):
         concept = terms.concepts[concept.otherwise]
     if unit is None:
         # What follows a number in a text may be anything, so only a short one is quoted as a unit.
@@ -98,7 +101,9 @@ def quantity(terms: Terminology, concept: Concept, amount: Amount, usual: Sequen
     if concept.fraction:
         unit = terms.units.named["1" if amount.high <= 1 else "%"]
     canonical = terms.units.named[concept.unit]
-    low, high = round(unit.convert(amount.low, canonical), 6), round(unit.convert(amount.high, canonical), 6)
+    low, high = amount.low, amount.high
+    if unit is not canonical:
+        low, high = round(unit.convert(low, canonical), 6), round(unit.convert(high, canonical), 6)
     least, most = concept.possible
     if not (least <= low <= high and (high <= most or high == math.inf) and low <= most):
         raise UnusableError(f"is outside the possible range of {least:g} to {most:g} {concept.unit}")
