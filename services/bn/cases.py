@@ -2,11 +2,21 @@
 
 from dataclasses import dataclass
 
-from services.bn.episodes import OLDEST_MONTHS, RETURN_WITHIN, Episode
+from services.bn.episodes import OLDEST_MONTHS, RECENT, RETURN_WITHIN, Episode
 from services.bn.treatment import Treatment
-from services.bn.urine import CULTURE, Culture, Sample, Test, chosen_sample, culture_of, samples_of, urine_tests
+from services.bn.urine import (
+    CULTURE,
+    URINALYSIS,
+    Culture,
+    Sample,
+    Test,
+    chosen_sample,
+    culture_of,
+    samples_of,
+    urine_tests,
+)
 from shared.chart.chart import Chart
-from shared.chart.facts import Fact
+from shared.chart.facts import Fact, Kind
 from shared.chart.medicines import antibiotics
 from shared.chart.stays import stays
 
@@ -20,11 +30,27 @@ class Case:
     suspicion: list[Fact]
     treatment: Treatment
     tests: list[Test]
-    """Every urine test from arrival to the episode's end, and any that cannot be dated."""
+    """Every urine test from a week before arrival to the episode's end, and any that cannot be dated."""
     samples: list[Sample]
     sample: Sample | None
     """The one that the network is told of."""
     culture: Culture
+
+    @property
+    def has_returned(self) -> bool:
+        """Whether the child has come back since the sample was taken."""
+        first, last = self.episode.visits[0], self.episode.visits[-1]
+        return self.sample is not None and last.start > max(self.sample.collected, first.end or first.start)
+
+    @property
+    def awaits_culture(self) -> bool:
+        if self.sample is None or not self.culture.final:
+            return True
+        later = [sample for sample in self.samples if sample.collected > self.sample.collected and sample.cultured]
+        if later:
+            return not culture_of(self.episode.chart, later[-1].cultured).final
+        orders = (test for test in self.tests if test.fact.kind is Kind.ORDER and test.fact.concept in CULTURE)
+        return self.has_returned and any((order.collected or 0.0) >= self.episode.visits[-1].start for order in orders)
 
 
 def is_raised(fact: Fact) -> bool:
@@ -32,7 +58,11 @@ def is_raised(fact: Fact) -> bool:
     if fact.concept in ("urine-wbc", "urine-wbc-per-volume"):
         limit = PYURIA_PER_FIELD if fact.concept == "urine-wbc" else PYURIA_PER_MICROLITRE
         return fact.high is not None and fact.high >= limit
-    if fact.concept in CULTURE or fact.concept == "urine-epithelials" or fact.answer in (None, "negative", "not-done"):
+    if (
+        fact.concept not in URINALYSIS
+        or fact.concept == "urine-epithelials"
+        or fact.answer in (None, "negative", "not-done")
+    ):
         return False
     return fact.answer != "trace" or fact.concept == "urine-nitrite"
 
@@ -46,6 +76,9 @@ def _case(episode: Episode, everything: list[Test]) -> Case:
     covered = [test for test in everything if episode.covers(test.collected, test.fact.slack, test.encounter)]
     later = [t for t in everything if t.collected is not None and episode.opens <= t.collected <= episode.end]
     dated = list(dict.fromkeys(covered + later))
+    recent = [
+        t for t in everything if t.collected is not None and episode.arrival - RECENT <= t.collected < episode.opens
+    ]
     undated = [
         test for test in everything if test.collected is None and not episode.chart.is_coming(test.fact.encounter)
     ]
@@ -56,7 +89,7 @@ def _case(episode: Episode, everything: list[Test]) -> Case:
     samples = samples_of(episode, dated)
     sample = chosen_sample(samples, treatment.possibly_from)
     culture = culture_of(episode.chart, sample.cultured if sample else [])
-    return Case(episode, suspicion, treatment, list(dict.fromkeys(dated + undated)), samples, sample, culture)
+    return Case(episode, suspicion, treatment, list(dict.fromkeys(dated + recent + undated)), samples, sample, culture)
 
 
 def cases_in(chart: Chart) -> tuple[list[Case], str]:

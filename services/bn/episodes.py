@@ -6,15 +6,18 @@ from dataclasses import dataclass, field
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact, Kind
 from shared.chart.stays import Stay, encounter_of
-from shared.chart.time import DAY, MINUTE, first_given
+from shared.chart.time import DAY, HOUR, first_given
 
 OLDEST_MONTHS = 13 * 12
 RETURN_WITHIN = 14 * DAY
 """A return this soon after the first arrival joins the episode, as in the study."""
 
-UTI_DIAGNOSES = ("uti", "pyelonephritis-unspecified")
+UTI_DIAGNOSES = ("uti", "uti-possible")
 
-_BEFORE_REGISTRATION = 30 * MINUTE  # triage often comes first
+RECENT = 7 * DAY
+"""A result from this long before arrival is no evidence for the network, but the guards heed it."""
+
+_BEFORE_REGISTRATION = HOUR  # triage often comes first
 _SHORTEST_VISIT = DAY  # results with no encounter are placed by time, and some are stamped after the child has left
 
 
@@ -69,7 +72,7 @@ class Episode:
     def diagnoses(self) -> Iterator[Fact]:
         """A UTI given as a diagnosis (provisional or not), a reason for the visit, or the indication for an order."""
         stated = [fact for concept in UTI_DIAGNOSES for fact in self.facts(concept)]
-        for indication in self.facts("indication"):
-            given = (fact for fact in self.chart.follow(indication.parts) if fact.concept in UTI_DIAGNOSES)
+        for referring in (*self.facts("indication"), *(visit.encounter for visit in self.visits)):
+            given = (fact for fact in self.chart.follow(referring.parts) if fact.concept in UTI_DIAGNOSES)
             stated += [fact for fact in given if fact not in stated]
         return (fact for fact in stated if fact.answer == "present")

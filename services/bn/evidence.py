@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from services.bn.cases import Case
 from services.bn.episodes import UTI_DIAGNOSES, Episode
-from services.bn.treatment import NARROW
-from shared.chart.facts import Fact, Kind
+from services.bn.treatment import NARROW, UNNAMED
+from services.bn.urine import has_grown
+from shared.chart.facts import UNREADABLE, Fact, Kind
 
 
 @dataclass(frozen=True)
@@ -186,7 +187,8 @@ def _history(inputs: Inputs, case: Case, complete: frozenset[str]) -> None:
     if taking := case.treatment.at_arrival:
         names = sorted({name for course in taking for name in course.names})
         state = "Narrow" if NARROW.issuperset(names) else "Broader"
-        inputs.observe("OnAbxEDGroup3", state, f"taking {', '.join(names)} on arrival", [c.fact for c in taking])
+        if not NARROW.issuperset(set(names) - {UNNAMED}) or UNNAMED not in names:
+            inputs.observe("OnAbxEDGroup3", state, f"taking {', '.join(names)} on arrival", [c.fact for c in taking])
     elif "medicines" in complete and case.treatment.possibly_from >= episode.arrival:
         inputs.observe("OnAbxEDGroup3", "No", "no antibiotic on arrival")
 
@@ -271,7 +273,7 @@ def _collection(inputs: Inputs, case: Case) -> None:
 def inputs_of(case: Case, complete: frozenset[str]) -> Inputs:
     """`complete` names the feeds in which the site takes silence to mean "not done" or "none"."""
     inputs = Inputs(basis=[*(visit.encounter for visit in case.episode.visits), *case.suspicion[:1]])
-    inputs.usable([test.fact for test in case.tests])
+    inputs.usable([*(test.fact for test in case.tests), *case.episode.facts(UNREADABLE)])
     _patient(inputs, case.episode)
     _history(inputs, case, complete)
     _symptoms(inputs, case.episode, complete)
@@ -280,6 +282,8 @@ def inputs_of(case: Case, complete: frozenset[str]) -> Inputs:
         _urinalysis(inputs, [test.fact for test in case.sample.urinalysis])
         _culture(inputs, case)
         _collection(inputs, case)
+    if any(has_grown(test.fact) and test.fact not in case.culture.facts for test in case.tests):
+        inputs.notes.append("Another urine sample, which the network was not told of, has growth.")
     if len(case.samples) > 1:
         inputs.notes.append(
             "Urine was tested more than once. Only a sample from before antibiotics replaces the first."

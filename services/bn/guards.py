@@ -7,8 +7,9 @@ comes out at under 1%.
 from collections.abc import Iterator
 
 from services.bn.cases import Case, is_raised
+from services.bn.episodes import RECENT
 from services.bn.evidence import HIGHEST, Inputs, neutrophil_counts
-from services.bn.urine import CULTURE, NO_GROWTH, URINALYSIS, culture_of
+from services.bn.urine import CULTURE, UNMAPPED, URINALYSIS, culture_of, has_grown
 from shared.chart.facts import Fact, Status
 
 NEUTROPENIA = 1.5  # ×10⁹/L
@@ -16,6 +17,7 @@ YOUNG_INFANT_MONTHS = 3
 
 Guard = tuple[str, list[Fact]]
 
+_URINALYSIS_NODES = {"Urin_Leuc", "Urin_LeucEst", "Urin_Nitrite"}
 _SIGNS = {
     "urine-nitrite": "the urine has nitrite",
     "urine-esterase": "the urine has leucocyte esterase",
@@ -27,37 +29,62 @@ _SIGNS = {
 
 def _neutropenia(case: Case) -> list[Fact]:
     episode = case.episode
-    counts = (*neutrophil_counts(episode), *episode.facts("wbc"))
+    before = (
+        f for c in ("neutrophils", "wbc") for f in episode.chart.around(c, episode.arrival - RECENT, episode.arrival)
+    )
+    counts = (*neutrophil_counts(episode), *episode.facts("wbc"), *(fact for fact in before if fact.time is not None))
     stated = (fact for fact in episode.chart.facts("neutropenia") if fact.answer == "present")
     ongoing = [f for f in stated if episode.holds(f) or (f.status is Status.ACTIVE and (f.time or 0.0) <= episode.end)]
     return [fact for fact in counts if fact.low is not None and fact.low < NEUTROPENIA] + ongoing
 
 
-def against_unlikely(case: Case, inputs: Inputs) -> Iterator[Guard]:
-    episode, chart, facts = case.episode, case.episode.chart, [test.fact for test in case.tests]
-    if grown := [f for f in facts if f.concept in CULTURE and f.answer not in (None, NO_GROWTH, "not-done")]:
+def _signs(case: Case) -> Iterator[Guard]:
+    facts = [test.fact for test in case.tests]
+    if grown := list(filter(has_grown, facts)):
         yield "the urine culture has growth", grown
     for concept, words in _SIGNS.items():
         if raised := [fact for fact in facts if fact.concept == concept and is_raised(fact)]:
             yield words, raised
+
+
+def _reasons_for_clean_urine(case: Case) -> Iterator[Guard]:
     if low := _neutropenia(case):
         yield "the child is neutropenic, so the urine may hold no white cells", low[:1]
-    if not case.culture.final:
-        if not chart.has_turned(months=YOUNG_INFANT_MONTHS, at=episode.arrival):
-            yield "the infant is under 3 months and the culture is not final", []
-        if case.sample and case.treatment.possibly_from <= case.sample.collected:
-            earlier = [course for course in case.treatment.courses if course.earliest_start <= case.sample.collected]
-            what = (
-                "antibiotics" if any(course.names for course in earlier) else "a medicine that Febris cannot identify"
-            )
-            yield f"the urine may have been taken after {what} and the culture is not final", [earlier[0].fact]
+    if case.has_returned:
+        yield "the child has come back since this urine was taken", []
+    if not case.awaits_culture:
+        return
+    if not case.episode.chart.has_turned(months=YOUNG_INFANT_MONTHS, at=case.episode.arrival):
+        yield "the infant is under 3 months and the culture is not final", []
+    collected = case.sample.collected if case.sample else case.episode.arrival
+    if earlier := [course for course in case.treatment.courses if course.earliest_start <= collected]:
+        what = "antibiotics" if any(course.names for course in earlier) else "a medicine that Febris cannot identify"
+        yield f"the urine may have been taken after {what} and the culture is not final", [earlier[0].fact]
+
+
+def _doubts(case: Case, inputs: Inputs) -> Iterator[Guard]:
+    chart, facts = case.episode.chart, [test.fact for test in case.tests]
+    members = (part for fact in facts if fact.concept == "urinalysis" for part in fact.parts)
+    incomplete = not inputs.states.keys() >= _URINALYSIS_NODES and not all(map(chart.has, members))
     if inputs.unusable:
         yield "a result could not be read", inputs.unusable
-    elif any(culture_of(chart, sample.cultured).unreadable for sample in case.samples):
-        yield "a culture is reported but its result has not arrived or cannot be read", []
+    elif incomplete or any(culture_of(chart, sample.cultured).unreadable for sample in case.samples):
+        yield "a urine test is reported but its result has not arrived or cannot be read", []
+    if unmapped := [fact for fact in facts if fact.concept == UNMAPPED]:
+        yield "an abnormal urine result has a code that Febris does not know", unmapped
+    rivals = [rival for fact in facts for rival in chart.rivals(fact.source) if has_grown(rival) or is_raised(rival)]
+    if rivals:
+        yield "versions of a result disagree, and their order is not certain", rivals
+    void, tests = chart.disowned(), case.sample.tests if case.sample else []
+    if orphans := [t.fact for t in tests if t.specimen in void or (t.root == t.fact.source and t.root in void)]:
+        yield "a result's report or specimen has been retracted", orphans
     needed = (*URINALYSIS, *CULTURE, *HIGHEST)
-    if any(fact.concept in needed and (fact.time or 0.0) <= episode.end for fact in chart.postdated()):
+    if any(fact.concept in needed and (fact.time or 0.0) <= case.episode.end for fact in chart.postdated()):
         yield "a result has arrived with a time in the future", []
+
+
+def against_unlikely(case: Case, inputs: Inputs) -> list[Guard]:
+    return [*_signs(case), *_reasons_for_clean_urine(case), *_doubts(case, inputs)]
 
 
 def against_likely(case: Case) -> Iterator[Guard]:

@@ -27,7 +27,7 @@ Answer = tuple[tuple[Prediction, ...], tuple[Finding, ...]]
 def _missing(case: Case, inputs: Inputs) -> tuple[str, ...]:
     tests = [(URINE_WBC.node, URINE_WBC.label), GRADED["urine-esterase"][:2], GRADED["urine-nitrite"][:2]]
     absent = [label for node, label in tests if node not in inputs.states]
-    absent += [] if case.culture.final else ["a final urine culture"]
+    absent += ["a final urine culture"] * case.awaits_culture
     unusable = (f"{fact.source} ({(fact.problem or '').rstrip('.')})" for fact in inputs.unusable)
     return *dict.fromkeys(unusable), *absent
 
@@ -82,7 +82,7 @@ class UtiModel:
             if 100 * chance >= settings.uti_likely_percent:
                 verdict, guards = "likely", list(against_likely(case))
             elif 100 * chance < settings.uti_unlikely_percent:
-                verdict, guards = "unlikely", list(against_unlikely(case, inputs))
+                verdict, guards = "unlikely", against_unlikely(case, inputs)
             reason = (
                 f"UTI is {verdict}: {in_percent(chance)} among children treated for suspected UTI with these findings."
             )
@@ -102,5 +102,5 @@ class UtiModel:
             findings=answer[1],
             missing=_missing(case, inputs),
             notes=tuple(inputs.notes),
-            preliminary=not case.culture.final,
+            preliminary=case.awaits_culture,
         )

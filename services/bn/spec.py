@@ -8,6 +8,8 @@ from services.bn.model import UtiModel
 from services.bn.network import FILE, decode_tables
 from services.bn.plan import Plan
 from services.bn.urine import URINE_CONCEPTS
+from shared.chart.chart import REFERENCES
+from shared.chart.facts import UNREADABLE
 from shared.chart.medicines import MEDICINE_CONCEPTS
 from shared.chart.stays import STAY_CONCEPTS
 from shared.chart.time import DAY, FOREVER
@@ -24,6 +26,8 @@ _OF_THE_EPISODE = (
     "neutropenia",
     "renal-ultrasound",
     "indication",
+    UNREADABLE,
+    REFERENCES,
 )
 
 

@@ -9,9 +9,10 @@ from shared.chart.time import DAY, FOREVER, first_given
 
 NARROW = frozenset({"amoxicillin", "trimethoprim", "benzylpenicillin", "cefalexin", "cefazolin", "erythromycin"})
 
+UNNAMED = "an unnamed antibiotic"
+
 _STILL_ACTING = 2 * DAY
 _USUAL_COURSE = 14 * DAY
-_OPEN_ENDED_COURSE = 90 * DAY  # it may be prophylaxis, or an entry that nobody closed
 
 
 @dataclass(frozen=True)
@@ -22,28 +23,33 @@ class Course:
     latest_start: float
     certain: bool
     """It is an antibiotic, and was being taken or was given, at arrival or later."""
+    stale: bool = False
+    """It is old but still marked active: prophylaxis, or an entry that nobody closed."""
 
 
-def _course(episode: Episode, antibiotic: Antibiotic) -> Course | None:
-    fact = antibiotic.fact
+def _is_home_medicine(episode: Episode, antibiotic: Antibiotic, dated: float, others: list[Antibiotic]) -> bool:
+    """One that is written down during the visit with no dates of its own, unless this visit has prescribed it."""
+    if antibiotic.fact.kind is not Kind.STATEMENT or antibiotic.fact.time is not None or episode.visit_at(dated) != 0:
+        return False
+    same = (other.fact for other in others if other.names & antibiotic.names and other.fact.kind is not Kind.STATEMENT)
+    return not any(fact.time is not None and episode.arrival <= fact.time <= dated for fact in same)
+
+
+def _course(episode: Episode, antibiotic: Antibiotic, others: list[Antibiotic]) -> Course | None:
+    fact, names = antibiotic.fact, antibiotic.names
+    active = fact.status is Status.ACTIVE and fact.kind is not Kind.DOSE
     dated = first_given(fact.time, fact.noted, episode.chart.when(fact))
     if dated is None:
-        return Course(fact, antibiotic.names, -FOREVER, FOREVER, False) if fact.status is Status.ACTIVE else None
-    # A home medicine that is written down during the visit, with no dates of its own, was being taken on arrival.
-    at_home = fact.kind is Kind.STATEMENT and fact.time is None and episode.visit_at(dated) == 0
-    start = episode.opens if at_home else dated
-    last_seen = max(dated + fact.slack, fact.noted or dated) if fact.status is Status.ACTIVE else dated + fact.slack
-    lasting = fact.kind is not Kind.DOSE and (fact.status is Status.ACTIVE or fact.kind is Kind.PRESCRIPTION)
-    sure_end = first_given(fact.end, last_seen + (_USUAL_COURSE if lasting else 0.0)) or 0.0
-    open_ended = lasting and fact.end is None and fact.status is Status.ACTIVE
-    if (
-        last_seen + _OPEN_ENDED_COURSE if open_ended else sure_end
-    ) < episode.arrival - _STILL_ACTING or start > episode.end:
+        return Course(fact, names, -FOREVER, FOREVER, certain=False, stale=True) if active else None
+    start = episode.opens if _is_home_medicine(episode, antibiotic, dated, others) else dated
+    last_seen = max(dated + fact.slack, (active and fact.noted) or dated)
+    likely_end = last_seen + (0.0 if fact.kind is Kind.DOSE else _USUAL_COURSE) if fact.end is None else fact.end
+    sure_end = likely_end if active or fact.end is not None else last_seen
+    stale = likely_end < episode.arrival - _STILL_ACTING
+    if start > episode.end or (stale and not (active and fact.end is None)):
         return None
     taken = fact.kind is not Kind.PRESCRIPTION and sure_end >= episode.arrival - _STILL_ACTING
-    return Course(
-        fact, antibiotic.names, start, start + fact.slack, taken and bool(antibiotic.names) and not fact.problem
-    )
+    return Course(fact, names, start, start + fact.slack, taken and bool(names) and not fact.problem, stale)
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ class Treatment:
 
     @classmethod
     def of(cls, episode: Episode, antibiotics: list[Antibiotic]) -> "Treatment":
-        return cls(episode, [course for antibiotic in antibiotics if (course := _course(episode, antibiotic))])
+        return cls(episode, [course for each in antibiotics if (course := _course(episode, each, antibiotics))])
 
     @property
     def possibly_from(self) -> float:
@@ -64,7 +70,7 @@ class Treatment:
         return any(
             course.latest_start < (time if course.certain else self.episode.opens)
             for course in self.courses
-            if course.names
+            if course.names and not course.stale
         )
 
     @property

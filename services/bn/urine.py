@@ -18,11 +18,13 @@ URINALYSIS = (
     "urine-bacteria",
     "urine-epithelials",
 )
-CULTURE = ("urine-culture", "culture", "isolate", "colony-count")
-URINE_CONCEPTS = (*URINALYSIS, *CULTURE, "urinalysis", "specimen", "collection")
+CULTURE = ("urine-culture", "culture", "isolate", "colony-count", "growth-mentioned")
+UNMAPPED = "unmapped-abnormal"
+URINE_CONCEPTS = (*URINALYSIS, *CULTURE, UNMAPPED, "urinalysis", "specimen", "collection")
 
 NO_GROWTH = "no-growth"
 
+_VAGUE = ("colony-count", "growth-mentioned")
 _ONE_VOID = 30 * MINUTE  # one sample is often split into containers that are booked in minutes apart
 
 
@@ -64,14 +66,27 @@ class Sample:
         return self.urinalysis + self.cultured
 
 
+def has_grown(fact: Fact) -> bool:
+    return fact.concept in CULTURE and fact.answer not in (None, NO_GROWTH, "not-done")
+
+
 def _lineage(chart: Chart, fact: Fact, holders: dict[str, list[Fact]]) -> list[Fact]:
     """The fact, then the panels, reports and orders above it."""
     line = [fact]
     for member in line:
         above = [*holders.get(member.source, ()), *(up for ref in member.part_of for up in chart.resolve(ref))]
-        above += [other for other in chart.resolve(member.source) if other.concept == "urine-culture"]
+        above += [other for other in chart.resolve(member.source) if other.concept in ("urine-culture", "urinalysis")]
         line += [other for other in dict.fromkeys(above) if other not in line]
     return line
+
+
+def _is_of_urine(fact: Fact, line: list[Fact], specimens: list[Fact]) -> bool:
+    within = {member.concept for member in line[1:]}
+    if fact.concept in (*URINALYSIS, "urine-culture", "urinalysis") or "urine-culture" in within:
+        return True
+    if fact.concept == "growth-mentioned" and "culture" not in within:
+        return False
+    return any(found.answer == "urine" for found in specimens) or (fact.concept == UNMAPPED and "urinalysis" in within)
 
 
 def urine_tests(chart: Chart) -> list[Test]:
@@ -81,14 +96,11 @@ def urine_tests(chart: Chart) -> list[Test]:
             for part in fact.parts:
                 holders[part].append(fact)
     tests = []
-    for fact in (fact for concept in URINALYSIS + CULTURE for fact in chart.facts(concept)):
+    for fact in (fact for concept in (*URINALYSIS, *CULTURE, UNMAPPED, "urinalysis") for fact in chart.facts(concept)):
         line = _lineage(chart, fact, holders)
         specimen = next((member.specimen for member in line if member.specimen), None)
         specimens = [found for found in chart.follow([specimen or ""], upwards=True) if found.concept == "specimen"]
-        of_urine = any(found.answer == "urine" for found in specimens) or any(
-            m.concept == "urine-culture" for m in line
-        )
-        if fact.concept in CULTURE and not of_urine:
+        if not _is_of_urine(fact, line, specimens):
             continue
         results = [member for member in line if member.kind is not Kind.ORDER] or line
         encounter = next((found for member in line if (found := encounter_of(chart, member))), None)
@@ -111,7 +123,7 @@ def _is_another(sample: Sample, test: Test, visit: int | None, collected: float)
 def samples_of(episode: Episode, tests: list[Test]) -> list[Sample]:
     """In the order of collection. Tests are of one sample unless a specimen, a repeat or a new visit says otherwise."""
     samples: list[Sample] = []
-    results = (test for test in tests if test.fact.kind is not Kind.ORDER)
+    results = (test for test in tests if test.fact.kind is not Kind.ORDER and test.fact.concept in URINALYSIS + CULTURE)
     for test in sorted(results, key=lambda test: (first_given(test.collected, FOREVER), test.fact.source)):
         collected = episode.arrival if test.collected is None else test.collected
         if test.fact.slack and test.collected == test.fact.time:
@@ -127,12 +139,19 @@ def samples_of(episode: Episode, tests: list[Test]) -> list[Sample]:
     return samples
 
 
+def _is_recollection(later: Sample, earlier: Sample) -> bool:
+    """One dipstick that is read again, with nothing to show that the urine is new, must not undo a whole work-up."""
+    tested, before = ({test.fact.concept for test in sample.tests if test.reported} for sample in (later, earlier))
+    shown_new = later.cultured or later.visit != earlier.visit or any(test.specimen for test in later.tests)
+    return bool(tested) and bool(shown_new or tested >= before - set(CULTURE))
+
+
 def chosen_sample(samples: list[Sample], antibiotics_from: float) -> Sample | None:
     """The first, unless urine was collected again before antibiotics: a clean repeat after treatment proves nothing."""
     chosen = samples[0] if samples else None
     for later in samples[1:]:
         assert chosen is not None
-        if later.collected < antibiotics_from and any(test.reported for test in later.tests):
+        if later.collected < antibiotics_from and _is_recollection(later, chosen):
             examined = any(test.reported for test in later.urinalysis)
             chosen = later if examined else Sample(later.collected, later.visit, chosen.urinalysis, later.cultured)
     return chosen
@@ -146,9 +165,7 @@ def culture_of(chart: Chart, tests: list[Test]) -> Culture:
     stated = [fact for facts in reports.values() for fact in facts if fact.answer not in (None, "not-done")]
     # A count, or a provisional "gram-negative rods", says no more than the organism that is named beside it.
     firm = {
-        f.answer
-        for f in stated
-        if f.answer != "unidentified" or (f.status is Status.FINAL and f.concept != "colony-count")
+        f.answer for f in stated if f.answer != "unidentified" or (f.status is Status.FINAL and f.concept not in _VAGUE)
     }
     growth = frozenset(answer for answer in firm - {NO_GROWTH} or {f.answer for f in stated} - {NO_GROWTH} if answer)
     above_isolates = (test.fact for test in tests if test.fact.concept in ("urine-culture", "culture"))

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from services.risk.groups import Exposure
 from shared.chart.chart import Chart
-from shared.chart.facts import Fact, Kind, Status
-from shared.chart.stays import encounter_of, stays
+from shared.chart.facts import UNREADABLE, Fact, Kind, Status
+from shared.chart.stays import encounter_of, listing, stays
 from shared.chart.time import DAY, FOREVER, first_given, latest
 
 LOOK_BACK = 730 * DAY
@@ -27,6 +27,7 @@ class History:
     others: dict[str, Fact] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)
     """What may be an exposure, but cannot be dated or read."""
+    seen_lately: bool = False
     changes: list[float] = field(default_factory=list)
     """When something will leave the look-back."""
 
@@ -35,7 +36,7 @@ def _last_held(chart: Chart, fact: Fact) -> float | None:
     encounter = encounter_of(chart, fact) if fact.time is None or fact.concept != "uti" else None
     seen = encounter.time if encounter else None
     if fact.concept == "uti":  # an episode is dated by its onset, however long it stays on a problem list
-        return first_given(fact.time, seen)
+        return latest(first_given(fact.time, seen), *(encounter.time for encounter in listing(chart, fact)))
     return FOREVER if fact.status is Status.ACTIVE else latest(fact.time, fact.noted, seen)
 
 
@@ -47,8 +48,8 @@ def _stated(chart: Chart, concept: str, history: History, doubt: str | None) -> 
         time = _last_held(chart, fact)
         if time is not None and fact.answer == "present":
             found.append((time + fact.slack, fact))
-        elif doubt and (fact.problem or fact.answer):
-            history.doubts.append(f"a usable date for {doubt} in {fact.source}")
+        if doubt and (fact.problem or (time is None and fact.answer)):
+            history.doubts.append(f"a {'readable record of' if fact.problem else 'date for'} {doubt} in {fact.source}")
     return found
 
 
@@ -74,6 +75,10 @@ def history_of(chart: Chart) -> History:
     for exposure, facts in dated.items():
         if fact := _latest_within(chart, facts, history):
             history.exposures[exposure] = fact
+    unreadable = (fact.source for fact in chart.facts(UNREADABLE) if fact.kind is Kind.CONDITION)
+    history.doubts += [f"a readable code in {source}" for source in unreadable]
+    seen = [(encounter.time, encounter) for encounter in chart.facts("encounter") if encounter.time is not None]
+    history.seen_lately = _latest_within(chart, seen[-1:], history) is not None
     for encounter in chart.facts("encounter"):
         undated = encounter.time is None and encounter.answer in _INPATIENT_SETTINGS
         unclassed = encounter.answer is None and (encounter.time is None or encounter.time + LOOK_BACK >= chart.as_of)

@@ -70,6 +70,8 @@ class IedModel:
                 "In no studied group: none of the study's exposures is in two years of records.",
             )
         notes = []
+        if not history.seen_lately:
+            notes.append("No encounter in the last two years is on record, so any care in that time was not seen.")
         if history.others:
             notes.append(f"Also on record, and tied to risk by the study: {_listed(list(history.others))}.")
         if chart.has_turned(months=UNSTUDIED_MONTHS, at=chart.as_of):

@@ -9,10 +9,13 @@ from dateutil.relativedelta import relativedelta
 
 from shared.chart.facts import DIRECTORY, Fact, Record
 from shared.chart.time import DAY, FOREVER, first_given, latest, soonest
-from shared.chart.versions import standing, superseded
+from shared.chart.versions import contested, standing, superseded
 
 FIRST_RECORD = "first-record"
 """Stands in a model's needs for the time of the patient's earliest record, of whatever kind."""
+
+REFERENCES = "references"
+"""Stands in a model's needs for whatever `has` and `disowned` have told it."""
 
 CULTURE_DELAY = 3 * DAY
 """Looking back, a culture with no time of issue is taken to be known this long after its collection."""
@@ -42,6 +45,8 @@ class Chart:
         self.first_record: Record | None = None
         self._standing: dict[str, Record] = {}
         self._shown: dict[str, Record] = {}
+        self._awaited: set[str] = set()
+        self._void: dict[str, Record] = {}
         self._waiting: dict[str, float] = {}
         self._named: dict[str, set[str]] = defaultdict(set)
         self._by_concept: dict[str, list[Fact]] = defaultdict(list)
@@ -73,6 +78,7 @@ class Chart:
 
     def has(self, reference: str) -> bool:
         """Whether the resource referred to has arrived and stands, even if it states nothing that a model reads."""
+        self._awaited.add(reference)
         return bool(self._named.get(reference)) or (reference.rpartition("#")[0] or reference) in self._shown
 
     def is_coming(self, reference: str | None) -> bool:
@@ -83,6 +89,16 @@ class Chart:
         """The facts of every known version of a resource, not only of the one that stands."""
         known = (v for v in self.versions.get(source, ()) if v.holder in self.aliases and self._is_known(v))
         return [fact for version in known for fact in version.facts]
+
+    def rivals(self, source: str) -> list[Fact]:
+        """The facts of versions of a resource that do not stand, but may in truth be later than the one that does."""
+        known = [version for version in self.versions.get(source, ()) if self._is_known(version)]
+        return [fact for version in contested(known) for fact in version.facts] if len(known) > 1 else []
+
+    def disowned(self) -> set[str]:
+        """The resources that have been marked as void, and their parts, which the sender may have left standing."""
+        parts = (part for record in self._void.values() for fact in record.facts for part in fact.parts)
+        return {*self._void, *parts}
 
     def follow(self, references: Iterable[str], *, upwards: bool = False) -> Iterator[Fact]:
         """The facts referred to, their parts and so on down (or what they are part of, and so on up)."""
@@ -177,8 +193,11 @@ class Chart:
         changed: set[str] = set()
         keys = set(versions_by_key)
         for key, versions in versions_by_key.items():
+            void = self._void.get(key)
             for name in self._settle(key, versions, changed):
                 keys |= self._named[name]
+            if self._void.get(key) != void:
+                changed.add(REFERENCES)
         hidden = self._superseded_among(keys)
         earliest = self.first_record
         for key in keys:
@@ -208,14 +227,18 @@ class Chart:
         if len(known) < len(versions):
             ahead = [version for version in versions if not self._is_known(version)]
             self._waiting[key] = min(self._known(version) or 0.0 for version in ahead)
-            changed.update(fact.concept for version in ahead for fact in version.facts if fact.concept)
+        if len(versions) > 1 or not known:  # a version that does not stand can still bear on a model
+            changed.update(fact.concept for version in versions for fact in version.facts if fact.concept)
         before = self._standing.pop(key, None)
+        self._void.pop(key, None)
         names = before.identifiers if before else ()
         for name in names:
             self._named[name].discard(key)
         record = standing(known) if known else None
         if record is None or (record.holder not in self.aliases and record.holder != DIRECTORY):
             return names
+        if record.retracted and record.facts:
+            self._void[key] = record
         # A retraction of a resource that we know speaks of that resource alone, and not of its replacement.
         if record.retracted and not all(version.retracted for version in known):
             return names
@@ -239,6 +262,9 @@ class Chart:
         before = self._shown.get(key)
         if before is record:
             return
+        came_or_went = self._awaited and (record if before is None else before if record is None else None)
+        if came_or_went and not self._awaited.isdisjoint((key, *came_or_went.identifiers)):
+            changed.add(REFERENCES)
         if before is not None:
             del self._shown[key]
             for fact in before.facts:

@@ -7,6 +7,9 @@ from msgspec import Struct
 DIRECTORY = "directory"
 """The holder of input that names no patient: Locations, Medications and deletes."""
 
+UNREADABLE = "unreadable"
+"""The concept of a fact whose codes could not be read."""
+
 DERIVED = "febris-"
 """Starts the id of a resource that came without one. The sender does not know such an id."""
 

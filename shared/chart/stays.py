@@ -20,7 +20,7 @@ def _is_in(chart: Chart, stay: Fact, setting: str) -> bool:
     if stay.answer == setting or any(unit.answer == setting for unit in chart.follow(stay.parts, upwards=True)):
         return True
     # Some EHRs admit a patient by changing the class of the emergency encounter, and keep no trace of the old one.
-    admitted = setting == "emergency" and stay.answer == "inpatient"
+    admitted = setting == "emergency" and stay.answer in ("inpatient", "observation")
     return admitted and any(fact.answer == setting for fact in chart.ever_stated(stay.source))
 
 
@@ -35,7 +35,12 @@ def stays(chart: Chart, setting: str) -> list[Stay]:
     return found
 
 
+def listing(chart: Chart, fact: Fact) -> list[Fact]:
+    """The encounters that give a fact as a reason or a diagnosis, the earliest first."""
+    return [encounter for encounter in chart.facts("encounter") if fact.source in encounter.parts]
+
+
 def encounter_of(chart: Chart, fact: Fact) -> Fact | None:
     """The encounter that a fact names, else the first that lists it as a reason or a diagnosis."""
     named = next((found for found in chart.resolve(fact.encounter) if found.concept == "encounter"), None)
-    return named or next((found for found in chart.facts("encounter") if fact.source in found.parts), None)
+    return named or next(iter(listing(chart, fact)), None)

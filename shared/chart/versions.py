@@ -45,6 +45,17 @@ def standing(versions: Sequence[Record]) -> Record:
     return max(undated, key=order, default=best)
 
 
+def contested(versions: Sequence[Record]) -> list[Record]:
+    """Versions with a later status, which lose only because they lack a number or a time that the winner has."""
+    winner = standing(versions)
+
+    def is_older(version: Record) -> bool:
+        stamps = (version.number, winner.number), (version.updated, winner.updated), (version.issued, winner.issued)
+        return any(own is not None and other is not None and own < other for own, other in stamps)
+
+    return [version for version in versions if version.rank > winner.rank and not is_older(version)]
+
+
 def superseded(siblings: Sequence[Record]) -> set[str]:
     """Of results that share an identifier and a code but not an id, the keys of those that another replaces.
 

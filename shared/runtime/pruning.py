@@ -11,7 +11,7 @@ from shared.runtime.standing import Standing
 GRACE = 30 * DAY
 """Every record stays this long after it arrived, so that history can be loaded in any order."""
 
-_LASTING = (Kind.CONDITION, Kind.STATEMENT, Kind.ENCOUNTER)
+_LASTING = (Kind.CONDITION, Kind.STATEMENT, Kind.PRESCRIPTION, Kind.ENCOUNTER)
 
 
 def _expiry(chart: Chart, record: Record, needs: Mapping[str, float]) -> float:

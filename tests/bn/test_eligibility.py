@@ -75,11 +75,12 @@ def test_a_past_uti_written_down_in_this_visit_is_no_suspicion(hospital):
     assert child.all == []
 
 
-def test_admission_by_a_change_of_class_keeps_the_assessment(hospital):
+@pytest.mark.parametrize(("now_classed", "withdrawn"), [("IMP", False), ("OBSENC", False), ("AMB", True)])
+def test_a_change_of_class_is_an_admission_or_else_a_correction(hospital, now_classed, withdrawn):
     child = hospital.child()
-    hospital.send(child.encounter | {"meta": {"versionId": "2"}, "class": {"system": records.ACT, "code": "IMP"}})
+    hospital.send(child.encounter | {"meta": {"versionId": "2"}, "class": {"system": records.ACT, "code": now_classed}})
 
-    assert not child.issued.withdrawn
+    assert child.issued.withdrawn == withdrawn
 
 
 def test_a_culture_reported_after_discharge_updates_the_episode(hospital):

@@ -246,6 +246,14 @@ def test_only_a_recollection_before_antibiotics_replaces_the_first_sample(hospit
     assert (evidence(child)["Urin_Leuc"], cultures(child)) == (state, grown)
 
 
+def test_one_dipstick_read_again_does_not_undo_the_work_up(hospital):
+    child = hospital.child()
+    child.report(urine_wbc=200, nitrite="positive", culture="E. coli")
+    child.report(nitrite="negative", after=2 * HOUR)
+
+    assert (evidence(child)["Urin_Leuc"], cultures(child)) == ("High", "+--")
+
+
 def test_a_catheter_culture_after_a_bag_urinalysis_keeps_the_urinalysis(hospital):
     child = hospital.child()
     child.report(urine_wbc=200, fields=specimen(child, "446306009"))

@@ -49,6 +49,10 @@ def assert_guarded(child, words):
         ({"crp": "80 U/L"}, "could not be read"),
         ({"temperature": "35.5 F"}, "could not be read"),
         ({"culture": "See separate report"}, "could not be read"),
+        ({"culture": "Raoultela, sensitivities to follow"}, "could not be read"),
+        ({"nitrite": "positive", "fields": {"code": [7]}}, "could not be read"),
+        ({"culture": "E. coli", "after": -2 * DAY, "fields": {"encounter": None}}, "growth"),
+        ({"neutrophils": 0.1, "after": -5 * HOUR, "fields": {"encounter": None}}, "neutropenic"),
     ],
 )
 def test_never_unlikely_with(reassuring, result, words):
@@ -116,6 +120,81 @@ def test_never_unlikely_while_a_reported_culture_s_organism_has_not_arrived(reas
     assert_guarded(child, "has not arrived")
 
 
+def report_of(child, loinc, members, **fields):
+    code, results = records.coded(records.LOINC, loinc), [{"reference": f"Observation/{member}"} for member in members]
+    return child.resource(
+        "DiagnosticReport", status="final", code=code, effectiveDateTime=iso(ARRIVAL + 1800), result=results, **fields
+    )
+
+
+def test_never_unlikely_when_a_conclusion_names_growth_that_the_results_do_not(reassuring):
+    child = with_clean_urine(reassuring)
+    report_of(child, "630-4", [child.report(culture="No growth")["id"]], conclusion=">100,000 CFU/mL Escherichia coli")
+
+    assert_guarded(child, "growth")
+
+
+@pytest.mark.parametrize(
+    ("panel", "member", "words"),
+    [
+        ("630-4", {"valueString": "Escherichia coli"}, "growth"),
+        (
+            "24356-8",
+            {"valueString": ">100", "interpretation": [records.coded("http://hl7.org/fhir/v2/0078", "A")]},
+            "does not know",
+        ),
+    ],
+)
+def test_never_unlikely_with_a_worrying_member_whose_code_is_unknown(reassuring, panel, member, words):
+    child = with_clean_urine(reassuring)
+    unknown = child.report(crp="", fields={"code": records.coded("urn:lab", "X")} | member)
+    assert child.verdict == "unlikely"
+
+    report_of(child, panel, [unknown["id"], child.report(culture="No growth")["id"]])
+
+    assert_guarded(child, words)
+
+
+def test_never_unlikely_until_the_rest_of_a_urinalysis_has_arrived(reassuring):
+    child = with_clean_urine(reassuring)
+    report_of(child, "24356-8", ["late"])
+    assert_guarded(child, "has not arrived")
+
+    child.report(crp="7", fields={"id": "late", "code": records.coded(records.LOINC, "5803-2")})
+
+    assert child.verdict == "unlikely"
+
+
+def test_never_unlikely_on_a_result_whose_report_has_been_retracted(reassuring):
+    child = with_clean_urine(reassuring)
+    report = report_of(child, "630-4", [child.report(culture="No growth")["id"]])
+
+    reassuring.send(report | {"status": "entered-in-error"})
+
+    assert_guarded(child, "retracted")
+
+
+def test_never_unlikely_when_a_correction_loses_only_for_want_of_a_time(reassuring):
+    child = with_clean_urine(reassuring)
+    child.report(culture="No growth", fields={"id": "c", "issued": iso(NOW)})
+    child.report(culture="E. coli", fields={"id": "c", "status": "corrected"})
+
+    assert_guarded(child, "disagree")
+
+
+def test_never_unlikely_on_the_first_visit_s_urine_once_the_child_has_come_back(reassuring):
+    child = with_clean_urine(reassuring)
+    child.report(culture="No growth")
+    reassuring.wait(10 * DAY)
+    child.add(records.culture_order("again", child.visit("EMER", reassuring.now - HOUR), reassuring.now))
+    assert_guarded(child, "come back")
+    assert child.assessment.preliminary
+
+    child.report(bacteria="none", culture="No growth")
+
+    assert (child.verdict, child.assessment.preliminary) == ("unlikely", False)
+
+
 def test_never_unlikely_under_3_months_before_the_final_culture(reassuring):
     infant = with_clean_urine(reassuring, years=0.2)
     infant.report(culture="No growth", fields={"status": "preliminary"})
@@ -131,6 +210,17 @@ def test_never_unlikely_under_3_months_before_the_final_culture(reassuring):
     [
         ("MedicationStatement", {"effectiveDateTime": iso(ARRIVAL - 2 * DAY)}),
         ("MedicationStatement", {}),
+        ("MedicationStatement", {"effectiveDateTime": iso(ARRIVAL - 200 * DAY)}),
+        ("MedicationStatement", {"effectiveDateTime": iso(ARRIVAL - 4 * DAY), "status": "completed"}),
+        ("MedicationStatement", {"medicationCodeableConcept": {"text": "Antibiotic (name unknown)"}}),
+        (
+            "MedicationRequest",
+            {
+                "authoredOn": iso(ARRIVAL - 25 * DAY),
+                "status": "completed",
+                "dispenseRequest": {"expectedSupplyDuration": {"value": 30, "code": "d"}},
+            },
+        ),
         ("MedicationAdministration", {"effectiveDateTime": iso(ARRIVAL + 600)}),
         ("MedicationRequest", {"authoredOn": iso(ARRIVAL - 3 * DAY)}),
         (
@@ -154,6 +244,7 @@ def test_never_likely_after_a_final_culture_with_no_growth(alarming):
     child.report(urine_wbc=300, culture="No growth")
     child.medicine("MedicationAdministration", "ceftriaxone", effectiveDateTime=iso(ARRIVAL + 2 * HOUR))
     child.medicine("MedicationRequest", "ceftriaxone", authoredOn=iso(ARRIVAL + 600))
+    child.medicine("MedicationStatement", "ceftriaxone", dateAsserted=iso(ARRIVAL + 4 * HOUR))
     assert_guarded(child, "no growth")
 
     child.medicine("MedicationStatement", "cefalexin", effectiveDateTime=iso(ARRIVAL - DAY))

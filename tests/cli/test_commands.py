@@ -108,6 +108,13 @@ def test_as_of_does_not_see_a_diagnosis_from_a_later_encounter(run, tmp_path):
     assert (verdicts(done), "date for the UTI" in done.stdout) == (["raised-risk"], False)
 
 
+def test_an_order_for_years_ahead_does_not_move_the_as_of_time(run, tmp_path):
+    adult = adult_at_high_risk()
+    planned = records.culture_order("later", adult[1], NOW) | {"authoredOn": None, "occurrenceDateTime": "2031-01-01"}
+
+    assert verdicts(run("assess", written(tmp_path / "a.json", [*adult, planned]), "--json")) == ["high-risk"]
+
+
 def test_an_unreadable_file_is_named_and_the_others_are_scored(run, tmp_path):
     (tmp_path / "bad.json").write_text('{"resourceType":')
 

@@ -134,7 +134,14 @@ def test_counts_sent_as_text(value, low, high):
         ),
         *(
             ({"valueString": t}, g)
-            for t, g in [("++", "2+"), ("Small (1+)", "1+"), ("Positive, large", "3+"), ("-", "negative")]
+            for t, g in [
+                ("++", "2+"),
+                ("Small (1+)", "1+"),
+                ("Positive, large", "3+"),
+                ("3+ Large", "3+"),
+                ("Large (A)", "3+"),
+                ("-", "negative"),
+            ]
         ),
         *(
             ({"valueString": t}, g)
@@ -168,6 +175,11 @@ def test_dipstick_grades(value, grade):
         ("No growth of anaerobes. Kluyvera isolated.", ["unidentified"]),
         ("No growth at 24 h; at 48 h, Proteus mirabilis", ["other-gram-negative"]),
         ("Enterococcus faecalis. No E. coli isolated.", ["gram-positive"]),
+        ("No growth of uropathogens", ["no-growth"]),
+        ("No growth after 48 hours. Reference: >100,000 CFU/mL is significant", ["no-growth"]),
+        ("No growth on MacConkey. Kluyvera ascorbata 10^5/mL", ["unidentified"]),
+        (">100,000 GNR, ID and sensitivities to follow", ["unidentified"]),
+        ("Klebsiella pneumoniae >100,000 CFU/mL (ESBL not detected)", ["other-gram-negative"]),
         ("No E. coli isolated", [None]),
         ("Culture in progress", [None]),
     ],

@@ -135,6 +135,23 @@ def test_a_uti_that_cannot_be_dated_stops_a_baseline_verdict(hospital):
     assert uti["id"] in adult.assessment.missing[0]
 
 
+@pytest.mark.parametrize("flaw", [{"clinicalStatus": "active"}, {"code": ["E11.9"]}])
+def test_a_malformed_diagnosis_stops_a_baseline_verdict(hospital, flaw):
+    adult = hospital.adult()
+    adult.diagnose("E11.9", **flaw)
+
+    assert adult.verdict == "insufficient-data"
+
+
+def test_an_old_uti_counts_again_when_it_recurs_or_a_new_encounter_lists_it(hospital):
+    recurring, listed = exposed(hospital, ""), hospital.adult()
+    recurring.diagnose("N39.0", onsetDateTime="2019", clinicalStatus=records.coded(f"{STATUS}clinical", "recurrence"))
+    old = listed.diagnose("N39.0")
+    hospital.send(listed.visit("AMB", NOW - DAY, HOUR) | {"diagnosis": [{"condition": records.reference(old)}]})
+
+    assert relative_risk(recurring) == relative_risk(listed) == 6.05
+
+
 def test_an_encounter_of_unknown_class_stops_a_baseline_verdict(hospital):
     adult = hospital.adult()
     adult.visit("LOCAL-7", NOW - 10 * DAY, 3 * DAY)

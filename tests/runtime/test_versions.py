@@ -92,6 +92,14 @@ def test_a_version_that_names_no_patient_stops_the_old_value_from_standing(hospi
     assert child.verdict == "uncertain"
 
 
+def test_a_corrected_result_is_still_first_known_when_its_first_version_was(hospital):
+    child = hospital.child()
+    for value, hours in ((20, 4), (10, 1)):
+        child.report(crp=value, fields={"id": "crp", "issued": at(hours)})
+
+    assert (crp(child), child.chart.first_known(child.chart.facts("crp")[0])) == ([20], ARRIVAL + HOUR)
+
+
 def test_a_result_counts_only_once_its_time_has_come(hospital):
     child = hospital.child()
     child.report(crp=80, fields={"issued": iso(NOW + HOUR)})

@@ -53,7 +53,12 @@ def read_order(order: ServiceRequest, reader: Reader) -> Stated:
         encounter=reader.refer(order.encounter, "Encounter"),
         specimen=next(iter(reader.refer_all(order.specimen, "Specimen")), None),
     )
-    return Stated([fact, *(indications(order, fact, reader) if placed else ())], rank, time, code=code)
+    return Stated(
+        [fact, *(indications(order, fact, reader) if placed else ())],
+        rank,
+        time if order.authored_on else None,
+        code=code,
+    )
 
 
 def read_condition(condition: Condition, reader: Reader) -> Stated:
@@ -61,7 +66,10 @@ def read_condition(condition: Condition, reader: Reader) -> Stated:
     refuted, tentative = verified.has("refuted"), verified.has("provisional", "differential", "unconfirmed")
     rank = Rank.CORRECTED if refuted else Rank.PRELIMINARY if tentative else Rank.FINAL
     active = condition.clinical_status.has("active", "recurrence", "relapse") and not refuted
-    time, slack = reader.span(condition.onset_date_time, condition.onset_period.start, condition.recorded_date)
+    came_back = condition.recorded_date if condition.clinical_status.has("recurrence", "relapse") else ""
+    time, slack = reader.span(
+        came_back, condition.onset_date_time, condition.onset_period.start, condition.recorded_date
+    )
     fact = Fact(
         reader.source,
         Kind.CONDITION,

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from services.ingest.fhir.care import indications, progress
 from services.ingest.fhir.reader import Reader, Stated, codes_of
 from services.ingest.fhir.resources import (
@@ -15,8 +17,11 @@ from services.ingest.fhir.resources import (
     Medicine,
 )
 from shared.chart.facts import Fact, Kind, Rank, Status
+from shared.chart.time import DAY
 
 NO_ANTIBIOTIC = ""
+
+_DAYS = {"d": 1, "day": 1, "days": 1, "wk": 7, "week": 7, "weeks": 7, "mo": 30}
 
 
 def _identify(reader: Reader, product: Codeable, *, form: Codeable | None = None) -> str | None:
@@ -98,7 +103,13 @@ def read_prescription(order: MedicationRequest, reader: Reader) -> Stated:
     periods = [dosage.timing.repeat.bounds_period for dosage in dosages]
     starts = [*(period.start for period in periods), order.authored_on]
     kind = Kind.STATEMENT if order.reported_boolean else Kind.PRESCRIPTION
-    return _use(order, reader, kind, rank, dosages, starts, periods[-1].end if periods else "", order.authored_on)
+    stated = _use(order, reader, kind, rank, dosages, starts, periods[-1].end if periods else "", order.authored_on)
+    fact, supply = stated.facts[0], order.dispense_request.expected_supply_duration
+    days = _DAYS.get((supply.code or supply.unit).lower())
+    # While an order is active it may be repeated, so only a closed one ends with its supply.
+    if days and isinstance(supply.value, float) and fact.time is not None and fact.end is None and rank is Rank.FINAL:
+        stated.facts[0] = replace(fact, end=fact.time + supply.value * days * DAY)
+    return stated
 
 
 def read_dose(dose: MedicationAdministration, reader: Reader) -> Stated:

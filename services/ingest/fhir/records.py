@@ -14,7 +14,7 @@ from services.ingest.fhir.reader import Reader, Stated
 from services.ingest.fhir.references import ENTITIES, ID, References, digest, names_of
 from services.ingest.fhir.resources import Clinical, Head, Patient, Resource, Response
 from services.ingest.terminology.terms import Terminology
-from shared.chart.facts import DIRECTORY, Fact, Rank, Record, type_of
+from shared.chart.facts import DIRECTORY, UNREADABLE, Fact, Rank, Record, type_of
 from shared.chart.time import first_given
 from shared.runtime.messages import Leftovers, SetAside, UnknownCode
 from shared.telemetry.logs import describe, logger
@@ -140,7 +140,11 @@ class _Entries:
 
     @staticmethod
     def _marked(facts: list[Fact], reader: Reader) -> list[Fact]:
-        return [replace(fact, problem=fact.problem or reader.flaw) for fact in facts] if reader.flaw else facts
+        """A flawed fact that has lost its codes may have been anything."""
+        if not reader.flaw:
+            return facts
+        concepts = (fact.concept or (None if fact.codes else UNREADABLE) for fact in facts)
+        return [replace(f, concept=c, problem=f.problem or reader.flaw) for f, c in zip(facts, concepts, strict=True)]
 
     @staticmethod
     def _holder(resource_type: str, resource: Resource, stated: Stated, reader: Reader) -> str:

@@ -194,6 +194,7 @@ class DiagnosticReport(Clinical, frozen=True):
     based_on: tuple[Reference, ...] = ()
     result: tuple[Reference, ...] = ()
     conclusion: str = ""
+    presented_form: tuple[Element, ...] = ()
     conclusion_code: tuple[Codeable, ...] = ()
 
 
@@ -259,11 +260,16 @@ class Medicine(Clinical, frozen=True):
     effective_period: Period = Period()
 
 
+class DispenseRequest(Element, frozen=True):
+    expected_supply_duration: Quantity = Quantity()
+
+
 class MedicationRequest(Medicine, frozen=True):
     intent: str = ""
     do_not_perform: bool = False
     reported_boolean: bool = False
     authored_on: str = ""
+    dispense_request: DispenseRequest = DispenseRequest()
     dosage_instruction: tuple[Dosage, ...] = ()
 
 

@@ -1,5 +1,7 @@
 """What was found: Observation, DiagnosticReport and Specimen."""
 
+from msgspec.structs import replace
+
 from services.ingest.fhir.reader import Reader, Stated, codes_of
 from services.ingest.fhir.resources import Codeable, DiagnosticReport, Observation, Specimen
 from services.ingest.fhir.values import Valued, as_sent, growth, impression, values_of
@@ -37,6 +39,10 @@ def _isolates(result: Valued, reader: Reader) -> list[str]:
     return [] if denied else found
 
 
+def _mentions_growth(text: str, reader: Reader) -> bool:
+    return bool(set(growth_in(reader.terms, text[:LONGEST_TEXT])) - {NO_GROWTH})
+
+
 def _without_test(result: Valued, reader: Reader) -> list[Value]:
     stated = reader.meanings(result.value_codeable_concept) if result.value_codeable_concept else ()
     found = [
@@ -45,9 +51,16 @@ def _without_test(result: Valued, reader: Reader) -> list[Value]:
         if term.answer and term.family in reader.terms.concepts
     ]
     found = found or [Value("isolate", answer=organism) for organism in _isolates(result, reader)]
-    if not found:
-        reader.note_unknown(result.code)
-    return found
+    if found:
+        return found
+    reader.note_unknown(result.code)
+    if reader.flaw and not result.code.coding:
+        return []
+    # These two matter only as members of a report that a model reads, where they stop it from reassuring.
+    if result.value_quantity is None and _mentions_growth(as_sent(result), reader):
+        return [Value("growth-mentioned", answer="unidentified")]
+    flagged = result.interpretation and reader.answer("flag", *result.interpretation) == "abnormal"
+    return [Value("unmapped-abnormal")] if flagged else []
 
 
 def _values(result: Valued, concept: Concept | None, term: Term | None, reader: Reader) -> list[Value]:
@@ -116,7 +129,7 @@ def _concluded(report: DiagnosticReport, concept: Concept, reader: Reader) -> li
     if concept.type != "culture":
         return []
     answers = {answer for coded in report.conclusion_code for answer in growth(coded, coded.text, reader)}
-    # Beside results, a conclusion is often advice that names organisms which did not grow.
+    # Beside results, a conclusion may be advice that names organisms which did not grow, so it is only a mention.
     if not answers and not report.result:
         answers.update(growth_in(reader.terms, report.conclusion[:LONGEST_TEXT]))
     return sorted(answers - {NO_GROWTH} or answers)
@@ -129,13 +142,16 @@ def read_report(report: DiagnosticReport, reader: Reader) -> Stated:
     issued = reader.time(report.issued)
     specimens = reader.refer_all(report.specimen, "Specimen")
     answers = _concluded(report, concept, reader) if concept else []
-    unfinished = "unfinished" in reader.terms.worded("wording", report.conclusion[:LONGEST_TEXT])
+    conclusion = " ".join(report.conclusion[:LONGEST_TEXT].split()).rstrip(".")
+    unfinished = "unfinished" in reader.terms.worded("wording", conclusion)
     culture = concept is not None and concept.type == "culture"
+    says_something = report.presented_form or not reader.terms.worded("absence", conclusion)
+    has_result = rank is not Rank.RETRACTED and (says_something or (rank >= Rank.FINAL and not unfinished))
     problem = None
     if term is None:
         reader.note_unknown(report.code)
-    elif culture and rank in (Rank.FINAL, Rank.CORRECTED) and not (answers or report.result or unfinished):
-        problem = reader.put_aside("A culture's report says neither what grew nor that nothing did.", report.conclusion)
+    elif culture and has_result and not (answers or report.result):
+        problem = reader.put_aside("A culture's report says neither what grew nor that nothing did.", conclusion)
     facts = [
         Fact(
             reader.source,
@@ -156,6 +172,8 @@ def read_report(report: DiagnosticReport, reader: Reader) -> Stated:
         )
         for answer in answers or [""]
     ]
+    if culture and report.result and _mentions_growth(report.conclusion, reader):
+        facts.append(replace(facts[0], concept="growth-mentioned", answer="unidentified", parts=()))
     return Stated(facts, rank, time, issued=issued, culture=culture, code=code)
 
 

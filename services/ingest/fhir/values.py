@@ -128,7 +128,7 @@ def _cultured(result: Valued, concept: Concept, text: str | None, reader: Reader
     unfinished = text is not None and "unfinished" in reader.terms.worded("wording", text)
     if answers:
         return [Value(concept.key, answer=answer, unfinished=unfinished) for answer in answers]
-    if unfinished or (isinstance(result, Observation) and (result.has_member or result.component)):
+    if isinstance(result, Observation) and (result.has_member or result.component):
         return [Value(concept.key, unfinished=unfinished)]
     if text is not None:
         raise UnusableError("has a text that says neither what grew nor that nothing did")

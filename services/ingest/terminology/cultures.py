@@ -6,7 +6,7 @@ from services.ingest.terminology.terms import Term, Terminology
 
 NO_GROWTH = "no-growth"
 
-_SENTENCE_END = re.compile(r"(?<=\w\w)[.;](?:\s+|$)|[;\n]|,\s+|\s+but\s+", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"(?<=\w\w)[.;](?:\s+|$)|[;\n()]|,\s+|\s+but\s+", re.IGNORECASE)
 
 
 def growth_of(term: Term) -> str | None:
@@ -19,7 +19,10 @@ def growth_of(term: Term) -> str | None:
 def _in_sentence(terms: Terminology, sentence: str) -> list[str]:
     growth = terms.worded("growth", sentence)
     organisms = terms.worded("organism", sentence)
-    if "negated" in terms.worded("wording", sentence):
+    wording = terms.worded("wording", sentence)
+    if "advice" in wording:
+        return []
+    if "negated" in wording:
         return [NO_GROWTH] if "none" in growth and not organisms else []
     if "mixed" in growth:
         # "Mixed gram-positive flora" names no isolate; "mixed flora with E. coli" does.

@@ -17,6 +17,7 @@ _RESULT = re.compile(
     rf"(?: ?(?:-|–|~|to) ?(?P<second>{_NUMBER})|(?P<plus>\+))? ?(?P<unit>(?:[^\d,.+-]|(?<= )10\D).*)?",
     re.IGNORECASE,
 )
+_FLAG = re.compile(r" ?\((A|H|HH|abn(ormal)?|high|!)\)$", re.IGNORECASE)
 _SIGNS = {"≤": "<=", "le": "<=", "lt": "<", "less than": "<", "under": "<", "≥": ">=", "ge": ">=", "gt": ">"}
 _SIGNS |= {"greater than": ">", "more than": ">", "over": ">", "=": ""}
 
@@ -43,10 +44,10 @@ class Value(Struct, frozen=True, gc=False):
 
 
 def tidy(text: str) -> str:
-    """Without the flags and full stops that laboratories append, as in `MOD*.` and `SM .`."""
+    """Without the flags and full stops that laboratories append, as in `MOD*.`, `SM .` and `Large (A)`."""
     if len(text) > LONGEST_TEXT:
         raise UnusableError(f"has a text of over {LONGEST_TEXT} characters")
-    return " ".join(text.split()).rstrip("*. !")
+    return _FLAG.sub("", " ".join(text.split()).rstrip("*. !"))
 
 
 def _number(text: str) -> float:
@@ -133,7 +134,11 @@ def grade_of(concept: Concept, amount: Amount) -> str:
 
 def grade_in(terms: Terminology, concept: Concept, text: str) -> str:
     """Reads `NEG`, `2+`, `Small (1+)`, `Positive, large` and `75 Leu/uL`."""
-    parts = [text] if terms.worded("grade", text) else filter(None, map(str.strip, re.split(r"[(),:;]", text)))
+    parts = (
+        [text]
+        if terms.worded("grade", text)
+        else filter(None, map(str.strip, re.split(r"[(),:;]|(?<=\+) | (?=[1-4]\+)", text)))
+    )
     found = [terms.worded("grade", part)[:1] for part in parts]
     if found and all(found):
         grades = {grade for (grade,) in found}
