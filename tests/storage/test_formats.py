@@ -1,0 +1,58 @@
+"""What each release stored opens whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from services.ingest.fhir.records import Fate
+from services.ingest.replay import replay
+from services.ingest.unmapped import Unmapped
+from shared.storage.database import FORMAT
+from shared.web.audit import trail
+from tests.support.hospital import NOW
+from tests.support.machine import InProcess
+from tests.support.servers import free_port, verdict
+
+
+@pytest.fixture(params=range(1, FORMAT + 1))
+def opened(request, tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name(f"format-{request.param}.tar.xz"), tmp_path, filter="data")
+    with InProcess(tmp_path, demo=None, now=NOW + 60, ehr_url=f"http://127.0.0.1:{free_port()}") as served:
+        yield served
+
+
+def gist(history):
+    found = (entry["resource"] for entry in history["entry"])
+    return [
+        (r["meta"]["versionId"], r["status"], verdict(r), r["prediction"][0].get("probabilityDecimal"), r["basis"])
+        for r in found
+    ]
+
+
+def test_history_audit_and_set_aside_input_are_all_there(opened):
+    assert (len(list(trail(opened.machine.log))), Unmapped.stored_in(opened.machine.log).causes.total()) == (4, 1)
+    for assessment_id, history in json.loads((opened.home / "histories.json").read_text()).items():
+        assert gist(opened.client.get(f"/fhir/RiskAssessment/{assessment_id}/_history").json()) == gist(history)
+
+
+def test_work_that_was_under_way_goes_on(opened):
+    opened.settle()
+
+    assert verdict(opened.assessments("unscored")[0]) == "high-risk"
+    assert opened.client.get("/status").json()["write_back"]["backlog"] == 3
+
+
+def test_charts_and_models_go_on_amending_the_same_assessments(opened):
+    (before,) = opened.assessments("child")
+    opened.client.delete("/fhir/Observation/child-nitrite")
+    opened.settle()
+
+    assert [(found["id"], verdict(found)) for found in opened.assessments("child")] == [
+        (before["id"], "insufficient-data")
+    ]
+
+
+def test_input_can_be_replayed(opened):
+    assert replay(opened.machine.log, opened.machine.configuration.terms) == {Fate.READ: 11, Fate.SET_ASIDE: 1}
