@@ -20,7 +20,7 @@ from services.bn.network import structure
 from services.bn.plan import LATENT, Plan
 
 TARGETS = (*LATENT, "EColi", "OtherGramNeg", "GramPos")
-QUERIES, ROUNDS, GOAL = 200, 5, 50
+QUERIES, ROUNDS, GOAL = 500, 3, 50
 
 
 def sampled_evidence(tables, rng):
@@ -49,7 +49,7 @@ def asking(engine):
     def ask(evidence):
         engine.setEvidence(evidence)
         engine.makeInference()
-        return {target: engine.posterior(target).tolist() for target in TARGETS}
+        return [chance for target in TARGETS for chance in engine.posterior(target).tolist()]
 
     return ask
 
@@ -59,7 +59,7 @@ def main():
     tables = read_bif(published) if published.exists() else demo_tables()
     rng, plan, network = random.Random(0), Plan(tables), as_pyagrum(tables)
     queries = [sampled_evidence(tables, rng) for _ in range(QUERIES)]
-    engines = {"Febris": lambda evidence: plan.posteriors(evidence, TARGETS)}
+    engines = {"Febris": lambda evidence: plan.chances(evidence, TARGETS)}
     for kind in (gum.LazyPropagation, gum.ShaferShenoyInference, gum.VariableElimination):
         engines[f"pyAgrum {kind.__name__}"] = asking(kind(network))
     costs, answers = {name: [] for name in engines}, {}
@@ -68,12 +68,10 @@ def main():
             started = time.process_time()
             answers[name] = [ask(evidence) for evidence in queries]
             costs[name].append((time.process_time() - started) / QUERIES * 1e6)
-    exact = [{target: list(found.values()) for target, found in answer.items()} for answer in answers["Febris"]]
     ours, *theirs = (statistics.median(found) for found in costs.values())
     print(f"UTI query on the {'published' if published.exists() else 'demo-grade'} network, median of {ROUNDS} rounds")
     for name, cost in zip(engines, (ours, *theirs), strict=True):
-        pairs = zip(exact if name == "Febris" else answers[name], exact, strict=True)
-        gap = max(np.abs(np.subtract(one[target], other[target])).max() for one, other in pairs for target in TARGETS)
+        gap = np.abs(np.subtract(answers[name], answers["Febris"])).max()
         print(f"  {name:32}{cost:8,.0f} µs   differs by at most {gap:.0e}")
         if gap > 1e-9:
             sys.exit("The engines disagree.")

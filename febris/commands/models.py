@@ -83,8 +83,7 @@ def query(settings: Settings, name: str, pairs: Sequence[str], *, as_json: bool,
         raise FebrisError(f"{how_to_install(spec)} Or try the stand-in with --demo-models.")
     grade, version = chosen.get(Lane.LIVE) or chosen[Lane.SILENT]
     plan = load_plan(None if grade is Grade.DEMO else registry.folder(spec.name, version))
-    unobserved = [node for node in structure() if node not in evidence]
-    found = dict(sorted(plan.posteriors(evidence, unobserved).items(), key=lambda item: unobserved.index(item[0])))
+    found = plan.posteriors(evidence, [node for node in structure() if node not in evidence])
     say(f"uti {version}, {grade} grade. No guard applies to a query.", stderr=True)
     if as_json:
         print(json.dumps(found))

@@ -42,7 +42,7 @@ class UtiModel:
         return [Result(tuple(map(self._assessment, cases)), why_not) for cases, why_not in found]
 
     def _chance(self, evidence: Evidence) -> float:
-        return 1 - self._plan.posteriors(evidence, ("CauseUTI",))["CauseUTI"]["None"]
+        return 1 - self._plan.chances(evidence, ("CauseUTI",))[-1]  # its last state is None
 
     def _ask(self, states: tuple[tuple[str, str], ...], findings: tuple[tuple[str, tuple[str, ...]], ...]) -> Answer:
         evidence = dict(states)

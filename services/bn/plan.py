@@ -40,11 +40,8 @@ class _Readout(NamedTuple):
     slots: Indices
     """The slot that each column adds to, in each context. Slot 0 takes what is not wanted, and slot 1 the total."""
     size: int
-    groups: Indices
-    steps: Indices
-    """For each state that no column gives: its group, and how far its row lies from "not observed"."""
-    targets: list[tuple[str, tuple[str, ...]]]
-    """In the order of their slots."""
+    others: Indices
+    """For each state that no column gives: its slot, its group, and how far its row lies from "not observed"."""
     mask: NDArray[np.bool_] | None = None
     """Which combinations of the hubs the evidence allows, where it rules some out."""
 
@@ -143,42 +140,48 @@ class Plan:
         return self._firsts.take(contexts, 1), readout._replace(slots=readout.slots[contexts].ravel(), mask=mask)
 
     def _compile_readout(self, targets: tuple[str, ...]) -> _Readout:
-        nodes, contexts, latents = structure(), tuple(map(_size, CONTEXT)), tuple(map(_size, LATENT))
-        direct = {name: table for name in targets if (table := _given_hubs(name, self._tables)) is not None}
-        columns, slots = [np.ones(latents)], [np.ones(contexts, np.intp)]
-        for slot, chances in enumerate((state for table in direct.values() for state in table), 2):
-            own = chances.shape[: len(CONTEXT)]
-            numbers = np.broadcast_to(np.arange(math.prod(own)).reshape(own), contexts)
-            for number, context in enumerate(np.ndindex(own)):
-                columns.append(np.broadcast_to(chances[context], latents))
-                slots.append(np.where(numbers == number, slot, 0))
-        others = [name for name in targets if name not in direct]
-        moves = np.array([self._moves[n, state] for n in others for state in nodes[n].states], np.intp).reshape(-1, 2)
+        contexts, latents = tuple(map(_size, CONTEXT)), tuple(map(_size, LATENT))
+        columns, slots, others, slot = [np.ones(latents)], [np.ones(contexts, np.intp)], [], 2
+        for name in targets:
+            table = _given_hubs(name, self._tables)
+            for index, state in enumerate(structure()[name].states):
+                if table is None:
+                    others.append((slot, *self._moves[name, state]))
+                else:
+                    own = table.shape[1 : 1 + len(CONTEXT)]
+                    numbers = np.broadcast_to(np.arange(math.prod(own)).reshape(own), contexts)
+                    columns += [np.broadcast_to(table[index][context], latents) for context in np.ndindex(own)]
+                    slots += [np.where(numbers == number, slot, 0) for number in range(math.prod(own))]
+                slot += 1
         return _Readout(
             np.stack([column.ravel() for column in columns], 1),
-            np.stack([slot.ravel() for slot in slots], 1),
-            2 + sum(map(_size, direct)),
-            moves[:, 0].copy(),
-            moves[:, 1:].copy(),
-            [(name, nodes[name].states) for name in (*direct, *others)],
+            np.stack([each.ravel() for each in slots], 1),
+            slot,
+            np.array(others, np.intp),
         )
 
-    def posteriors(self, evidence: Evidence, targets: Sequence[str]) -> dict[str, dict[str, float]]:
-        """By node, then state. Names must be spelt as in the structure, and no target may be observed."""
+    def chances(self, evidence: Evidence, targets: tuple[str, ...]) -> list[float]:
+        """The posterior of each state of each target, in order.
+
+        Names must be spelt as in the structure, and no target may be observed.
+        """
         code, groups = sum(map(self._code_of, evidence.items())), len(self._firsts)
-        firsts, readout = self._query(code >> (_FIELD_BITS * groups), tuple(targets))
+        firsts, (columns, slots, size, others, mask) = self._query(code >> (_FIELD_BITS * groups), targets)
         index = firsts + np.ndarray((groups, 1), "<i8", code.to_bytes(_CODE_BYTES, "little"))
         factors = self._rows.take(index, 0)
         joint = np.multiply.reduce(factors, 0)
-        if readout.mask is not None:
-            joint *= readout.mask
-        sums = np.bincount(readout.slots, joint.dot(readout.columns).ravel(), readout.size)
-        if len(readout.groups):
-            shares = self._rows.take(index.take(readout.groups, 0) + readout.steps, 0)
-            shares /= factors.take(readout.groups, 0) + _NEVER_ZERO
-            sums = np.concatenate([sums, shares.reshape(len(shares), -1) @ joint.ravel()])
+        if mask is not None:
+            joint *= mask
+        sums = np.bincount(slots, joint.dot(columns).ravel(), size)
+        if len(others):
+            shares = self._rows[index[others[:, 1]] + others[:, 2:]] / (factors[others[:, 1]] + _NEVER_ZERO)
+            sums[others[:, 0]] = shares.reshape(len(shares), -1) @ joint.ravel()
         _, total, *parts = sums.tolist()
         if not total > 0:
             raise FebrisError("The network gives this evidence no chance of occurring together.")
-        chances = iter([part / total for part in parts])
-        return {name: dict(zip(states, chances)) for name, states in readout.targets}  # noqa: B905 (each takes its share)
+        return [part / total for part in parts]
+
+    def posteriors(self, evidence: Evidence, targets: Sequence[str]) -> dict[str, dict[str, float]]:
+        """By node, then state."""
+        chances = iter(self.chances(evidence, tuple(targets)))
+        return {name: {state: next(chances) for state in structure()[name].states} for name in targets}

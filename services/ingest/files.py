@@ -6,7 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from services.ingest.fhir.body import GZIP_MAGIC, MAX_BYTES, UnreadableError, is_ndjson, too_large, unzipped
+from services.ingest.fhir.body import (
+    GZIP_MAGIC,
+    MAX_BYTES,
+    UnreadableError,
+    is_document,
+    is_ndjson,
+    too_large,
+    unzipped,
+)
 from shared.errors import FebrisError
 
 _SUFFIXES = (".json", ".ndjson", ".jsonl")
@@ -49,7 +57,7 @@ def parts_of(path: Path) -> Iterator[Part]:
         with path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file
             data = unzipped(stream.read(_BYTES_PER_PART))
-            if _suffix(path) not in _SUFFIXES[1:] and not is_ndjson(data):
+            if is_document(data) or (_suffix(path) not in _SUFFIXES[1:] and not is_ndjson(data)):
                 data += stream.read(MAX_BYTES + 1)
                 if len(data) > MAX_BYTES:
                     raise too_large()

@@ -37,12 +37,26 @@ def test_every_type_of_bundle_is_read(served, bundle_type):
         (NDJSON, {"Content-Type": "application/fhir+ndjson"}),
         (NDJSON, {"Content-Type": "application/json"}),
         (gzip.compress(NDJSON), {"Content-Type": "application/x-ndjson", "Content-Encoding": "gzip"}),
+        (NDJSON.replace(b"\r\n\n", b"\r"), {"Content-Type": "application/fhir+ndjson"}),
+        (BUNDLE, {"Content-Type": "application/fhir+ndjson"}),
+        (BUNDLE.replace(b'"Observation"', b'"observation "'), {}),
         (gzip.compress(BUNDLE), {}),
         (b"\xef\xbb\xbf" + BUNDLE, {}),
         (json.dumps(CHILD).encode(), {}),
         (json.dumps(records.bundle([records.bundle(CHILD[:3]), *CHILD[3:]])).encode(), {}),
     ],
-    ids=["ndjson", "unlabelled ndjson", "zipped ndjson", "zipped", "bom", "array", "nested"],
+    ids=[
+        "ndjson",
+        "unlabelled ndjson",
+        "zipped ndjson",
+        "cr",
+        "mislabelled json",
+        "type misspelt",
+        "zipped",
+        "bom",
+        "array",
+        "nested",
+    ],
 )
 def test_every_encoding_gives_the_same_result(served, content, headers):
     assert served.client.post("/fhir", content=content, headers=headers).status_code == 200

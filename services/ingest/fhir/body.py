@@ -6,12 +6,13 @@ import zlib
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from io import BytesIO
 
 import msgspec
 import numpy as np
 
-from services.ingest.fhir.resources import Bundle, BundleEntry, Head, Request, Response
+from services.ingest.fhir.resources import READ_TYPES, Bundle, BundleEntry, Head, Request, Response
 
 MAX_BYTES = 128 << 20
 MAX_ENTRIES = 200_000
@@ -28,6 +29,7 @@ _entry = msgspec.json.Decoder(BundleEntry).decode
 _array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _STEPS = bytes(1 if byte in b"[{" else 255 if byte in b"]}" else 0 for byte in range(256))
+_TYPES = {name.casefold(): name for name in ("Bundle", *READ_TYPES)}
 _SPLIT_ADVICE = "Split it into smaller parts."
 
 Json = bytes | msgspec.Raw
@@ -106,10 +108,17 @@ def _check_text(data: bytes) -> None:
         raise UnreadableError(f"The body has more than the limit of {MAX_VALUES:,} JSON values. {_SPLIT_ADVICE}", 413)
 
 
+@lru_cache(maxsize=512)
+def _type_named(text: str) -> str:
+    """Empty for what cannot be a type. A misspelt Observation must not pass for a type that is not used."""
+    name = _TYPES.get(text.strip().casefold(), text)
+    return name if re.fullmatch(r"[A-Za-z0-9]{1,64}", name) else ""
+
+
 def _flatten(entry: Entry, nesting: int) -> Iterator[Entry]:
     """The entry itself, or the entries of the Bundle that it holds."""
     try:
-        entry.type = _head(entry.json).resource_type if entry.json else ""
+        entry.type = _type_named(_head(entry.json).resource_type) if entry.json else ""
         bundle = _bundle(entry.json) if entry.type == "Bundle" else None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         entry.problem, bundle = f"It is not a FHIR resource in JSON: {error}.", None
@@ -153,7 +162,7 @@ def _collected(entries: Iterator[Entry]) -> list[Entry]:
 
 def _lines(data: bytes, first_line: int) -> Iterator[Entry]:
     number, end = first_line, 0
-    for line in re.finditer(rb"\S[^\n]*", data):
+    for line in re.finditer(rb"\S[^\r\n]*", data):
         number, end = number + data.count(b"\n", end, line.start()), line.end()
         _check_depth(line[0])
         yield from _flatten(Entry(f"line {number}", 0, json=line[0]), 0)
@@ -169,18 +178,23 @@ def is_ndjson(data: bytes) -> bool:
     return first.startswith(b"{") and first.rstrip().endswith(b"}") and rest.lstrip().startswith(b"{")
 
 
+def is_document(data: bytes) -> bool:
+    """Whether it starts as an array or as indented JSON does, whatever it is labelled."""
+    return re.match(rb"\s*(\[|\{\s*\n)", data) is not None
+
+
 def read_body(data: bytes, *, ndjson: bool = False, first_line: int = 1) -> Body:
     data = unzipped(data)
     _check_text(data)
     try:
-        if ndjson:
+        if ndjson and not is_document(data):
             return _ndjson(data, first_line)
         _check_depth(data)
         if data[:200].lstrip().startswith(b"["):
             _check_count(len(items := _array(data)))
             listed = (Entry(f"item {number + 1}", 0, json=json) for number, json in enumerate(items))
             return Body(_collected(entry for item in listed for entry in _flatten(item, 0)))
-        resource_type = _head(data).resource_type
+        resource_type = _type_named(_head(data).resource_type)
         if resource_type == "Bundle":
             bundle = _bundle(data)
             return Body(_collected(_entries(bundle, "", None, 1)), bundle.type or "", len(bundle.entry or ()))
@@ -189,7 +203,7 @@ def read_body(data: bytes, *, ndjson: bool = False, first_line: int = 1) -> Body
     except RecursionError as error:
         raise UnreadableError(f"The JSON is nested deeper than the limit of {MAX_DEPTH} levels.", 413) from error
     except msgspec.DecodeError as error:
-        if is_ndjson(data):
+        if not ndjson and is_ndjson(data):
             return read_body(data, ndjson=True)
         raise UnreadableError(f"The body is not a FHIR resource in JSON: {error}.") from error
     if not resource_type:

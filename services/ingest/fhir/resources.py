@@ -2,6 +2,22 @@
 
 from msgspec import Raw, Struct, field
 
+READ_TYPES = (
+    "Patient",
+    "Encounter",
+    "Location",
+    "Observation",
+    "DiagnosticReport",
+    "Specimen",
+    "ServiceRequest",
+    "Condition",
+    "Procedure",
+    "Medication",
+    "MedicationRequest",
+    "MedicationAdministration",
+    "MedicationStatement",
+)
+
 
 class Element(Struct, frozen=True, rename="camel", gc=False):
     pass
