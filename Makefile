@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test test-cluster lint bench bench-cluster
 
 install: .venv/installed
 
@@ -10,7 +10,10 @@ demo: install
 	$(BIN)/febris demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 -m 'not cluster'
+
+test-cluster: .venv/installed-dev .tools/installed
+	$(BIN)/pytest -m cluster
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -21,6 +24,12 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.uti_query
 	$(BIN)/python -m benchmarks.interfaces
+
+bench-cluster: .venv/installed-dev .tools/installed
+	$(BIN)/python -m benchmarks.cluster
+
+.tools/installed: tests/cluster/install-tools.sh
+	$< .tools
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Febris needs Python 3.11 or later. Name one with PYTHON=...")'

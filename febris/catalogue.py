@@ -1,5 +1,6 @@
 """Every model. A new one is its folder and one line here."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from services.bn.spec import SPEC as UTI
@@ -12,10 +13,11 @@ from shared.modelling.assessment import Lane
 from shared.modelling.model import Context, Deployed, ModelSpec
 from shared.modelling.registry import Registry
 
-SPECS = (
-    UTI,
-    IED,
-)
+MODEL_SERVICES = {
+    "bn": UTI,
+    "risk": IED,
+}
+SPECS = tuple(MODEL_SERVICES.values())
 
 
 def spec_named(name: str) -> ModelSpec:
@@ -29,9 +31,9 @@ def profile_of(settings: Settings) -> Path | None:
     return site_path(settings.site, settings.home) if settings.site else None
 
 
-def deploy_all(settings: Settings, terms: Terminology, demo: Lane | None) -> list[Deployed]:
+def deploy_all(specs: Sequence[ModelSpec], settings: Settings, terms: Terminology, demo: Lane | None) -> list[Deployed]:
     context = Context(settings, frozenset(terms.site.complete_feeds))
-    return [deployed for spec in SPECS for deployed in Registry(settings.home).deploy(spec, context, demo)]
+    return [deployed for spec in specs for deployed in Registry(settings.home).deploy(spec, context, demo)]
 
 
 def how_to_install(spec: ModelSpec) -> str:

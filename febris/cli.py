@@ -23,6 +23,8 @@ Paths = Annotated[
 ]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="uti or ied.")]
 Site = Annotated[str | None, typer.Option(metavar="NAME", help="A site profile's name or path.")]
+Port = Annotated[int | None, typer.Option(help="Default: 8080.")]
+Host = Annotated[str | None, typer.Option(help="Default: 127.0.0.1. Any but loopback needs a token.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 DemoModels = Annotated[
     bool, typer.Option("--demo-models", help="Use demo-grade stand-ins for missing models, silently.")
@@ -82,15 +84,29 @@ def assess(
 
 @app.command()
 def serve(
-    port: Annotated[int | None, typer.Option(help="Default: 8080.")] = None,
-    host: Annotated[str | None, typer.Option(help="Default: 127.0.0.1. Any but loopback needs a token.")] = None,
+    port: Port = None,
+    host: Host = None,
     site: Site = None,
     demo_models: DemoModels = False,
 ) -> None:
     """Run every service in one process."""
-    from febris.commands.serve import run
+    from febris.commands.serve import serve
 
-    run(_settings(port=port, host=host, site=site), demo_models=demo_models)
+    serve(_settings(port=port, host=host, site=site), demo_models=demo_models)
+
+
+@app.command()
+def run(
+    service: Annotated[str, typer.Argument(metavar="SERVICE", help="ingest, bn, risk or publish.")],
+    port: Port = None,
+    host: Host = None,
+    site: Site = None,
+    demo_models: DemoModels = False,
+) -> None:
+    """Run one service, on Kafka and Redis."""
+    from febris.commands.serve import run_service
+
+    run_service(_settings(port=port, host=host, site=site), service.lower(), demo_models=demo_models)
 
 
 @app.command()

@@ -7,6 +7,8 @@ from tests.support import needs
 from tests.support.hospital import Hospital
 from tests.support.machine import InProcess
 
+pytest_plugins = ["tests.cluster.fixtures"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -85,7 +85,7 @@ def _summarise(files: Files, patients: int) -> None:
 def run(settings: Settings, paths: Sequence[Path], *, as_json: bool, as_of: str | None, demo_models: bool) -> None:
     terms = Terminology.of(profile_of(settings))
     moment = None if as_of is None else _as_of(as_of, terms)
-    models = deploy_all(settings, terms, Lane.SILENT if demo_models else None)
+    models = deploy_all(SPECS, settings, terms, Lane.SILENT if demo_models else None)
     absent = {spec.name: how_to_install(spec) for spec in SPECS if all(model.spec is not spec for model in models)}
     files = Files(paths)
     failed: list[str] = []

@@ -75,7 +75,7 @@ def run(user: Settings, *, port: int, seconds: float | None, fetch: bool) -> Non
         stack.enter_context(_serving(stand_in_ehr(settings), ehr_listener, settings))
         machine = Machine(replace(settings, ehr_url=f"{ehr_address}/fhir"), Lane.LIVE, stack)
         stack.enter_context(machine.running())
-        stack.enter_context(_serving(machine.app, listener, settings))
+        stack.enter_context(_serving(machine.app(), listener, settings))
         say(f"\nOpen {ehr_address} to watch assessments reach the stand-in EHR. All patients are simulated.")
         say(f"Febris itself is at {address}/status. Stop with Ctrl-C.\n")
         sender, started = stack.enter_context(closing(Sender(address, None))), time.monotonic()

@@ -3,14 +3,14 @@
 import getpass
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import msgspec
 
 from febris.catalogue import profile_of
 from febris.commands.reading import Files, tally_in_words
-from febris.home import WRITE_BACK, existing_log, state_in
+from febris.platforms import platform_in_use
 from febris.terminal import progress, say, show_table
 from services.ingest import replay as replaying
 from services.ingest.terminology.terms import Terminology
@@ -18,7 +18,6 @@ from services.ingest.unmapped import Unmapped
 from shared.chart.time import iso
 from shared.config.settings import Settings
 from shared.storage.ports import Log, Topic
-from shared.storage.sqlite_state import SqliteState
 
 
 def _audit(log: Log, action: str) -> None:
@@ -39,10 +38,11 @@ def load(settings: Settings, paths: Sequence[Path], url: str) -> None:
 
 def replay(settings: Settings) -> None:
     terms = Terminology.of(profile_of(settings))
-    with closing(existing_log(settings.home)) as log, progress() as bar:
-        task = bar.add_task("Replaying", total=log.end(Topic.INPUT, 0))
+    with ExitStack() as resources, progress() as bar:
+        log = platform_in_use(settings, resources).log
+        task = bar.add_task("Replaying", total=sum(log.ends(Topic.INPUT).values()))
         tally = replaying.replay(log, terms, lambda: bar.advance(task))
-    say(f"{tally_in_words(tally)} `febris serve` rescores the patients, now or when it next starts.")
+    say(f"{tally_in_words(tally)} The patients are rescored by the services, now or when they next start.")
 
 
 def unmapped(settings: Settings, paths: Sequence[Path], *, limit: int, as_json: bool) -> None:
@@ -51,7 +51,8 @@ def unmapped(settings: Settings, paths: Sequence[Path], *, limit: int, as_json: 
         files.read(Terminology.of(profile_of(settings)))
         found = files.unmapped
     else:
-        with closing(existing_log(settings.home)) as log:
+        with ExitStack() as resources:
+            log = platform_in_use(settings, resources).log
             _audit(log, "febris unmapped")
             found = Unmapped.stored_in(log)
     causes, codes = found.commonest_causes(), found.commonest_codes()
@@ -81,7 +82,8 @@ def unmapped(settings: Settings, paths: Sequence[Path], *, limit: int, as_json: 
 def audit(settings: Settings, patient: str | None) -> None:
     from shared.web.audit import trail
 
-    with closing(existing_log(settings.home)) as log:
+    with ExitStack() as resources:
+        log = platform_in_use(settings, resources).log
         for found in trail(log):
             if patient is None or {patient, f"Patient/{patient}"} & set(found.patients):
                 print(msgspec.json.encode(msgspec.structs.asdict(found) | {"time": iso(found.time)}).decode())
@@ -89,11 +91,12 @@ def audit(settings: Settings, patient: str | None) -> None:
 
 
 def rejected(settings: Settings) -> None:
-    from services.publish.writeback import rejections
+    from services.publish.writeback import LISTED, SCOPE, rejections
 
-    with closing(existing_log(settings.home)) as log, closing(state_in(settings.home)) as database:
-        _audit(log, "febris rejected")
-        found = rejections(SqliteState(database, WRITE_BACK))
+    with ExitStack() as resources:
+        platform = platform_in_use(settings, resources)
+        _audit(platform.log, "febris rejected")
+        found = rejections(platform.state(SCOPE, LISTED))
     if found:
         show_table(("RiskAssessment", "What the EHR said"), found.items())
     else:

@@ -1,14 +1,22 @@
-"""`febris serve`"""
+"""`febris serve` and `febris run`"""
 
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 
+from febris.catalogue import MODEL_SERVICES
+from febris.configuration import Configuration
 from febris.machine import Machine
+from febris.platforms import Cluster
+from febris.process import Process
 from shared.config.settings import Settings
+from shared.errors import FebrisError
 from shared.modelling.assessment import Lane
 from shared.telemetry.logs import configure_logs, logger
 from shared.web.server import address_of, listen, web_server
+
+SERVICES = ("ingest", *MODEL_SERVICES, "publish")
 
 
 def exit_cleanly_on_sigterm() -> None:
@@ -16,13 +24,40 @@ def exit_cleanly_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
 
-def run(settings: Settings, *, demo_models: bool) -> None:
+def _run(settings: Settings, build: Callable[[ExitStack], Process]) -> None:
     configure_logs(settings.log_level)
     exit_cleanly_on_sigterm()
     with listen(settings) as listener, ExitStack() as resources:
-        machine = Machine(settings, Lane.SILENT if demo_models else None, resources)
-        server = web_server(machine.app, settings)
-        with machine.running():
-            address = address_of(listener, settings)
-            logger.info("listening", address=address, home=str(settings.home), write_back=settings.ehr_url is not None)
+        process = build(resources)
+        server = web_server(process.app(), settings)
+        with process.running():
+            logger.info("listening", address=address_of(listener, settings), home=str(settings.home))
             server.run([listener])
+
+
+def serve(settings: Settings, *, demo_models: bool) -> None:
+    def build(resources: ExitStack) -> Process:
+        if settings.kafka:
+            logger.warning("`febris serve` keeps its own files and ignores FEBRIS_KAFKA, which other commands obey")
+        return Machine(settings, Lane.SILENT if demo_models else None, resources)
+
+    _run(settings, build)
+
+
+def run_service(settings: Settings, name: str, *, demo_models: bool) -> None:
+    if name not in SERVICES:
+        raise FebrisError(f'There is no service "{name}". Choose from: {", ".join(SERVICES)}.')
+
+    def build(resources: ExitStack) -> Process:
+        specs = [MODEL_SERVICES[name]] if name in MODEL_SERVICES else []
+        configuration = Configuration(settings, specs, Lane.SILENT if demo_models else None)
+        process = Process(settings, Cluster(settings, resources), configuration, resources)
+        if specs:
+            process.add_scoring(name)
+        elif name == "ingest":
+            process.add_ingest()
+        else:
+            process.add_publish()
+        return process
+
+    _run(settings, build)

@@ -3,14 +3,12 @@
 from collections import Counter
 from collections.abc import Callable
 
-import msgspec
-
 from services.ingest import intake
 from services.ingest.fhir.body import UnreadableError
 from services.ingest.fhir.records import Fate
 from services.ingest.terminology.terms import Terminology
 from shared.runtime.messages import Leftovers, Replayed, SetAside, event
-from shared.storage.ports import Log, Message, Topic, scan
+from shared.storage.ports import Log, Message
 
 _MESSAGES_PER_APPEND = 500
 
@@ -20,21 +18,20 @@ def replay(log: Log, terms: Terminology, progress: Callable[[], None] = lambda: 
     tally: Counter[Fate] = Counter()
     holders: set[str] = set()
     pending: list[Message] = []
-    stored = scan(log, Topic.INPUT)
-    log.append([Leftovers(starts_over=True).message()])
-    for entry in stored:
+    log.append(Leftovers(starts_over=True).messages())
+    for received in intake.stored_inputs(log):
         try:
-            reading = intake.read(msgspec.msgpack.decode(entry.value, type=intake.Input), terms)
-        except (msgspec.DecodeError, UnreadableError) as error:
+            if received is None:
+                raise UnreadableError("It is damaged.")
+            reading = intake.read(received, terms)
+        except UnreadableError as error:
             tally[Fate.SET_ASIDE] += 1
-            pending.append(
-                Leftovers([SetAside(f"input {entry.offset}", f"Stored input is unreadable: {error}")]).message()
-            )
+            pending += Leftovers([SetAside("stored input", f"Stored input is unreadable. {error}")]).messages()
             continue
         tally += reading.tally
         holders.update(record.holder for record in reading.records)
-        pending += intake.arrivals(reading.records, replayed=True) + intake.leftovers(reading)
-        if len(pending) >= _MESSAGES_PER_APPEND or len(entry.value) > 1 << 16:
+        pending += intake.arrivals(reading.records, replayed=True) + reading.leftovers().messages()
+        if len(pending) >= _MESSAGES_PER_APPEND or len(received.body) > 1 << 16:
             log.append(pending)
             pending = []
         progress()

@@ -36,7 +36,10 @@ class Unmapped:
     def stored_in(cls, log: Log) -> "Unmapped":
         found = cls()
         for entry in scan(log, Topic.SET_ASIDE):
-            leftovers = msgspec.msgpack.decode(entry.value, type=Leftovers)
+            try:
+                leftovers = msgspec.msgpack.decode(entry.value, type=Leftovers)
+            except msgspec.DecodeError:
+                leftovers = Leftovers([SetAside(f"set-aside at offset {entry.offset}", "A stored message is damaged.")])
             if leftovers.starts_over:
                 found = cls()
             found.add(leftovers)

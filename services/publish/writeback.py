@@ -4,23 +4,27 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
+from msgspec.structs import replace
 from prometheus_client import Counter
 
 from services.publish.delivery import Delivery
 from services.publish.ehr import Ehr, RejectedError, UnavailableError
-from services.publish.revisions import revisions_in
 from shared.chart.time import FOREVER, HOUR, MINUTE, Clock
 from shared.modelling.assessment import Lane
 from shared.runtime.messages import encode
+from shared.runtime.revisions import revisions_in
 from shared.runtime.stage import Work
-from shared.storage.ports import Entry, Row, State
+from shared.storage.ports import Entry, Message, Row, State, Topic
 from shared.telemetry.logs import logger
 
 WRITES = Counter("febris_writes", "Tries at writing a RiskAssessment to the EHR", ["result"])
 
+SCOPE = "write-back"
+
 _DELIVERIES = "deliveries"  # patient -> assessment id -> delivery
 _WAITING = "waiting"  # patients with something to send
 _REJECTED = "rejected"  # assessment id -> why
+LISTED = (_WAITING, _REJECTED)
 
 _WRITERS = 4
 _PATIENTS_PER_STEP = 32
@@ -56,10 +60,12 @@ class WriteBack:
         """It caches nothing."""
 
     def handle(self, entries: Sequence[Entry], work: Work) -> None:
-        revisions = [issued for issued in revisions_in(entries) if issued.lane is Lane.LIVE]
+        revisions = [replace(each, received=None) for each in revisions_in(entries) if each.lane is Lane.LIVE]
         patients = self._load({issued.patient for issued in revisions}, work)
         for issued in revisions:
             delivery = patients[issued.patient].setdefault(issued.id, Delivery(issued))
+            if issued.delivered and (delivery.sent is None or issued.sequence > delivery.sent.sequence):
+                delivery.sent = issued
             if issued.sequence > delivery.latest.sequence:
                 delivery.latest = issued
                 if delivery.rejections and not delivery.in_doubt:
@@ -77,6 +83,10 @@ class WriteBack:
         work.write([self._intent(delivery, work.now) for queue in queues for delivery in queue])
         with ThreadPoolExecutor(_WRITERS) as writers:
             failures = [failure for failure in writers.map(self._send, queues) if failure]
+        sent = (d.latest for queue in queues for d in queue if d.sent is d.latest)
+        work.outbox += [
+            Message(Topic.ASSESSMENTS, each.patient, encode(replace(each, delivered=True))) for each in sent
+        ]
         if failures:
             self._outages += 1
             pause = max(min(2.0 ** min(self._outages - 1, 10), MINUTE), min(max(f.wait for f in failures), HOUR))
@@ -96,7 +106,7 @@ class WriteBack:
     @staticmethod
     def _intent(delivery: Delivery, now: float) -> Row:
         """Stored before the write, so that after a crash a withdrawal still follows what the EHR may have got."""
-        begun = msgspec.structs.replace(delivery, in_doubt=True, not_before=now + _SETTLE_SECONDS)
+        begun = replace(delivery, in_doubt=True, not_before=now + _SETTLE_SECONDS)
         return _DELIVERIES, delivery.latest.patient, delivery.latest.id, encode(begun)
 
     def _send(self, queue: Sequence[Delivery]) -> UnavailableError | None:

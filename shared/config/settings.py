@@ -27,6 +27,19 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     tls_key: Path | None = None
     ehr_url: str | None = None
     ehr_token: Annotated[str, msgspec.Meta(pattern=r"^[!-~]+\Z")] | None = None
+    kafka: str | None = None
+    kafka_partitions: Annotated[int, msgspec.Meta(ge=1, le=1024)] = 12
+    kafka_replicas: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    kafka_tls: bool | None = None
+    kafka_ca: Path | None = None
+    kafka_certificate: Path | None = None
+    kafka_key: Path | None = None
+    kafka_username: str | None = None
+    kafka_password: str | None = None
+    kafka_mechanism: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = "SCRAM-SHA-512"
+    redis: Annotated[str, msgspec.Meta(pattern="^(rediss?|unix)://")] | None = None
+    prefix: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_-]{1,100}\Z")] = "febris"
+    accept_log_gap: bool = False
     resend_points: Percent = 5.0
     retention_days: Annotated[float, msgspec.Meta(gt=0)] | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
@@ -41,6 +54,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
             url = urlsplit(self.ehr_url)
             if url.scheme not in ("http", "https") or not url.hostname or url.query:
                 raise ValueError("ehr_url must be the base address of a FHIR server, such as https://ehr.example/fhir")
+        if (self.kafka_username is None) != (self.kafka_password is None):
+            raise ValueError("kafka_username and kafka_password go together")
         if (self.tls_certificate is None) != (self.tls_key is None):
             raise ValueError("tls_certificate and tls_key go together")
 

@@ -79,6 +79,10 @@ class Issued(Struct, frozen=True, omit_defaults=True):
     ended: float | None = None
     """Cuts the period short: a death, or a model that no longer runs."""
     withdrawn: bool = False
+    received: float | None = None
+    """When the input that called for this revision was acknowledged. Only on the way to the ledger."""
+    delivered: bool = False
+    """Marks a receipt: the EHR has this revision. It lets write-back's state be rebuilt from the log."""
 
     @property
     def period(self) -> tuple[float, float]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from shared.chart.chart import Chart
 from shared.config.settings import Settings
 from shared.modelling.assessment import Assessment, Grade, Issued, Lane
@@ -62,6 +64,12 @@ class ModelSpec:
     fetch: Callable[[], Package] | None = None
 
 
+def _bounded(assessment: Assessment) -> Assessment:
+    """Whatever a chart holds, its assessment must fit in one message."""
+    notes = tuple(note[:2000] for note in assessment.notes)
+    return replace(assessment, basis=assessment.basis[:300], missing=assessment.missing[:50], notes=notes)
+
+
 @dataclass(frozen=True)
 class Deployed:
     spec: ModelSpec
@@ -84,7 +92,7 @@ class Deployed:
             lane=self.lane,
             patient=chart.patient,
             identifier=chart.identifier,
-            assessment=assessment,
+            assessment=_bounded(assessment),
             as_of=chart.as_of,
             ended=chart.died(),
         )

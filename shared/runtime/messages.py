@@ -9,6 +9,8 @@ from shared.storage.ports import Message, Topic
 
 UNDECODABLE = Counter("febris_undecodable_messages", "Log entries that could not be decoded", ["topic"])
 
+_LEFTOVERS_PER_MESSAGE = 200
+
 encode = msgspec.msgpack.Encoder().encode
 
 
@@ -65,5 +67,9 @@ class Leftovers(Struct, omit_defaults=True):
     starts_over: bool = False
     """A replay begins here, and reports afresh on everything that is stored."""
 
-    def message(self) -> Message:
-        return Message(Topic.SET_ASIDE, "", encode(self))
+    def messages(self) -> list[Message]:
+        """They share one key, so that a replay's start keeps its place among them."""
+        size = _LEFTOVERS_PER_MESSAGE
+        starts = range(0, max(len(self.set_aside), len(self.unknown), self.starts_over), size)
+        parts = (Leftovers(self.set_aside[n : n + size], self.unknown[n : n + size], self.starts_over) for n in starts)
+        return [Message(Topic.SET_ASIDE, "", encode(part)) for part in parts]

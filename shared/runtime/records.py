@@ -45,8 +45,7 @@ def _rows(record: Record, *, present: bool) -> list[Row]:
 def _merged(record: Record, stored: Record) -> Record:
     """Content seen before keeps its first arrival. A retraction that only its arrival dates keeps its last."""
     undated = record.retracted and record.number is None and record.updated is None
-    arrival = (record.received, record.position)
-    arrival = max(arrival, (stored.received, stored.position)) if undated else (stored.received, stored.position)
+    arrival = (max if undated else min)((record.received, record.position), (stored.received, stored.position))
     return replace(record, received=arrival[0], position=arrival[1], offset=stored.offset)
 
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import msgspec
-from prometheus_client import Counter, Histogram
+from msgspec.structs import replace
+from prometheus_client import Counter
 
 from shared.chart.facts import DIRECTORY, Record, identifier_in, type_of
 from shared.chart.time import HOUR, soonest
@@ -35,10 +36,10 @@ from shared.telemetry.logs import describe, logger
 STANDING = "standing"
 PARKED = "parked"
 CACHED_RECORDS = 200_000
+_KEYS_PER_TOUCH = 500
 
 ISSUED = Counter("febris_assessments", "Revisions of assessments", ["model", "lane", "verdict"])
 FAILURES = Counter("febris_scoring_failures", "Tries at scoring one patient that failed", ["model"])
-DELAY = Histogram("febris_scoring_delay_seconds", "From receipt to scoring, for the oldest record of each batch")
 
 
 @dataclass
@@ -53,6 +54,7 @@ class _Patient:
     changed: set[str] | None = None
     """The concepts that changed in this batch; None where every model must look."""
     failed: bool = False
+    received: float | None = None
 
 
 @dataclass
@@ -61,6 +63,7 @@ class _Batch:
     saved: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     """The keys that each holder has news of."""
     damaged: dict[str, bool] = field(default_factory=dict)
+    received: dict[str, float] = field(default_factory=dict)
 
 
 class Scoring:
@@ -93,6 +96,7 @@ class Scoring:
             self._announce(store, DIRECTORY, batch.saved[DIRECTORY], touches)
         for patient in patients:
             patient.standing.damaged = batch.damaged.get(patient.key, patient.standing.damaged)
+            patient.received = batch.received.get(patient.key)
             try:
                 self._announce(store, patient.key, batch.saved.get(patient.key, set()), touches)
                 if not work.rebuilding:
@@ -108,8 +112,8 @@ class Scoring:
         for patient in patients:
             self._close(patient, work)
         for holder, change in touches.items():
-            keys = () if change.reload else tuple(sorted(change.keys))
-            work.outbox.append(event(holder, Touch(self.scope, keys, change.reload)))
+            reload = change.reload or len(change.keys) > _KEYS_PER_TOUCH
+            work.outbox.append(event(holder, Touch(self.scope, () if reload else tuple(sorted(change.keys)), reload)))
 
     def _save(self, entries: Sequence[Entry], store: RecordStore, work: Work) -> _Batch:
         batch = _Batch()
@@ -122,7 +126,7 @@ class Scoring:
             except msgspec.DecodeError:
                 UNDECODABLE.labels(Topic.FACTS).inc()
                 cause = "A stored message could not be decoded. Run `febris replay`."
-                work.outbox.append(Leftovers([SetAside(f"facts at offset {offset}", cause)]).message())
+                work.outbox += Leftovers([SetAside(f"facts at offset {offset}", cause)]).messages()
                 batch.damaged[holder] = batch.changes[holder].reload = True
                 continue
             if isinstance(message, Arrival):
@@ -141,13 +145,12 @@ class Scoring:
         live = [record for record in store.save(arrivals, self._needs) if record.offset not in replayed]
         for record in live:
             batch.saved[record.holder].add(record.key)
+            batch.received.setdefault(record.holder, record.received)
             batch.changes[record.holder].keys.add(record.key)
             if record.key == record.holder:
                 batch.changes[record.holder].reload = True
         for holder in finished:
             batch.saved[holder] = store.keys_held_by([holder])
-        if live:
-            DELAY.observe(max(0.0, work.now - min(record.received for record in live)))
         return batch
 
     @staticmethod
@@ -188,14 +191,14 @@ class Scoring:
             patient.opened = None
             survivor = identities.survivor(patient.key)
             if survivor != patient.key:
-                self._send(standing.merge(work.now), work)
+                self._send(patient, standing.merge(work.now), work)
                 touches[survivor].keys |= change.keys
                 touches[survivor].reload |= change.reload or any(type_of(key) == "Patient" for key in change.keys)
                 return
             if identifier_in(patient.key):  # no Patient bears it yet, and the one that will reads what it holds
                 return
             patient.opened, patient.changed = OpenChart.load(store, identities, patient.key, work.now), None
-            self._send(standing.retire({model.slot for model in self.models}, work.now), work)
+            self._send(patient, standing.retire({model.slot for model in self.models}, work.now), work)
             others = work.read(STANDING, patient.opened.chart.aliases - {patient.key}).values()
             if standing.damaged or any(Standing.stored_as(other[""]).damaged for other in others):
                 raise LookupError("A message for this patient was lost.")
@@ -220,21 +223,23 @@ class Scoring:
             if isinstance(result, Exception):
                 self._fail(patient, model, result, work)
             else:
-                self._send(patient.standing.accept(model, chart, result), work)
+                self._send(patient, patient.standing.accept(model, chart, result), work)
 
     def _fail(self, patient: _Patient, model: Deployed, error: Exception, work: Work) -> None:
         FAILURES.labels(model.spec.name).inc()
         logger.error("scoring a patient failed and will be tried again", model=model.spec.name, **describe(error))
         patient.failed = True
-        self._send(patient.standing.fail(model, work.now), work)
+        self._send(patient, patient.standing.fail(model, work.now), work)
 
     @staticmethod
-    def _send(revisions: Sequence[Issued], work: Work) -> None:
+    def _send(patient: _Patient, revisions: Sequence[Issued], work: Work) -> None:
         for issued in revisions:
             ISSUED.labels(
                 issued.model, issued.lane, "withdrawn" if issued.withdrawn else issued.assessment.verdict
             ).inc()
-            work.outbox.append(Message(Topic.ASSESSMENTS, issued.patient, encode(issued)))
+            work.outbox.append(
+                Message(Topic.ASSESSMENTS, issued.patient, encode(replace(issued, received=patient.received)))
+            )
 
     def _close(self, patient: _Patient, work: Work) -> None:
         """Prune, set the timer, store what changed, and cache the chart if it is sound."""

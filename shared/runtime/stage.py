@@ -1,13 +1,14 @@
 """The one commit sequence: read a batch, handle it, commit its effects with its offset, then drain the outbox."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from msgspec.structs import replace
 
 from shared.chart.time import Clock
-from shared.storage.ports import Claim, Entry, FencedError, Log, Message, Position, Row, State, Topic
+from shared.storage.ports import Claim, Entry, FencedError, Log, Message, Position, Row, State, Topic, is_rebuilding
 
 BATCH = 500
 
@@ -44,77 +45,95 @@ class Handler(Protocol):
 
 
 class Stage:
-    """One consumer of one topic."""
+    """One consumer of one topic. Once fenced it gives up every claim, and does nothing until it is assigned again."""
 
     def __init__(self, topic: Topic, log: Log, state: State, handler: Handler, clock: Clock) -> None:
         self.topic, self.log, self.state, self.handler, self.clock = topic, log, state, handler, clock
         self.claims: dict[int, Claim] = {}
-        self._positions: dict[int, Position] = {}
+        self.positions: dict[int, Position] = {}
+        """As last committed. Empty while that is in doubt."""
+        self.rebuilding = True
+        """Until every partition has caught up, whoever owns it, since a chart draws on several."""
 
     def assign(self, partitions: Iterable[int]) -> None:
         self._forget()
-        self.claims = {partition: self.state.claim(partition) for partition in partitions}
-        for claim in self.claims.values():
-            if self.state.position(claim.partition) is None:
-                self.state.commit(claim, (), {}, Position(rebuild_until=self.log.end(self.topic, claim.partition)))
+        self.claims = {}
+        claims = {partition: self.state.claim(partition) for partition in partitions}
+        if new := claims.keys() - self.state.positions().keys():
+            ends = self.log.ends(self.topic)
+            for partition in new:
+                self.state.commit(claims[partition], (), {}, Position(rebuild_until=ends[partition]))
+        self.claims = claims
+
+    def move(self, claim: Claim, **fields: int) -> None:
+        """Change a partition's position outside any batch."""
+        self._forget()
+        self.state.commit(claim, (), {}, replace(self.state.positions()[claim.partition], **fields))
 
     def step(self) -> int:
         """Do a batch on each partition, and return how many entries and timers that took."""
-        done = 0
-        for claim in list(self.claims.values()):
-            try:
-                done += self._step(claim)
-            except FencedError:
-                del self.claims[claim.partition]
-                self._forget()
-            except BaseException:
-                self._forget()
-                raise
-        return done
+        with self.guarded():
+            if self.rebuilding:
+                stored = self.state.positions()
+                self.positions = {partition: stored.get(partition, Position()) for partition in self.claims}
+                self.rebuilding = is_rebuilding(stored, self.log.partitions())
+            done = sum([self._read(claim) for claim in self.claims.values()])
+            # Asked even during a rebuild, because this is how an idle stage learns that it has been fenced.
+            due = self.state.due(self.claims.values(), self.clock(), BATCH)
+            return done + sum(
+                [self._wake(self.claims[p], keys) for p, keys in due.items() if keys and not self.rebuilding]
+            )
+        return 0
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """After any failure, nothing that is cached can be trusted."""
+        try:
+            yield
+        except FencedError:
+            self.claims = {}
+            self._forget()
+        except BaseException:
+            self._forget()
+            raise
 
     def lag(self) -> int:
-        """Work not yet passed on. It is read in the order in which work moves, so that none is missed in between."""
-        lag = 0
-        for partition in self.log.partitions():
-            lag += len(self.state.due(partition, self.clock(), 10 * BATCH))
-            position = self.state.position(partition) or Position()
-            lag += len(position.outbox) + self.log.end(self.topic, partition) - position.offset
-        return lag
+        """Work not yet passed on, in all partitions. It is read in the order in which work moves, to miss none."""
+        return self.state.count_due(self.log.partitions(), self.clock()) + self.unread()
+
+    def unread(self) -> int:
+        positions, ends = self.state.positions(), self.log.ends(self.topic)
+        passed = {partition: position.offset - len(position.outbox) for partition, position in positions.items()}
+        return sum(abs(end - passed.get(partition, 0)) for partition, end in ends.items())
 
     def _forget(self) -> None:
-        self._positions.clear()
+        self.positions, self.rebuilding = {}, True
         self.handler.forget()
 
-    def _step(self, claim: Claim) -> int:
-        position = self._positions.get(claim.partition) or self.state.position(claim.partition) or Position()
-        position = self._drain(claim, position)
+    def _read(self, claim: Claim) -> int:
+        position = self._drain(claim, self.positions[claim.partition])
         entries = self.log.read(self.topic, claim.partition, position.offset, BATCH)
         if entries:
-            rebuilding = entries[0].offset < position.rebuild_until
-            if rebuilding:
-                entries = [entry for entry in entries if entry.offset < position.rebuild_until]
-            work = Work(self.state, claim, self.clock(), rebuilding)
+            work = Work(self.state, claim, self.clock(), self.rebuilding)
             self.handler.handle(entries, work)
-            position = self._commit(work, replace(position, offset=entries[-1].offset + 1))
-            if position.offset < position.rebuild_until:
-                return len(entries)
-        work = Work(self.state, claim, self.clock())
-        due = self.state.due(claim.partition, work.now, BATCH)
-        if due:
-            work.timers = dict.fromkeys(due)
-            self.handler.wake(due, work)
-            self._commit(work, position)
-        return len(entries) + len(due)
+            self._commit(work, replace(position, offset=entries[-1].offset + 1))
+        return len(entries)
 
-    def _commit(self, work: Work, position: Position) -> Position:
+    def _wake(self, claim: Claim, keys: Sequence[str]) -> int:
+        work = Work(self.state, claim, self.clock(), timers=dict.fromkeys(keys))
+        self.handler.wake(keys, work)
+        self._commit(work, self.positions[claim.partition])
+        return len(keys)
+
+    def _commit(self, work: Work, position: Position) -> None:
         position = replace(position, outbox=tuple(work.outbox))
         self.state.commit(work.claim, work.rows, work.timers, position)
-        return self._drain(work.claim, position)
+        self._drain(work.claim, position)
 
     def _drain(self, claim: Claim, position: Position) -> Position:
         if position.outbox:
             self.log.append(position.outbox)
             position = replace(position, outbox=())
             self.state.commit(claim, (), {}, position)
-        self._positions[claim.partition] = position
+        self.positions[claim.partition] = position
         return position

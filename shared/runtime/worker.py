@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from prometheus_client import Counter
 
-from shared.telemetry.logs import describe, logger
+from shared.telemetry.logs import describe, logger, summary
 
 ERRORS = Counter("febris_worker_errors", "Steps that failed and were tried again", ["worker"])
 
@@ -17,18 +17,17 @@ class Worker:
     def __init__(self, name: str, step: Callable[[], int], poll_seconds: float = 0.25) -> None:
         """`step` returns how much it did. With nothing to do, it is next called on a nudge or after `poll_seconds`."""
         self.name = name
+        ERRORS.labels(name)
         self._step, self._poll_seconds = step, poll_seconds
         self._failures = 0
+        self.failure = ""
+        """What the last step failed with, if it did."""
         self._nudged, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
     @property
     def has_died(self) -> bool:
         return self._thread.ident is not None and not self._thread.is_alive()
-
-    @property
-    def failing(self) -> bool:
-        return self._failures > 0
 
     def start(self) -> None:
         self._thread.start()
@@ -50,11 +49,12 @@ class Worker:
                 done = self._step()
             except Exception as error:
                 self._failures += 1
+                self.failure = summary(error)
                 ERRORS.labels(self.name).inc()
                 logger.error("step failed and will be tried again", worker=self.name, **describe(error))
-                self._stopping.wait(min(0.1 * 2 ** min(self._failures, 10), 10.0))
+                self._stopping.wait(min(0.1 * 2 ** min(self._failures, 10), 5.0))
                 continue
-            self._failures = 0
+            self._failures, self.failure = 0, ""
             if not done and not self._stopping.is_set():
                 self._nudged.wait(self._poll_seconds)
             time.sleep(max(0.0, started + _LINGER_SECONDS - time.monotonic()))

@@ -8,10 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from shared.errors import FebrisError
-from shared.storage.ports import StorageError
-
-FORMAT = 1
-"""Covers the tables and every structure encoded into them."""
+from shared.storage.ports import FORMAT, StorageError
 
 
 class Database:

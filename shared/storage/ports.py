@@ -1,6 +1,6 @@
 """The two things that services store into: an append-only log, and state that commits with a place in that log."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
@@ -8,13 +8,19 @@ from msgspec import Struct
 
 from shared.errors import FebrisError
 
+FORMAT = 1
+"""Covers the tables, the keys in Redis and every structure that is encoded into them or into the log."""
+
+MAX_MESSAGE_BYTES = 900_000
+"""Within what a Kafka broker takes by default."""
+
 
 class StorageError(FebrisError):
     """Storage is full, away or failing. What was being written may or may not have been stored."""
 
 
 class FencedError(StorageError):
-    """Another consumer has claimed the partition since."""
+    """Another consumer has claimed the partition since, or the state is no longer as this one left it."""
 
 
 class Topic(StrEnum):
@@ -50,13 +56,13 @@ class Log(Protocol):
     def read(self, topic: Topic, partition: int, offset: int, limit: int) -> list[Entry]:
         """Up to `limit` entries from `offset` on; fewer where they are large."""
 
-    def end(self, topic: Topic, partition: int) -> int:
-        """The offset that the next message will get."""
+    def ends(self, topic: Topic) -> dict[int, int]:
+        """For each partition, the offset that the next message will get."""
 
 
 def scan(log: Log, topic: Topic) -> Iterator[Entry]:
     """All that a topic holds at the time of the call."""
-    for partition, end in [(partition, log.end(topic, partition)) for partition in log.partitions()]:
+    for partition, end in log.ends(topic).items():
         offset = 0
         while offset < end and (entries := log.read(topic, partition, offset, 1000)):
             yield from (entry for entry in entries if entry.offset < end)
@@ -74,6 +80,11 @@ class Position(Struct, frozen=True):
     """Entries below this offset were in the log before this state existed."""
     outbox: tuple[Message, ...] = ()
     """Committed, but perhaps not yet in the log."""
+
+
+def is_rebuilding(positions: Mapping[int, Position], partitions: Iterable[int]) -> bool:
+    """Whether any partition has yet to catch up with what was in the log before its state was."""
+    return any(p not in positions or positions[p].offset < positions[p].rebuild_until for p in partitions)
 
 
 class Claim(NamedTuple):
@@ -94,8 +105,8 @@ class State(Protocol):
 
     def claim(self, partition: int) -> Claim: ...
 
-    def position(self, partition: int) -> Position | None:
-        """None before the partition's first commit."""
+    def positions(self) -> dict[int, Position]:
+        """Of each partition that has had a commit."""
 
     def read(self, table: str, keys: Collection[str]) -> dict[str, dict[str, bytes]]: ...
 
@@ -103,8 +114,10 @@ class State(Protocol):
 
     def count(self, table: str) -> int: ...
 
-    def due(self, partition: int, now: float, limit: int) -> list[str]:
-        """The keys whose timers have come, the longest overdue first."""
+    def due(self, claims: Collection[Claim], now: float, limit: int) -> dict[int, list[str]]:
+        """For each partition, the keys whose timers have come, the longest overdue first. It too can be fenced."""
+
+    def count_due(self, partitions: Collection[int], now: float) -> int: ...
 
     def commit(
         self, claim: Claim, rows: Sequence[Row], timers: Mapping[str, float | None], position: Position | None

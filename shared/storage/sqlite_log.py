@@ -56,9 +56,9 @@ class SqliteLog:
                     break
         return entries
 
-    def end(self, topic: Topic, partition: int) -> int:
+    def ends(self, topic: Topic) -> dict[int, int]:
         rows = self._database.query("SELECT position FROM ends WHERE topic = ?", topic)
-        return int(rows[0][0]) if rows else 0
+        return {0: rows[0][0] if rows else 0}
 
     def trim(self, topic: Topic, *, below: float = FOREVER, before: float = FOREVER) -> None:
         """Drop the entries below an offset that were appended before a time, in steps short enough not to be felt."""

@@ -1,5 +1,6 @@
 """State on one machine: every consumer group's rows, timers and position, in one SQLite file."""
 
+import sqlite3
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -35,9 +36,9 @@ class SqliteState:
         with self._database.transaction() as connection:
             return Claim(partition, connection.execute(sql, (self._scope, partition)).fetchall()[0][0])
 
-    def position(self, partition: int) -> Position | None:
-        rows = self._database.query("SELECT position FROM claims WHERE scope = ? AND part = ?", self._scope, partition)
-        return msgspec.msgpack.decode(rows[0][0], type=Position) if rows and rows[0][0] else None
+    def positions(self) -> dict[int, Position]:
+        rows = self._database.query("SELECT part, position FROM claims WHERE scope = ?", self._scope)
+        return {part: msgspec.msgpack.decode(position, type=Position) for part, position in rows if position}
 
     def read(self, table: str, keys: Collection[str]) -> dict[str, dict[str, bytes]]:
         found: dict[str, dict[str, bytes]] = {}
@@ -61,18 +62,32 @@ class SqliteState:
     def count(self, table: str) -> int:
         return int(self._database.query("SELECT count(DISTINCT key) FROM rows WHERE tbl = ?", self._table(table))[0][0])
 
-    def due(self, partition: int, now: float, limit: int) -> list[str]:
+    def _require(self, claim: Claim, connection: sqlite3.Connection) -> None:
+        sql = "SELECT epoch FROM claims WHERE scope = ? AND part = ?"
+        if connection.execute(sql, (self._scope, claim.partition)).fetchall() != [(claim.epoch,)]:
+            raise FencedError(f"Partition {claim.partition} of {self._scope} has a new owner.")
+
+    def due(self, claims: Collection[Claim], now: float, limit: int) -> dict[int, list[str]]:
         sql = "SELECT key FROM timers WHERE scope = ? AND part = ? AND due <= ? ORDER BY due LIMIT ?"
-        return [key for (key,) in self._database.query(sql, self._scope, partition, now, limit)]
+        found = {}
+        with self._database.reading() as connection:
+            for claim in claims:
+                self._require(claim, connection)
+                found[claim.partition] = [
+                    key for (key,) in connection.execute(sql, (self._scope, claim.partition, now, limit))
+                ]
+        return found
+
+    def count_due(self, partitions: Collection[int], now: float) -> int:
+        sql = "SELECT count(*) FROM timers WHERE scope = ? AND part = ? AND due <= ?"
+        return sum(self._database.query(sql, self._scope, partition, now)[0][0] for partition in partitions)
 
     def commit(
         self, claim: Claim, rows: Sequence[Row], timers: Mapping[str, float | None], position: Position | None
     ) -> None:
         owner = self._scope, claim.partition
         with self._database.transaction() as connection:
-            epoch = connection.execute("SELECT epoch FROM claims WHERE scope = ? AND part = ?", owner).fetchone()
-            if epoch != (claim.epoch,):
-                raise FencedError(f"Partition {claim.partition} of {self._scope} has a new owner.")
+            self._require(claim, connection)
             if position is not None:
                 encoded = msgspec.msgpack.encode(position)
                 connection.execute("UPDATE claims SET position = ? WHERE scope = ? AND part = ?", (encoded, *owner))

@@ -8,13 +8,19 @@ from pathlib import Path
 import structlog
 from structlog.typing import EventDict, WrappedLogger
 
+from shared.storage.ports import StorageError
+
 logger = structlog.stdlib.get_logger("febris")
 
 
+def summary(error: BaseException) -> str:
+    """An error's message may quote a patient's record, unless it is about storage."""
+    return str(error) if isinstance(error, StorageError) else type(error).__name__
+
+
 def describe(error: BaseException) -> dict[str, object]:
-    """Where an error arose, without its message, which may quote a patient's record."""
     frames = traceback.extract_tb(error.__traceback__)[-5:]
-    return {"error": type(error).__name__, "at": [f"{Path(f.filename).name}:{f.lineno} {f.name}" for f in frames]}
+    return {"error": summary(error), "at": [f"{Path(f.filename).name}:{f.lineno} {f.name}" for f in frames]}
 
 
 def _without_messages(_: WrappedLogger, __: str, event: EventDict) -> EventDict:

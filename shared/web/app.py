@@ -6,7 +6,7 @@ from importlib.metadata import version
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, Counter, Gauge, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -15,6 +15,9 @@ from shared.storage.ports import StorageError
 from shared.telemetry.logs import logger
 from shared.web.access import Access
 from shared.web.outcomes import Json, refusal
+
+STORAGE_UP = Gauge("febris_storage_up", "0 while the log or the state cannot be reached, and other gauges are stale")
+UNAVAILABLE = Counter("febris_requests_unavailable", "Requests answered 503 because storage failed")
 
 _RETRY_SECONDS = 5
 
@@ -27,6 +30,7 @@ async def _refuse(_: Request, error: Exception) -> Response:
     if isinstance(error, ClientDisconnect):
         return refusal(400, "The body was cut short.")
     if isinstance(error, StorageError):
+        UNAVAILABLE.inc()
         logger.error("storage failed", cause=str(error))
         return refusal(503, "Storage is not available. Send this again.", {"Retry-After": str(_RETRY_SECONDS)})
     return refusal(500, "Febris failed on this request. Its log has the place.")
@@ -66,7 +70,11 @@ def create_app(
 
     @app.get("/metrics")
     def metrics() -> Response:
-        status()
+        try:
+            status()
+            STORAGE_UP.set(1)
+        except StorageError:
+            STORAGE_UP.set(0)
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
     return app

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from shared.storage.ports import Log, Message, StorageError
+from shared.telemetry.logs import summary
 
 MAX_WAITING_BYTES = 512 << 20
 
@@ -14,7 +15,7 @@ class Appender:
         self._waiting: list[tuple[Sequence[Message], asyncio.Future[None]]] = []
         self._waiting_bytes = 0
         self._writer: asyncio.Task[None] | None = None
-        self.failing = False
+        self.failure = ""
 
     async def append(self, messages: Sequence[Message]) -> None:
         """Durable once it returns. Raises StorageError."""
@@ -35,7 +36,9 @@ class Appender:
                 await asyncio.to_thread(self._log.append, [message for messages, _ in group for message in messages])
             except Exception as error:
                 failure = error
-            self.failing = failure is not None
+                # Those that queued behind a failed write are refused with it, rather than each after a wait of its own.
+                group, self._waiting, self._waiting_bytes = group + self._waiting, [], 0
+            self.failure = summary(failure) if failure else ""
             for _, stored in group:
                 if not stored.done():
                     stored.set_exception(failure) if failure else stored.set_result(None)

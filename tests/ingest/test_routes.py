@@ -5,7 +5,8 @@ import pytest
 
 from febris.demo import records
 from services.ingest.fhir import body
-from shared.storage.ports import StorageError, Topic
+from services.ingest.replay import replay
+from shared.storage.ports import MAX_MESSAGE_BYTES, StorageError, Topic, scan
 from tests.ingest.reading import observation
 from tests.support.servers import verdict
 from tests.support.stories import febrile_child
@@ -155,7 +156,7 @@ def test_an_unreadable_body_is_refused_with_its_cause_and_nothing_is_stored(serv
 
     assert (response.status_code, response.json()["resourceType"]) == (status, "OperationOutcome")
     assert cause in response.json()["issue"][0]["diagnostics"]
-    assert served.machine.log.end(Topic.INPUT, 0) == 0
+    assert served.machine.log.ends(Topic.INPUT)[0] == 0
 
 
 def test_a_body_is_refused_by_its_size_as_sent_or_unzipped(served):
@@ -163,6 +164,16 @@ def test_a_body_is_refused_by_its_size_as_sent_or_unzipped(served):
     declared = served.client.post("/fhir", content=b"{}", headers={"Content-Length": str(body.MAX_BYTES + 1)})
 
     assert served.client.post("/fhir", content=bomb).status_code == declared.status_code == 413
+
+
+def test_a_long_body_is_stored_in_messages_that_kafka_takes_and_replayed_whole(served):
+    padding = {"resourceType": "Binary", "data": "A" * 2_500_000}
+    sprawling = observation("630-4", hasMember=[{"reference": f"Observation/{n:060}"} for n in range(20_000)])
+    served.client.post("/fhir", json=records.bundle([*CHILD, padding, sprawling]))
+    log = served.machine.log
+
+    assert max(len(entry.value) for topic in Topic for entry in scan(log, topic)) < MAX_MESSAGE_BYTES + 1000
+    assert replay(log, served.machine.configuration.terms).total() == len(CHILD) + 2
 
 
 def test_brackets_in_text_are_not_nesting(served):
@@ -178,5 +189,5 @@ def test_what_cannot_be_stored_is_not_acknowledged(served, monkeypatch):
         response = served.post(records.bundle(CHILD))
 
     assert (response.status_code, response.headers["Retry-After"]) == (503, "5")
-    assert served.client.get("/status").json()["failing"] == ["ingest"]
+    assert served.client.get("/status").json()["failing"] == {"requests": "database or disk is full"}
     assert served.post(records.bundle(CHILD)).status_code == 200

@@ -8,9 +8,8 @@ from prometheus_client import REGISTRY
 from febris.demo import records
 from services.ingest.replay import replay
 from shared.runtime.records import RECORDS
-from shared.runtime.rescoring import rescore_if_changed
 from shared.runtime.scoring import PARKED, STANDING
-from shared.storage.ports import Message, Topic
+from shared.storage.ports import Message, StorageError, Topic
 from tests.support.fakes import FakeState
 from tests.support.hospital import ARRIVAL, Hospital, deployed
 
@@ -101,11 +100,11 @@ def test_a_replica_that_has_lost_its_partition_writes_nothing():
     child, former = reassured(hospital), hospital.stages[0]
     hospital.restart()
     hospital.receive(records.result("late", child.encounter, "culture", "E. coli", ARRIVAL + 1800))
-    before = hospital.log.end(Topic.ASSESSMENTS, 0)
+    before = hospital.log.ends(Topic.ASSESSMENTS)[0]
 
     former.step()
 
-    assert (former.claims, hospital.log.end(Topic.ASSESSMENTS, 0)) == ({}, before)
+    assert (former.claims, hospital.log.ends(Topic.ASSESSMENTS)[0]) == ({}, before)
     hospital.settle()
     assert child.verdict == "uncertain"
 
@@ -118,20 +117,37 @@ def test_a_rebuild_publishes_only_once_it_has_caught_up(partitions, monkeypatch)
     child.report(culture="E. coli")
     versions, writes = hospital.ledger.current(child.issued.id).number, len(hospital.ehr.writes)
 
-    hospital.states["scoring"] = FakeState()
+    hospital.states = {name: FakeState() for name in hospital.states}
     hospital.restart()
     hospital.wait(1)
 
-    assert (child.verdict, hospital.ledger.current(child.issued.id).number) == ("uncertain", versions + 1)
+    assert (child.verdict, hospital.ledger.current(child.issued.id).number) == ("uncertain", versions)
     assert len(hospital.ehr.writes) == writes
+
+
+def test_what_was_said_before_the_state_was_lost_is_still_withdrawn(hospital):
+    child = reassured(hospital)
+    hospital.states = {name: FakeState() for name in hospital.states}
+    hospital.restart()
+
+    hospital.delete(child.suspicion)
+
+    assert (child.issued.withdrawn, hospital.ehr.writes[-1].withdrawn) == (True, True)
+
+
+def test_nothing_is_read_from_half_a_ledger(hospital):
+    child = reassured(hospital)
+    hospital.states["ledger"] = FakeState()
+    hospital.restart()
+
+    with pytest.raises(StorageError, match="being rebuilt"):
+        hospital.assessments(child.patient["id"], "uti")
 
 
 def test_a_model_that_is_taken_away_leaves_no_verdict_standing(hospital):
     child = reassured(hospital)
     hospital.models = hospital.models[1:]
     hospital.restart()
-    for stage in hospital.stages[:2]:
-        rescore_if_changed(stage, b"without uti")
     hospital.settle()
 
     assert (child.verdict, child.issued.is_over(hospital.now)) == ("insufficient-data", True)

@@ -1,20 +1,30 @@
 """What every log and state must do."""
 
+import random
+
 import pytest
 
-from shared.storage.ports import FencedError, Message, Position, Topic, scan
+from shared.storage.ports import MAX_MESSAGE_BYTES, FencedError, Message, Position, Topic, scan
 from shared.storage.sqlite_log import SqliteLog
 from shared.storage.sqlite_state import SqliteState, open_state
 from tests.support.fakes import FakeLog, FakeState
 
 
-@pytest.fixture(params=["sqlite", "fake"])
+def each_of(*kinds, real):
+    return pytest.fixture(params=[*kinds, pytest.param(real, marks=pytest.mark.cluster)])
+
+
+@each_of("sqlite", "fake", real="kafka")
 def log(request, tmp_path):
+    if request.param == "kafka":
+        return request.getfixturevalue("kafka_log")
     return SqliteLog(tmp_path / "log.db") if request.param == "sqlite" else FakeLog()
 
 
-@pytest.fixture(params=["sqlite", "fake"])
+@each_of("sqlite", "fake", real="redis")
 def state(request, tmp_path):
+    if request.param == "redis":
+        return request.getfixturevalue("redis_state")
     return SqliteState(open_state(tmp_path / "state.db"), "test") if request.param == "sqlite" else FakeState()
 
 
@@ -30,7 +40,7 @@ def test_reading_resumes_from_an_offset(log):
     partition = log.partition_of("a")
 
     assert [entry.value for entry in log.read(Topic.FACTS, partition, 2, 2)] == [b"\2", b"\3"]
-    assert log.read(Topic.FACTS, partition, log.end(Topic.FACTS, partition), 10) == []
+    assert log.read(Topic.FACTS, partition, log.ends(Topic.FACTS)[partition], 10) == []
 
 
 def test_a_scan_leaves_out_what_is_appended_during_it(log):
@@ -45,10 +55,11 @@ def test_a_scan_leaves_out_what_is_appended_during_it(log):
 
 def test_rows_timers_and_position_commit_together(state):
     position = Position(7, outbox=(Message(Topic.ASSESSMENTS, "p", b"x"),))
-    state.commit(state.claim(0), [("t", "k", "f", b"v")], {"p": 10.0}, position)
+    claim = state.claim(0)
+    state.commit(claim, [("t", "k", "f", b"v")], {"p": 10.0}, position)
 
-    assert (state.read("t", ["k", "other"]), state.due(0, 10.0, 5)) == ({"k": {"f": b"v"}}, ["p"])
-    assert state.position(0) == position
+    assert (state.read("t", ["k", "other"]), state.due([claim], 10.0, 5)) == ({"k": {"f": b"v"}}, {0: ["p"]})
+    assert state.positions() == {0: position}
 
 
 def test_a_former_owner_changes_nothing(state):
@@ -57,8 +68,14 @@ def test_a_former_owner_changes_nothing(state):
 
     with pytest.raises(FencedError):
         state.commit(former, [("t", "k", "f", b"old")], {"p": 1.0}, Position(1))
+    with pytest.raises(FencedError):
+        state.due([former], 0.0, 5)
 
-    assert (state.read("t", ["k"]), state.position(0), state.due(0, 9.0, 5)) == ({"k": {"f": b"new"}}, Position(2), [])
+    assert (state.read("t", ["k"]), state.positions().get(0), state.count_due([0], 9.0)) == (
+        {"k": {"f": b"new"}},
+        Position(2),
+        0,
+    )
 
 
 def test_rows_apply_in_order_and_a_key_goes_with_its_last_field(state):
@@ -71,7 +88,7 @@ def test_rows_apply_in_order_and_a_key_goes_with_its_last_field(state):
     ]
     state.commit(state.claim(0), rows, {}, None)
 
-    assert (list(state.keys("t")), state.count("t"), state.position(0)) == (["b"], 1, None)
+    assert (list(state.keys("t")), state.count("t"), state.positions().get(0)) == (["b"], 1, None)
 
 
 def test_timers_come_longest_overdue_first_and_can_be_moved_or_cancelled(state):
@@ -79,11 +96,19 @@ def test_timers_come_longest_overdue_first_and_can_be_moved_or_cancelled(state):
     state.commit(claim, [], {"a": 3.0, "b": 1.0, "c": 2.0, "d": 1.5}, None)
     state.commit(claim, [], {"c": None, "d": 99.0}, None)
 
-    assert (state.due(0, 5.0, 10), state.due(1, 5.0, 10)) == (["b", "a"], [])
+    assert state.due([claim, state.claim(1)], 5.0, 10) == {0: ["b", "a"], 1: []}
+    assert state.count_due([0, 1], 5.0) == 2
 
 
 def test_thousands_of_keys_can_be_read_at_once(state):
     keys = [f"k{n:04}" for n in range(2500)]
     state.commit(state.claim(0), [("t", key, "", key.encode()) for key in keys], {}, None)
 
-    assert list(state.keys("t")) == sorted(state.read("t", keys)) == keys
+    assert sorted(state.keys("t")) == sorted(state.read("t", keys)) == keys
+
+
+def test_the_largest_message_and_thousands_of_small_ones_go_in_one_append(log):
+    values = [random.Random(0).randbytes(MAX_MESSAGE_BYTES), *(b"%d" % n for n in range(6000))]
+    log.append([Message(Topic.INPUT, "Patient/é", value) for value in values])
+
+    assert [entry.value for entry in scan(log, Topic.INPUT)] == values

@@ -9,7 +9,7 @@ import pytest
 from services.ingest.fhir.records import Fate
 from services.ingest.replay import replay
 from services.ingest.unmapped import Unmapped
-from shared.storage.database import FORMAT
+from shared.storage.ports import FORMAT
 from shared.web.audit import trail
 from tests.support.hospital import NOW
 from tests.support.machine import InProcess

@@ -11,7 +11,7 @@ from services.bn.network import FILE, encode_tables
 from shared.modelling.assessment import Grade
 from shared.modelling.model import Package
 from shared.modelling.registry import Registry
-from shared.storage.database import FORMAT
+from shared.storage.ports import FORMAT
 from tests.support.machine import InProcess
 from tests.support.servers import free_port
 from tests.support.stories import adult_at_high_risk, febrile_child

@@ -49,8 +49,8 @@ class FakeLog:
             limit = self._crashes.random.choice([1, 3, limit])
         return self.entries[topic, partition][offset : offset + limit]
 
-    def end(self, topic, partition):
-        return len(self.entries[topic, partition])
+    def ends(self, topic):
+        return {partition: len(self.entries[topic, partition]) for partition in self.partitions()}
 
 
 class FakeState:
@@ -63,8 +63,8 @@ class FakeState:
         self._epochs[partition] += 1
         return Claim(partition, self._epochs[partition])
 
-    def position(self, partition):
-        return self._positions.get(partition)
+    def positions(self):
+        return dict(self._positions)
 
     def read(self, table, keys):
         return {key: dict(self.tables[table][key]) for key in keys if key in self.tables[table]}
@@ -75,14 +75,25 @@ class FakeState:
     def count(self, table):
         return len(self.tables[table])
 
-    def due(self, partition, now, limit):
+    def _require(self, claim):
+        if self._epochs.get(claim.partition) != claim.epoch:
+            raise FencedError
+
+    def _due(self, partition, now):
         timers = self.timers[partition]
-        return sorted((key for key, due in timers.items() if due <= now), key=timers.get)[:limit]
+        return sorted((key for key, due in timers.items() if due <= now), key=timers.get)
+
+    def due(self, claims, now, limit):
+        for claim in claims:
+            self._require(claim)
+        return {claim.partition: self._due(claim.partition, now)[:limit] for claim in claims}
+
+    def count_due(self, partitions, now):
+        return sum(len(self._due(partition, now)) for partition in partitions)
 
     def commit(self, claim, rows, timers, position):
         self._crashes.maybe()
-        if self._epochs[claim.partition] != claim.epoch:
-            raise FencedError
+        self._require(claim)
         for table, key, field, value in rows:
             fields = self.tables[table].setdefault(key, {})
             fields[field] = value

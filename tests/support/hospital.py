@@ -2,7 +2,7 @@
 
 import json
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from shared.modelling.model import Context, Deployed
 from shared.runtime.charts import OpenChart
 from shared.runtime.identity import Identities
 from shared.runtime.records import RecordStore
+from shared.runtime.scorer import Scorer
 from shared.runtime.scoring import Scoring
 from shared.runtime.stage import Stage
 from shared.storage.ports import Topic
@@ -74,7 +75,7 @@ class Hospital:
         self.terms, self.models = terms or terminology(), models or deployed(**settings)
         self.log, self.ehr = FakeLog(partitions, self.crashes), RecordingEhr()
         self.states = {name: FakeState(self.crashes) for name in ("scoring", "ledger", "write-back")}
-        self.ledger, self.ids = Ledger(self.states["ledger"]), count(1)
+        self.ids = count(1)
         self.restart()
 
     def clock(self):
@@ -83,6 +84,7 @@ class Hospital:
     def restart(self):
         """Two replicas score, each with half of the partitions."""
         partitions = list(self.log.partitions())
+        self.ledger = Ledger(self.states["ledger"], partitions)
         parts = [
             (Topic.FACTS, "scoring", Scoring("scoring", SPECS, self.models), partitions[::2]),
             (Topic.FACTS, "scoring", Scoring("scoring", SPECS, self.models), partitions[1::2]),
@@ -92,6 +94,9 @@ class Hospital:
         self.stages = [
             Stage(topic, self.log, self.states[name], handler, self.clock) for topic, name, handler, _ in parts
         ]
+        version = b"%d models" % len(self.models)
+        scorers = [Scorer(stage, stage.handler) for stage in self.stages[:2]]
+        self.steps = [partial(each.step, self.models, version) for each in scorers] + [s.step for s in self.stages[2:]]
         for stage, part in zip(self.stages, parts, strict=True):
             self._until_done(lambda stage=stage, part=part: stage.assign(part[3]))
 
@@ -113,14 +118,14 @@ class Hospital:
 
     def step(self):
         try:
-            return sum(stage.step() for stage in self.stages)
+            return sum(step() for step in self.steps)
         except Crash:
             self.restart()
             return 1
 
     def settle(self):
         for _ in range(5000):
-            if not self.step():
+            if not self.step() and not any(stage.rebuilding for stage in self.stages):
                 return
         raise AssertionError("the stages never came to rest")
 

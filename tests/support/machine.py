@@ -14,7 +14,7 @@ class InProcess:
     def __init__(self, home, demo=Lane.LIVE, now=NOW, **settings):
         self.home, self.now, self._resources = home, now, ExitStack()
         self.machine = Machine(Settings(home=home, **settings), demo, self._resources, lambda: self.now)
-        self.client = self._resources.enter_context(TestClient(self.machine.app, base_url="http://localhost"))
+        self.client = self._resources.enter_context(TestClient(self.machine.app(), base_url="http://localhost"))
 
     def __enter__(self):
         return self
@@ -23,7 +23,8 @@ class InProcess:
         self._resources.close()
 
     def settle(self):
-        while sum(step() for step in self.machine.steps.values()):
+        self.machine.configuration.refresh()
+        while sum(consumer.step() for consumer in self.machine.consumers.values()):
             pass
 
     def post(self, body, path="/fhir"):

@@ -23,3 +23,8 @@ def corpus():
 def node():
     need(shutil.which("node") and (PEERS / "node_modules").exists(), "needs Node.js, and `npm ci` in tests/peers")
     return shutil.which("node")
+
+
+def own(daemon):
+    need(daemon, "it would disturb a server that these tests did not start")
+    return daemon

@@ -2,11 +2,13 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import httpx
 
@@ -37,11 +39,11 @@ def free_port():
 
 
 class Server:
-    def __init__(self, home, *arguments, **variables):
-        self.home, self.port, self._arguments, self._variables = home, free_port(), arguments, variables
+    def __init__(self, home, *arguments, command=("serve",), **variables):
+        self.home, self.port, self._arguments, self._variables = home, free_port(), (*command, *arguments), variables
         self.url = f"http://127.0.0.1:{self.port}"
         self.client = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
-        self.log_path = home.parent / f"{home.name}.log"
+        self.log_path = home.parent / f"{home.name}-{command[-1]}-{self.port}.log"
 
     def __enter__(self):
         self.start()
@@ -52,9 +54,15 @@ class Server:
         self.client.close()
 
     def start(self):
-        command = [sys.executable, "-m", "febris", "serve", "--port", str(self.port), *self._arguments]
+        self.launch()
+        self.wait_until_ready()
+
+    def launch(self):
+        command = [sys.executable, "-m", "febris", *self._arguments, "--port", str(self.port)]
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(command, env=environment(self.home, **self._variables), stderr=log)
+
+    def wait_until_ready(self):
         eventually(self._is_ready)
 
     def _is_ready(self):
@@ -71,7 +79,7 @@ class Server:
     def settle(self, seconds=120):
         def idle():
             status = self.client.get("/status").json()
-            return status["lag"] == 0 and not (status["write_back"] or {}).get("backlog") and status
+            return status["lag"] == 0 and not (status.get("write_back") or {}).get("backlog") and status
 
         return eventually(idle, seconds)
 
@@ -80,11 +88,28 @@ class Server:
         return [entry["resource"] for entry in found.get("entry", [])]
 
 
+@dataclass
+class Ehr:
+    url: str
+    process: subprocess.Popen
+
+    def toggle_outage(self):
+        self.process.send_signal(signal.SIGUSR2)
+
+    def everything(self):
+        found, address = [], f"{self.url}/RiskAssessment"
+        while (
+            page := httpx.get(address, params={"_count": 1000, "_offset": len(found)}, timeout=60).json().get("entry")
+        ):
+            found += [entry["resource"] for entry in page]
+        return found
+
+
 @contextmanager
 def medplum():
     with subprocess.Popen([node(), PEERS / "server.js"], stdout=subprocess.PIPE, text=True) as process:
         try:
-            yield f"http://127.0.0.1:{int(process.stdout.readline())}/fhir"
+            yield Ehr(f"http://127.0.0.1:{int(process.stdout.readline())}/fhir", process)
         finally:
             process.kill()
 

@@ -50,5 +50,5 @@ def test_serve_accounts_for_everything_and_fails_on_no_patient(corpus, entries, 
         status = server.settle(300)
 
     assert (done.returncode, accounted_for(done.stdout), sum(status["entries"].values())) == (0, entries, entries)
-    assert (status["parked"], status["failing"]) == (0, [])
+    assert (status["parked"], status["failing"]) == (0, {})
     assert '"level": "error"' not in server.log_path.read_text()

@@ -28,9 +28,9 @@ def verdicts(served, patient="child", **parameters):
 def test_lag_counts_work_until_it_is_readable(served):
     served.client.post("/fhir", json=records.bundle(febrile_child()))
     lags = []
-    for step in served.machine.steps.values():
+    for consumer in served.machine.consumers.values():
         lags.append(served.client.get("/status").json()["lag"])
-        step()
+        consumer.step()
 
     assert (all(lags), served.client.get("/status").json()["lag"], len(served.assessments("child"))) == (True, 0, 1)
 

@@ -2,24 +2,15 @@
 
 import os
 import random
-import threading
 import time
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from itertools import count
 
-import httpx
 import pytest
 from fhir.resources.R4B import get_fhir_model_class
 from fhirpy import SyncFHIRClient
 
 from febris.demo import records
-from services.bn.demo import demo_tables
-from services.bn.network import FILE, encode_tables
 from services.publish.resource import risk_assessment
-from shared.modelling.assessment import Grade
-from shared.modelling.model import Package
-from shared.modelling.registry import Registry
+from tests.support.load import assert_nothing_lost_or_doubled, home_with_a_live_network, under_load
 from tests.support.servers import Server, eventually, medplum, validator_findings, verdict
 from tests.support.stories import adult_at_high_risk, febrile_child
 
@@ -28,77 +19,31 @@ KILLS = int(os.environ.get("FEBRIS_TEST_KILLS", "3"))
 
 @pytest.fixture
 def home(tmp_path):
-    registry = Registry(tmp_path / "home")
-    registry.add("uti", Package(Grade.SITE, {FILE: encode_tables(demo_tables())}))
-    registry.promote("uti")
-    return tmp_path / "home"
-
-
-def everything_in(ehr):
-    found = []
-    while (
-        page := httpx.get(f"{ehr}/RiskAssessment", params={"_count": 1000, "_offset": len(found)}, timeout=60)
-        .json()
-        .get("entry")
-    ):
-        found += [entry["resource"] for entry in page]
-    return found
+    return home_with_a_live_network(tmp_path)
 
 
 def test_kill_9_under_load_loses_nothing_acknowledged_and_duplicates_nothing(home):
-    """Nothing is sent twice, and each child's verdict needs every one of its requests, so no loss can be hidden."""
-    rng, numbers, stop, acknowledged = random.Random(KILLS), count(), threading.Event(), {}
-
-    def send(url):
-        with httpx.Client(base_url=url, timeout=30) as client:
-            while not stop.is_set():
-                number = next(numbers)
-                resources = febrile_child(f"c{number}", time.time(), nitrite="positive")
-                requests = [("POST", "/fhir", resource) for resource in resources]
-                requests += [("DELETE", f"/fhir/Condition/c{number}-suspicion", None)] * (number % 4 == 0)
-                try:
-                    for method, path, body in requests:
-                        client.request(method, path, json=body).raise_for_status()
-                except httpx.TransportError:
-                    time.sleep(0.05)
-                else:
-                    acknowledged[f"c{number}"] = "entered-in-error" if number % 4 == 0 else "likely"
-
-    def state(resource):
-        return resource["status"] if resource["status"] == "entered-in-error" else verdict(resource)
-
-    with medplum() as ehr, Server(home, FEBRIS_EHR_URL=ehr) as server, ThreadPoolExecutor(4) as senders:
-        running = [senders.submit(send, server.url) for _ in range(4)]
-        try:
+    rng = random.Random(KILLS)
+    with medplum() as ehr, Server(home, FEBRIS_EHR_URL=ehr.url) as server:
+        with under_load(server.url, "c") as acknowledged:
             for _ in range(KILLS):
                 time.sleep(rng.uniform(0.3, 1.5))
                 server.kill()
                 server.start()
-        finally:
-            stop.set()
-        for sender in running:
-            sender.result()
         status = server.settle(600)
-        served = {child: [state(found) for found in server.assessments(child)] for child in acknowledged}
-        written = everything_in(ehr)
 
-    print(f"{KILLS} kills, {len(acknowledged)} children acknowledged, {len(written)} RiskAssessments in the EHR")
-    in_ehr = {resource["subject"]["reference"].removeprefix("Patient/"): state(resource) for resource in written}
-    assert len(acknowledged) > KILLS
-    assert max(Counter(resource["subject"]["reference"] for resource in written).values()) == 1
-    for child, expected in acknowledged.items():
-        # One that is withdrawn before it is scored or sent need never appear.
-        assert (served[child] or ["entered-in-error"], in_ehr.get(child, "entered-in-error")) == ([expected], expected)
+        assert_nothing_lost_or_doubled(acknowledged, server, ehr)
+
     assert (status["parked"], status["write_back"]["rejected"]) == (0, 0)
 
 
 def test_a_third_party_client_and_server_see_an_amendment_and_a_withdrawal(home):
     *rest, nitrite = febrile_child(now=time.time(), nitrite="positive")
-    with medplum() as ehr, Server(home, FEBRIS_EHR_URL=ehr) as server:
+    with medplum() as ehr, Server(home, FEBRIS_EHR_URL=ehr.url) as server:
         client = SyncFHIRClient(f"{server.url}/fhir")
 
         def ehr_shows(status, expected):
-            return eventually(lambda: [(r["status"], verdict(r)) for r in everything_in(ehr)] == [(status, expected)])
+            return eventually(lambda: [(r["status"], verdict(r)) for r in ehr.everything()] == [(status, expected)])
 
         client.resource("Bundle", **records.bundle(rest, "transaction")).create()
         assert ehr_shows("preliminary", "insufficient-data")

@@ -111,7 +111,7 @@ class Reader:
             ]
 
     def put_aside(self, cause: str, detail: str = "") -> str:
-        self.set_aside.append(SetAside(self.source, cause, detail[:200]))
+        self.set_aside.append(SetAside(self.source[:600], cause, detail[:200]))
         return cause
 
     def spoil(self, cause: str, detail: str = "") -> None:

@@ -17,8 +17,8 @@ ENTITIES = frozenset({"Patient", "Encounter", "Location", "Medication", "Specime
 """Things that an identifier names. A result's identifier may be its order's, and shared by many."""
 
 ID = r"[^\s/?#]{1,512}"
-_LITERAL = re.compile(rf"(?:(https?://\S*)/|/)?([A-Z][A-Za-z]+/{ID})(?:/_history/{ID})?/?")
-_CONDITIONAL = re.compile(r"(?:https?://\S*/|/)?([A-Z][A-Za-z]+)\?(identifier|_id)=([^&]+)")
+_LITERAL = re.compile(rf"(?:(https?://\S{{1,512}})/|/)?([A-Z][A-Za-z]{{1,60}}/{ID})(?:/_history/{ID})?/?")
+_CONDITIONAL = re.compile(r"(?:https?://\S*/|/)?([A-Z][A-Za-z]{1,60})\?(identifier|_id)=([^&]{1,2048})")
 _UUID = re.compile(rb'(?<=")urn:uuid:[^"\\]+')
 _DEEPEST_DERIVATION = 20
 
@@ -34,6 +34,10 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:24]
 
 
+def _fits(identifier: Identifier) -> bool:
+    return 0 < len(identifier.value) <= 512 and len(identifier.system) <= 512
+
+
 def names_of(resource_type: str, resource: Resource, site: Site) -> tuple[str, ...]:
     """Its identifiers as names, a Patient's record number first. One with no system is unique to nothing."""
 
@@ -44,7 +48,7 @@ def names_of(resource_type: str, resource: Resource, site: Site) -> tuple[str, .
             not identifier.type.has("mr"),
         )
 
-    usable = [found for found in resource.identifier if found.value and (found.system or resource_type == "Patient")]
+    usable = [found for found in resource.identifier if _fits(found) and (found.system or resource_type == "Patient")]
     if isinstance(resource, Patient):
         usable.sort(key=preference)
     return tuple(dict.fromkeys([name_for(resource_type, found.system, found.value) for found in usable]))
@@ -111,10 +115,10 @@ class References:
         return f"{expected}/{bare}" if expected and re.fullmatch(ID, bare) else None
 
     def resolve(self, reference: Reference, expected: str, full_url: str) -> str | None:
-        expected = reference.type.rpartition("/")[2] if reference.type else expected
+        expected = reference.type.rpartition("/")[2][:60] if reference.type else expected
         if reference.reference:
             return self.target(reference.reference.strip(), expected, full_url)
-        if reference.identifier and reference.identifier.value:
+        if reference.identifier and _fits(reference.identifier):
             return name_for(expected, reference.identifier.system, reference.identifier.value)
         return None
 

@@ -1,0 +1,111 @@
+"""Where services keep their log and state: on one machine, or on Kafka and Redis."""
+
+import time
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
+
+from shared.chart.time import Clock
+from shared.config.settings import Settings
+from shared.errors import FebrisError
+from shared.runtime.stage import Handler, Stage
+from shared.runtime.worker import Worker
+from shared.storage.database import Database
+from shared.storage.ports import Log, State, Topic
+from shared.storage.sqlite_log import SqliteLog
+from shared.storage.sqlite_state import SqliteState, open_state
+
+if TYPE_CHECKING:
+    from redis import Redis
+
+LOG_FILE = "log.db"
+
+
+@dataclass
+class Consumer:
+    """A stage, with the worker that feeds it. `step` may be replaced by one that wraps the stage's."""
+
+    stage: Stage
+    step: Callable[[], int]
+    worker: Worker
+    has_joined: Callable[[], bool]
+
+
+class Platform(Protocol):
+    @property
+    def log(self) -> Log: ...
+
+    @property
+    def clock(self) -> Clock: ...
+
+    def state(self, scope: str, listed: Collection[str] = ()) -> State:
+        """`listed` names the tables that are counted or gone through."""
+
+    def consumer(self, scope: str, topic: Topic, state: State, handler: Handler) -> Consumer: ...
+
+
+class OneMachine:
+    def __init__(self, settings: Settings, resources: ExitStack, clock: Clock = time.time) -> None:
+        self._home, self._resources, self.clock = settings.home, resources, clock
+        self.log = resources.enter_context(closing(SqliteLog(settings.home / LOG_FILE, clock)))
+
+    @cached_property
+    def _database(self) -> Database:
+        return self._resources.enter_context(closing(open_state(self._home / "state.db")))
+
+    def state(self, scope: str, listed: Collection[str] = ()) -> State:
+        return SqliteState(self._database, scope)
+
+    def consumer(self, scope: str, topic: Topic, state: State, handler: Handler) -> Consumer:
+        stage = Stage(topic, self.log, state, handler, self.clock)
+        stage.assign(self.log.partitions())
+        consumer: Consumer = Consumer(stage, stage.step, Worker(scope, lambda: consumer.step()), lambda: True)
+        self.log.listeners[topic].append(consumer.worker.nudge)
+        return consumer
+
+
+class Cluster:
+    """Its clients are imported only here, so that one machine does not wait for them."""
+
+    def __init__(self, settings: Settings, resources: ExitStack) -> None:
+        from shared.storage.kafka_log import KafkaLog
+
+        if settings.kafka is None:
+            raise FebrisError(
+                "Set FEBRIS_KAFKA to Kafka's bootstrap servers. To run on one machine, use `febris serve`."
+            )
+        self._settings, self._resources, self.clock = settings, resources, time.time
+        self.log = resources.enter_context(closing(KafkaLog(settings)))
+
+    @cached_property
+    def _redis(self) -> "Redis":
+        from shared.storage.redis_state import connect_redis
+
+        if self._settings.redis is None:
+            raise FebrisError("Set FEBRIS_REDIS to Redis's URL, such as redis://127.0.0.1:6379.")
+        return self._resources.enter_context(closing(connect_redis(self._settings.redis, self._settings.prefix)))
+
+    def state(self, scope: str, listed: Collection[str] = ()) -> State:
+        from shared.storage.redis_state import RedisState
+
+        return RedisState(self._redis, self._settings.prefix, scope, listed)
+
+    def consumer(self, scope: str, topic: Topic, state: State, handler: Handler) -> Consumer:
+        from shared.runtime.kafka_feed import KafkaFeed
+
+        feed = self._resources.enter_context(closing(KafkaFeed(self.log, topic, scope)))
+        stage = Stage(topic, feed, state, handler, self.clock)
+        worker = Worker(scope, lambda: feed.turn(stage, consumer.step), poll_seconds=0)
+        consumer: Consumer = Consumer(stage, stage.step, worker, lambda: feed.has_joined)
+        return consumer
+
+
+def platform_in_use(settings: Settings, resources: ExitStack) -> Platform:
+    """For the commands that look at what a running Febris has stored."""
+    if settings.kafka:
+        return Cluster(settings, resources)
+    if not (settings.home / LOG_FILE).exists():
+        raise FebrisError(f"{settings.home} holds no stored input. Set FEBRIS_HOME, or FEBRIS_KAFKA for a cluster.")
+    return OneMachine(settings, resources)

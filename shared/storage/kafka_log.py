@@ -1,0 +1,121 @@
+"""The log in Kafka."""
+
+import threading
+import time
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+
+from shared.config.settings import Settings
+from shared.storage.kafka_setup import (
+    BATCH_BYTES,
+    DEADLINE_SECONDS,
+    client_options,
+    ensure_topics,
+    reporting,
+    topic_name,
+)
+from shared.storage.ports import Entry, Message, StorageError, Topic
+
+_IN_FLIGHT_BYTES = 8 << 20
+_IN_FLIGHT_MESSAGES = 5000
+_DEADLINE_MS = 1000 * DEADLINE_SECONDS
+
+
+def entry_of(record: Any) -> Entry:
+    return Entry(record.offset, (record.key or b"").decode(errors="replace"), record.value or b"")
+
+
+class KafkaLog:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._names = {topic: topic_name(settings, topic) for topic in Topic}
+        ensure_topics(settings)
+        self._producer: KafkaProducer | None = None
+        self._reader: KafkaConsumer | None = None
+        self._producing, self._reading = threading.Lock(), threading.RLock()
+
+    def consumer(self, **options: Any) -> KafkaConsumer:
+        """The library's defaults would commit offsets by itself, and skip whatever came before the first start."""
+        safe = {"enable_auto_commit": False, "auto_offset_reset": "earliest", "allow_auto_create_topics": False}
+        return KafkaConsumer(**client_options(self.settings), **safe, fetch_max_bytes=4 << 20, **options)
+
+    def place(self, topic: Topic, partition: int) -> TopicPartition:
+        return TopicPartition(self._names[topic], partition)
+
+    def partitions(self) -> Sequence[int]:
+        return range(self.settings.kafka_partitions)
+
+    def partition_of(self, key: str) -> int:
+        return zlib.crc32(key.encode()) % self.settings.kafka_partitions
+
+    def append(self, messages: Sequence[Message]) -> None:
+        """The producer has no back-pressure and its own timeout fires late, so both are kept here."""
+        with self._producing, reporting():
+            self._producer = producer = self._producer or KafkaProducer(
+                **client_options(self.settings),
+                acks="all",
+                enable_idempotence=True,
+                compression_type="lz4",
+                batch_size=256 << 10,
+                max_request_size=BATCH_BYTES,
+                max_block_ms=_DEADLINE_MS,
+                allow_auto_create_topics=False,
+            )
+            try:
+                futures, size = [], 0
+                for topic, key, value in messages:
+                    futures.append(
+                        producer.send(self._names[topic], value, key.encode(), partition=self.partition_of(key))
+                    )
+                    size += len(value)
+                    if size >= _IN_FLIGHT_BYTES or len(futures) >= _IN_FLIGHT_MESSAGES:
+                        self._await(futures)
+                        futures, size = [], 0
+                self._await(futures)
+            except BaseException:
+                self._producer = None  # what it still holds would pile up for as long as Kafka is away
+                producer.close(timeout=0)
+                raise
+
+    @staticmethod
+    def _await(futures: Sequence[Any]) -> None:
+        deadline = time.monotonic() + DEADLINE_SECONDS
+        for future in reversed(futures):
+            future.get(timeout=max(deadline - time.monotonic(), 0.001))
+
+    def _offsets(self, topic: Topic, *, end: bool) -> dict[int, int]:
+        with self._reading, reporting():
+            self._reader = reader = self._reader or self.consumer(fetch_max_wait_ms=20)
+            places = [self.place(topic, partition) for partition in self.partitions()]
+            found = (reader.end_offsets if end else reader.beginning_offsets)(places, timeout_ms=_DEADLINE_MS)
+        return {place.partition: found[place] for place in places}
+
+    def starts(self, topic: Topic) -> dict[int, int]:
+        """For each partition, the first offset that retention has left."""
+        return self._offsets(topic, end=False)
+
+    def ends(self, topic: Topic) -> dict[int, int]:
+        return self._offsets(topic, end=True)
+
+    def read(self, topic: Topic, partition: int, offset: int, limit: int) -> list[Entry]:
+        place = self.place(topic, partition)
+        with self._reading, reporting():
+            end = self.ends(topic)[partition]
+            if offset >= end or (offset := max(offset, self.starts(topic)[partition])) >= end:
+                return []
+            assert self._reader is not None
+            if self._reader.assignment() != {place} or self._reader.position(place, _DEADLINE_MS) != offset:
+                self._reader.assign([place])
+                self._reader.seek(place, offset)
+            if records := self._reader.poll(2 * _DEADLINE_MS, limit).get(place):
+                return list(map(entry_of, records))
+        raise StorageError(f"Kafka: {place.topic} gave nothing from partition {partition} in time.")
+
+    def close(self) -> None:
+        if self._producer:
+            self._producer.close(timeout=DEADLINE_SECONDS)
+        if self._reader:
+            self._reader.close(timeout_ms=_DEADLINE_MS)

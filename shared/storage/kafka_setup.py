@@ -1,0 +1,105 @@
+"""Connecting to Kafka, and making Febris's topics."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Any
+
+from kafka import KafkaAdminClient
+from kafka.admin import ConfigResource, ConfigResourceType
+from kafka.errors import KafkaError, TopicAlreadyExistsError
+
+from shared.chart.time import DAY
+from shared.config.settings import Settings
+from shared.errors import FebrisError
+from shared.storage.ports import MAX_MESSAGE_BYTES, StorageError, Topic
+from shared.telemetry.logs import logger
+
+DEADLINE_SECONDS = 5
+BATCH_BYTES = 2 * MAX_MESSAGE_BYTES
+
+_TRIMMED = (Topic.INPUT, Topic.SET_ASIDE)
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    try:
+        yield
+    except (KafkaError, OSError) as error:
+        raise StorageError(f"Kafka: {error}") from error
+
+
+def topic_name(settings: Settings, topic: Topic) -> str:
+    return f"{settings.prefix}.{topic}"
+
+
+def client_options(settings: Settings) -> dict[str, Any]:
+    """A password or a certificate turns TLS on, unless it is turned off by name."""
+    files = {
+        "ssl_cafile": settings.kafka_ca,
+        "ssl_certfile": settings.kafka_certificate,
+        "ssl_keyfile": settings.kafka_key,
+    }
+    tls = bool(settings.kafka_username or any(files.values())) if settings.kafka_tls is None else settings.kafka_tls
+    options = {
+        "bootstrap_servers": [server.strip() for server in (settings.kafka or "").split(",")],
+        "client_id": settings.prefix,
+        "bootstrap_timeout_ms": 1000 * DEADLINE_SECONDS,
+        "reconnect_backoff_max_ms": 1000,
+        "security_protocol": ("SASL_" if settings.kafka_username else "") + ("SSL" if tls else "PLAINTEXT"),
+    } | {name: str(path) for name, path in files.items() if path}
+    if settings.kafka_username:
+        options["sasl_mechanism"] = settings.kafka_mechanism
+        options |= {"sasl_plain_username": settings.kafka_username, "sasl_plain_password": settings.kafka_password}
+    return options
+
+
+def _retention_ms(settings: Settings, topic: Topic) -> str:
+    return str(round(settings.retention_days * DAY * 1000)) if settings.retention_days and topic in _TRIMMED else "-1"
+
+
+def _create(admin: KafkaAdminClient, settings: Settings, topic: Topic) -> None:
+    replicas = settings.kafka_replicas or min(3, len(admin.describe_cluster()["brokers"]))
+    configs = {
+        "retention.ms": _retention_ms(settings, topic),
+        "retention.bytes": "-1",
+        "cleanup.policy": "delete",
+        "max.message.bytes": str(BATCH_BYTES),
+        "min.insync.replicas": str(replicas // 2 + 1),
+        "unclean.leader.election.enable": "false",
+    }
+    if replicas == 1:  # with no other copy, an acknowledged message must be on disk
+        configs["flush.messages"] = "1"
+    options = {"num_partitions": settings.kafka_partitions, "replication_factor": replicas, "configs": configs}
+    with suppress(TopicAlreadyExistsError):  # another service was first
+        admin.create_topics({topic_name(settings, topic): options})
+
+
+def _check_retention(admin: KafkaAdminClient, settings: Settings, topic: Topic) -> None:
+    name, wanted = topic_name(settings, topic), _retention_ms(settings, topic)
+    described = admin.describe_configs(
+        [ConfigResource(ConfigResourceType.TOPIC, name, ["retention.ms"])], config_filter="all"
+    )
+    found = described["topic"][name]["retention.ms"]["value"]
+    if found != wanted and wanted != "-1":
+        admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, name, {"retention.ms": wanted})])
+    elif found != wanted:
+        logger.warning(
+            "a topic drops old messages, which a replay or a rebuild may need", topic=name, retention_ms=found
+        )
+
+
+def ensure_topics(settings: Settings) -> None:
+    with reporting(), closing(KafkaAdminClient(**client_options(settings))) as admin:
+        names, existing = [topic_name(settings, topic) for topic in Topic], set(admin.list_topics())
+        for topic, name in zip(Topic, names, strict=True):
+            if name not in existing:
+                _create(admin, settings, topic)
+        admin.wait_for_topics(names)
+        for described in admin.describe_topics(names):
+            if (count := len(described["partitions"])) != settings.kafka_partitions:
+                raise FebrisError(
+                    f"{described['name']} has {count} partitions, but kafka_partitions is {settings.kafka_partitions}. "
+                    "Every topic and service must agree, or one patient would have two owners."
+                )
+        for topic in Topic:
+            _check_retention(admin, settings, topic)

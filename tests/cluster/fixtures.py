@@ -1,0 +1,36 @@
+from contextlib import closing
+
+import pytest
+
+from shared.config.settings import load_settings
+from shared.storage.kafka_log import KafkaLog
+from shared.storage.redis_state import RedisState, connect_redis
+from tests.cluster.deployment import Backends
+
+
+@pytest.fixture(scope="session")
+def backends(tmp_path_factory):
+    with Backends(tmp_path_factory.mktemp("backends")) as started:
+        yield started.start()
+
+
+@pytest.fixture
+def cluster_settings(backends, tmp_path):
+    return load_settings(backends.namespace(tmp_path))
+
+
+@pytest.fixture
+def kafka_log(cluster_settings):
+    with closing(KafkaLog(cluster_settings)) as log:
+        yield log
+
+
+@pytest.fixture
+def redis_client(cluster_settings):
+    with connect_redis(cluster_settings.redis, cluster_settings.prefix) as client:
+        yield client
+
+
+@pytest.fixture
+def redis_state(redis_client, cluster_settings):
+    return RedisState(redis_client, cluster_settings.prefix, "test", listed=["t"])

@@ -1,0 +1,138 @@
+"""What is particular to Kafka and Redis, beyond the contract that all storage keeps."""
+
+import time
+from contextlib import closing
+
+import pytest
+from kafka.admin import ConfigResource
+from msgspec.structs import replace
+from prometheus_client import REGISTRY
+
+from shared.errors import FebrisError
+from shared.runtime.kafka_feed import KafkaFeed, LogGapError
+from shared.runtime.stage import Stage
+from shared.storage.kafka_log import KafkaLog
+from shared.storage.ports import FencedError, Message, Position, StorageError, Topic, scan
+from shared.storage.redis_state import connect_redis
+from tests.cluster.daemons import PASSWORD, USER
+from tests.support.needs import own
+from tests.support.servers import eventually
+
+pytestmark = pytest.mark.cluster
+
+
+class Collector:
+    def __init__(self):
+        self.values = []
+
+    def handle(self, entries, work):
+        self.values += [entry.value for entry in entries]
+
+    def forget(self):
+        pass
+
+
+class Member:
+    def __init__(self, log, state):
+        self.feed, self.seen = KafkaFeed(log, Topic.FACTS, "test"), Collector()
+        self.stage = Stage(Topic.FACTS, self.feed, state, self.seen, time.time)
+
+    def until(self, *values):
+        return eventually(
+            lambda: self.feed.turn(self.stage, self.stage.step) >= 0 and self.seen.values == list(values), 30
+        )
+
+
+@pytest.fixture
+def member(kafka_log, redis_state):
+    joined = Member(kafka_log, redis_state)
+    yield joined
+    joined.feed.close()
+
+
+def send(log, *values):
+    log.append([Message(Topic.FACTS, "a", value) for value in values])
+
+
+def test_a_consumer_resumes_from_the_offset_in_the_state(kafka_log, member):
+    send(kafka_log, b"1", b"2")
+    member.until(b"1", b"2")
+    member.feed.close()
+    send(kafka_log, b"3")
+
+    assert member.until(b"1", b"2", b"3")
+
+
+def test_a_stalled_consumer_is_noticed_and_rebuilt(kafka_log, member, monkeypatch):
+    monkeypatch.setattr("shared.runtime.kafka_feed.STALL_SECONDS", 2)
+    send(kafka_log, b"1")
+    member.until(b"1")
+    member.feed.consumer.pause(*member.feed.consumer.assignment())
+
+    send(kafka_log, b"2")
+
+    assert member.until(b"1", b"2")
+    assert REGISTRY.get_sample_value("febris_consumer_rebuilds_total", {"stage": "test", "reason": "stalled"}) == 1
+
+
+def test_a_log_that_has_lost_its_start_is_not_read_as_if_whole(backends, kafka_log, member):
+    send(kafka_log, b"1", b"2")
+    with closing(backends.admin()) as admin:
+        admin.delete_records({kafka_log.place(Topic.FACTS, kafka_log.partition_of("a")): 1})
+    for _ in range(2):
+        with pytest.raises(LogGapError, match="Kafka holds 1 to 2"):
+            member.until(b"2")
+
+    kafka_log.settings = replace(kafka_log.settings, accept_log_gap=True)
+
+    assert member.until(b"2")
+
+
+def test_redis_coming_back_from_an_earlier_moment_fences_the_present_owner(redis_state, redis_client, cluster_settings):
+    claim, fences = redis_state.claim(0), f"{cluster_settings.prefix}:test:fences"
+    earlier = redis_client.hgetall(fences)
+    redis_state.commit(claim, [], {}, Position(5))
+
+    redis_client.hset(fences, mapping=earlier)
+
+    with pytest.raises(FencedError):
+        redis_state.commit(claim, [], {}, Position(6))
+
+
+def test_a_redis_that_may_evict_charts_is_refused(backends, redis_client, cluster_settings):
+    own(backends.redis)
+    redis_client.config_set("maxmemory", "1gb", "maxmemory-policy", "allkeys-lru")
+    try:
+        with pytest.raises(FebrisError, match="noeviction"):
+            connect_redis(cluster_settings.redis, cluster_settings.prefix)
+    finally:
+        redis_client.config_set("maxmemory", "0", "maxmemory-policy", "noeviction")
+
+
+def test_topics_keep_everything_but_what_a_retention_names(backends, kafka_log, cluster_settings):
+    KafkaLog(replace(cluster_settings, retention_days=1))
+    names = {kafka_log.place(topic, 0).topic: topic for topic in Topic}
+
+    with closing(backends.admin()) as admin:
+        found = admin.describe_configs([ConfigResource("topic", name) for name in names])["topic"]
+
+    kept = {names[name]: configs["retention.ms"]["value"] for name, configs in found.items()}
+    assert kept == dict.fromkeys(Topic, "-1") | dict.fromkeys((Topic.INPUT, Topic.SET_ASIDE), "86400000")
+
+
+def test_another_number_of_partitions_is_refused(kafka_log, cluster_settings):
+    with pytest.raises(FebrisError, match="has 4 partitions"):
+        KafkaLog(replace(cluster_settings, kafka_partitions=5))
+
+
+def test_tls_with_a_password(backends, cluster_settings):
+    broker = own(backends.broker)
+    login = {"kafka_username": USER, "kafka_password": PASSWORD, "kafka_mechanism": "PLAIN"}
+    secure = replace(cluster_settings, kafka=f"127.0.0.1:{broker.secure_port}", kafka_ca=broker.certificate, **login)
+
+    with closing(KafkaLog(secure)) as log:
+        send(log, b"secret")
+        assert [entry.value for entry in scan(log, Topic.FACTS)] == [b"secret"]
+    for wrong in ({"kafka_password": "wrong"}, {"kafka_ca": None}):
+        with pytest.raises(StorageError):
+            KafkaLog(replace(secure, **wrong))
