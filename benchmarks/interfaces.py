@@ -59,7 +59,7 @@ def cpu_seconds(server):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def cpu_for_each(server, requests):
+def send_all(server, requests):
     def send(share):
         with closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
             for request in share:
@@ -68,9 +68,13 @@ def cpu_for_each(server, requests):
                 assert response.read()
                 assert response.status == 200
 
-    before = cpu_seconds(server)
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         list(pool.map(send, [requests[start::CONNECTIONS] for start in range(CONNECTIONS)]))
+
+
+def cpu_for_each(server, requests):
+    before = cpu_seconds(server)
+    send_all(server, requests)
     server.settle()
     return (cpu_seconds(server) - before) / len(requests) * 1000
 

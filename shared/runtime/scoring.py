@@ -42,6 +42,10 @@ ISSUED = Counter("febris_assessments", "Revisions of assessments", ["model", "la
 FAILURES = Counter("febris_scoring_failures", "Tries at scoring one patient that failed", ["model"])
 
 
+class LostMessageError(Exception):
+    """A message for this patient could not be decoded, so the chart is incomplete until a replay."""
+
+
 @dataclass
 class _Patient:
     key: str
@@ -201,7 +205,7 @@ class Scoring:
             self._send(patient, standing.retire({model.slot for model in self.models}, work.now), work)
             others = work.read(STANDING, patient.opened.chart.aliases - {patient.key}).values()
             if standing.damaged or any(Standing.stored_as(other[""]).damaged for other in others):
-                raise LookupError("A message for this patient was lost.")
+                raise LostMessageError
         if change.keys or change.reload:
             standing.prune_at = soonest(standing.prune_at, work.now + GRACE)
 

@@ -4,9 +4,11 @@ import threading
 import time
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import KafkaError
 
 from shared.config.settings import Settings
 from shared.storage.kafka_setup import (
@@ -34,6 +36,7 @@ class KafkaLog:
         self._names = {topic: topic_name(settings, topic) for topic in Topic}
         ensure_topics(settings)
         self._producer: KafkaProducer | None = None
+        self._in_flight: list[Any] = []
         self._reader: KafkaConsumer | None = None
         self._producing, self._reading = threading.Lock(), threading.RLock()
 
@@ -54,37 +57,41 @@ class KafkaLog:
     def append(self, messages: Sequence[Message]) -> None:
         """The producer has no back-pressure and its own timeout fires late, so both are kept here."""
         with self._producing, reporting():
-            self._producer = producer = self._producer or KafkaProducer(
-                **client_options(self.settings),
-                acks="all",
-                enable_idempotence=True,
-                compression_type="lz4",
-                batch_size=256 << 10,
-                max_request_size=BATCH_BYTES,
-                max_block_ms=_DEADLINE_MS,
-                allow_auto_create_topics=False,
-            )
-            try:
-                futures, size = [], 0
-                for topic, key, value in messages:
-                    futures.append(
-                        producer.send(self._names[topic], value, key.encode(), partition=self.partition_of(key))
-                    )
-                    size += len(value)
-                    if size >= _IN_FLIGHT_BYTES or len(futures) >= _IN_FLIGHT_MESSAGES:
-                        self._await(futures)
-                        futures, size = [], 0
-                self._await(futures)
-            except BaseException:
-                self._producer = None  # what it still holds would pile up for as long as Kafka is away
-                producer.close(timeout=0)
-                raise
+            producer, size = self._sound_producer(), 0
+            self._in_flight = []
+            for topic, key, value in messages:
+                partition = self.partition_of(key)
+                self._in_flight.append(producer.send(self._names[topic], value, key.encode(), partition=partition))
+                size += len(value)
+                if size >= _IN_FLIGHT_BYTES or len(self._in_flight) >= _IN_FLIGHT_MESSAGES:
+                    self._await_in_flight()
+                    size = 0
+            self._await_in_flight()
 
-    @staticmethod
-    def _await(futures: Sequence[Any]) -> None:
+    def _await_in_flight(self) -> None:
         deadline = time.monotonic() + DEADLINE_SECONDS
-        for future in reversed(futures):
+        for future in reversed(self._in_flight):
             future.get(timeout=max(deadline - time.monotonic(), 0.001))
+        self._in_flight = []
+
+    def _sound_producer(self) -> KafkaProducer:
+        """After a failure nothing more is sent until what was sent has settled, and then by a new producer."""
+        if self._producer and self._in_flight:
+            self._producer.close(timeout=1)  # raises, and leaves it open, while anything is still under way
+            self._producer = None
+        self._producer = self._producer or KafkaProducer(
+            **client_options(self.settings),
+            acks="all",
+            enable_idempotence=True,
+            compression_type="lz4",
+            batch_size=256 << 10,
+            max_request_size=BATCH_BYTES,
+            max_block_ms=_DEADLINE_MS,
+            request_timeout_ms=2 * _DEADLINE_MS,
+            delivery_timeout_ms=4 * _DEADLINE_MS,
+            allow_auto_create_topics=False,
+        )
+        return self._producer
 
     def _offsets(self, topic: Topic, *, end: bool) -> dict[int, int]:
         with self._reading, reporting():
@@ -116,6 +123,7 @@ class KafkaLog:
 
     def close(self) -> None:
         if self._producer:
-            self._producer.close(timeout=DEADLINE_SECONDS)
+            with suppress(KafkaError):  # what is still under way was never acknowledged
+                self._producer.close(timeout=DEADLINE_SECONDS)
         if self._reader:
             self._reader.close(timeout_ms=_DEADLINE_MS)

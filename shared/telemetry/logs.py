@@ -12,6 +12,8 @@ from shared.storage.ports import StorageError
 
 logger = structlog.stdlib.get_logger("febris")
 
+_QUIET_SECONDS = 30
+
 
 def summary(error: BaseException) -> str:
     """An error's message may quote a patient's record, unless it is about storage."""
@@ -30,10 +32,26 @@ def _without_messages(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
     return event
 
 
+class _NotTooOften(logging.Filter):
+    """A library that cannot reach its server says so many times a second."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        place = record.pathname, record.lineno
+        if record.name.startswith("kafka") and record.created < self._last.get(place, 0.0) + _QUIET_SECONDS:
+            return False
+        self._last[place] = record.created
+        return True
+
+
 def configure_logs(level: str) -> None:
     formatter = structlog.stdlib.ProcessorFormatter
     structlog.configure(processors=[formatter.wrap_for_formatter], logger_factory=structlog.stdlib.LoggerFactory())
     handler = logging.StreamHandler(sys.stderr)
+    handler.addFilter(_NotTooOften())
     steps = [structlog.stdlib.add_log_level, structlog.processors.TimeStamper("iso"), _without_messages]
     handler.setFormatter(
         formatter(processors=[*steps, formatter.remove_processors_meta, structlog.processors.JSONRenderer()])  # type: ignore[list-item]

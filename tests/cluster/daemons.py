@@ -49,7 +49,7 @@ class Daemon:
 
 def redis_server(folder):
     port = free_port()
-    durable = "--appendonly", "yes", "--appendfsync", "always", "--save", ""
+    durable = "--appendonly", "yes", "--appendfsync", "always", "--save", "", "--hash-max-listpack-value", "2048"
     return Daemon(folder, port, tool("redis-server"), "--bind", "127.0.0.1", "--port", port, *durable)
 
 

@@ -12,6 +12,7 @@ import pytest
 from febris.commands.serve import SERVICES
 from febris.demo import records
 from shared.storage.kafka_log import KafkaLog
+from shared.storage.kafka_setup import DEADLINE_SECONDS
 from shared.storage.ports import Message, Topic
 from tests.cluster.deployment import Deployment
 from tests.support import feeds
@@ -96,6 +97,21 @@ def test_kill_9_of_the_broker(backends, cluster, survives):
         )
         assert "febris_storage_up 0.0" in cluster["risk"].client.get("/metrics").text
         broker.start()
+
+    survives(fault)
+
+
+def test_a_broker_that_hangs_gets_503s_and_no_more_sends(backends, cluster, survives):
+    broker = own(backends.broker)
+
+    def fault():
+        broker.process.send_signal(signal.SIGSTOP)
+        try:
+            replies = [cluster["ingest"].client.post("/fhir", json=adult_at_high_risk("never")[0]) for _ in range(3)]
+        finally:
+            broker.process.send_signal(signal.SIGCONT)
+        assert [reply.status_code for reply in replies] == [503] * 3
+        assert replies[-1].elapsed.total_seconds() < DEADLINE_SECONDS
 
     survives(fault)
 

@@ -1,0 +1,20 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: febris
+resources:
+  - namespace.yaml
+  - models.yaml
+  - network.yaml
+  - ../tools
+  - ../services/ingest
+  - ../services/bn
+  - ../services/risk
+  - ../services/publish
+configMapGenerator:
+  - name: febris-settings
+    literals:
+      - FEBRIS_SITE=/etc/febris/site.toml
+      - FEBRIS_ALLOWED_HOSTS=febris-ingest.febris.svc,febris-publish.febris.svc
+  - name: febris-site
+    literals:
+      - site.toml=

@@ -1,0 +1,18 @@
+# Copy this folder, and change every value in it.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: febris
+resources: [../base, gateway.yaml, to-ehr.yaml]
+images:
+  - {name: febris, newName: registry.hospital.example/febris, newTag: 0.1.0}
+configMapGenerator:
+  - name: febris-settings
+    behavior: merge
+    literals:
+      - FEBRIS_KAFKA=kafka-bootstrap.data.svc:9093
+      - FEBRIS_KAFKA_USERNAME=febris
+      - FEBRIS_EHR_URL=https://ehr.hospital.example/fhir
+      - FEBRIS_ALLOWED_HOSTS=febris.hospital.example
+  - name: febris-site  # mounted at /etc/febris, so a certificate for FEBRIS_KAFKA_CA can go here too
+    behavior: replace
+    files: [site.toml]

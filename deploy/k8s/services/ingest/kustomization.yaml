@@ -1,0 +1,19 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+nameSuffix: -ingest
+labels:
+  - pairs: {app.kubernetes.io/name: febris, app.kubernetes.io/component: ingest}
+    includeSelectors: true
+resources: [../../service]
+patches:
+  - target: {kind: Deployment}
+    patch: |
+      - {op: add, path: /spec/template/spec/containers/0/args, value: [run, ingest]}
+      - {op: replace, path: /spec/template/spec/containers/0/resources/limits/memory, value: 4Gi}  # for 128 MiB bodies
+  - target: {kind: HorizontalPodAutoscaler}
+    patch: |
+      - op: add
+        path: /spec/metrics
+        value:
+          - type: Resource
+            resource: {name: cpu, target: {type: AverageValue, averageValue: 600m}}

@@ -1,0 +1,28 @@
+# An idle pod for `kubectl exec`: the only one that can write models, and the place to run replay, unmapped and audit.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+nameSuffix: -tools
+labels:
+  - pairs: {app.kubernetes.io/name: febris, app.kubernetes.io/component: tools}
+    includeSelectors: true
+resources: [../pod]
+components: [../parts/redis, ../parts/models]
+patches:
+  - patch: |
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata:
+        name: febris
+      spec:
+        template:
+          spec:
+            terminationGracePeriodSeconds: 1
+            containers:
+              - name: febris
+                command: [sleep, infinity]
+                env:
+                  - {name: HF_HOME, value: /tmp/downloads}
+                resources:
+                  requests: {cpu: 10m, memory: 64Mi}
+                volumeMounts:
+                  - {mountPath: /var/lib/febris/models, readOnly: false}

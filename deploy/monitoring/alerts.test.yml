@@ -1,0 +1,187 @@
+# Each alert stays quiet through what is normal, and then fires. Run with: promtool test rules alerts.test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - series: up{job="febris", service="bn", instance="a"}
+        values: 1x4 stale
+      - series: up{job="febris", service="risk", instance="a"}
+        values: 0x20
+      - series: up{job="febris", service="risk", instance="b"}
+        values: 1x20
+    alert_rule_test:
+      - {alertname: FebrisServiceDown, eval_time: 4m}
+      - alertname: FebrisServiceDown
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: page, service: bn}
+            exp_annotations: {summary: "No replica of bn is answering"}
+  - interval: 1m
+    input_series:
+      - series: up{job="febris"}
+        values: 1x4 stale
+    alert_rule_test:
+      - {alertname: FebrisNotScraped, eval_time: 4m}
+      - alertname: FebrisNotScraped
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: page, job: febris}
+            exp_annotations: {summary: "Prometheus has found no Febris service"}
+  - interval: 1m
+    input_series:
+      - series: febris_storage_up{service="bn"}
+        values: 1 0 1 1 1 0x10
+    alert_rule_test:
+      - {alertname: FebrisStorageFailing, eval_time: 4m}
+      - alertname: FebrisStorageFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: page, service: bn}
+            exp_annotations: {summary: "bn cannot reach its log or its state"}
+  - interval: 1m
+    input_series:
+      - series: febris_worker_errors_total{worker="bn"}
+        values: 0 1x8 1+12x15
+    alert_rule_test:
+      - {alertname: FebrisStageFailing, eval_time: 8m}
+      - alertname: FebrisStageFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: page, worker: bn}
+            exp_annotations: {summary: "Every try of bn is failing"}
+  - interval: 1m
+    input_series:
+      - series: febris_lag{stage="bn"}
+        values: 0 9000 0 9000 0 9000 0 9000 0 300+100x20
+    alert_rule_test:
+      - {alertname: FebrisLagging, eval_time: 8m}
+      - alertname: FebrisLagging
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: page, stage: bn}
+            exp_annotations: {summary: "bn is behind, so assessments are out of date"}
+  - interval: 1m
+    input_series:
+      - series: febris_assessment_delay_seconds_bucket{le="15"}
+        values: 0+10x15 150x30
+      - series: febris_assessment_delay_seconds_bucket{le="60"}
+        values: 0+10x45
+      - series: febris_assessment_delay_seconds_bucket{le="+Inf"}
+        values: 0+10x45
+    alert_rule_test:
+      - {alertname: FebrisAssessmentsSlow, eval_time: 15m}
+      - alertname: FebrisAssessmentsSlow
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: "One assessment in twenty takes over 15 seconds"}
+  - interval: 1m
+    input_series:
+      - series: febris_entries_total{fate="read"}
+        values: 0+5x10 50x60
+    alert_rule_test:
+      - {alertname: FebrisFeedQuiet, eval_time: 35m}
+      - alertname: FebrisFeedQuiet
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: "Nothing has arrived for half an hour"}
+  - interval: 1m
+    input_series:
+      - series: febris_bodies_refused_total{status="400"}
+        values: 0 1x25 1+1x30
+    alert_rule_test:
+      - {alertname: FebrisInputRefused, eval_time: 20m}
+      - alertname: FebrisInputRefused
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: "Requests keep being refused, and are not stored"}
+  - interval: 1m
+    input_series:
+      - series: febris_entries_total{fate="read"}
+        values: 0+100x80
+      - series: febris_entries_total{fate="set-aside"}
+        values: 0+1x40 40+10x40
+    alert_rule_test:
+      - {alertname: FebrisSetAsideHigh, eval_time: 40m}
+      - alertname: FebrisSetAsideHigh
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: "Over 2% of input is being set aside"}
+  - interval: 1m
+    input_series:
+      - series: febris_entries_total{fate="read"}
+        values: 0+100x250
+      - series: febris_unknown_codes_total
+        values: 0+60x180 10800+95x70
+    alert_rule_test:
+      - {alertname: FebrisUnmappedRising, eval_time: 170m}
+      - alertname: FebrisUnmappedRising
+        eval_time: 240m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: "Unknown codes are much commoner than over the last day"}
+  - interval: 1m
+    input_series:
+      - series: febris_model_loaded{model="uti", lane="live"}
+        values: 1x4 0x20
+      - series: febris_model_loaded{model="ied", lane="silent"}
+        values: 0x25
+    alert_rule_test:
+      - {alertname: FebrisNoModel, eval_time: 12m}
+      - alertname: FebrisNoModel
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: ticket, model: uti}
+            exp_annotations: {summary: "uti has no live model"}
+  - interval: 1m
+    input_series:
+      - series: febris_parked_patients{stage="risk"}
+        values: 1 1 0 0 0 2x20
+    alert_rule_test:
+      - {alertname: FebrisPatientsParked, eval_time: 10m}
+      - alertname: FebrisPatientsParked
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: ticket, stage: risk}
+            exp_annotations: {summary: "risk cannot score some patients"}
+  - interval: 1m
+    input_series:
+      - series: febris_assessments_total{model="uti", lane="live", verdict="insufficient-data"}
+        values: 0+1x100
+      - series: febris_assessments_total{model="ied", lane="live", verdict="insufficient-data"}
+        values: 0+1x100
+      - series: febris_assessments_total{model="ied", lane="live", verdict="baseline"}
+        values: 0+1x100
+    alert_rule_test:
+      - {alertname: FebrisAbstaining, eval_time: 40m}
+      - alertname: FebrisAbstaining
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {severity: ticket, model: uti}
+            exp_annotations: {summary: "uti nearly always has too little data"}
+  - interval: 1m
+    input_series:
+      - series: febris_write_backlog
+        values: 0 5 0 5 0 5 0 5 0 1+1x30
+    alert_rule_test:
+      - {alertname: FebrisWriteBackStuck, eval_time: 15m}
+      - alertname: FebrisWriteBackStuck
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: "Assessments are not reaching the EHR"}
+  - interval: 1m
+    input_series:
+      - series: febris_write_rejected
+        values: 0x4 1x30
+    alert_rule_test:
+      - {alertname: FebrisWritesRejected, eval_time: 15m}
+      - alertname: FebrisWritesRejected
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: "The EHR is rejecting some assessments"}

@@ -1,0 +1,108 @@
+"""The alerts and dashboards, against a real Prometheus that scrapes the running services."""
+
+import json
+import re
+import shutil
+import subprocess
+import time
+from contextlib import closing
+from pathlib import Path
+
+import httpx
+import pytest
+import redis
+import yaml
+
+from febris.catalogue import SPECS
+from febris.commands.serve import SERVICES
+from febris.demo import records
+from shared.storage.kafka_log import KafkaLog
+from shared.storage.ports import Message, Topic
+from tests.cluster.daemons import Daemon
+from tests.cluster.deployment import Deployment
+from tests.support.load import home_with_a_live_network
+from tests.support.needs import need
+from tests.support.servers import eventually, free_port
+from tests.support.stories import adult_at_high_risk, febrile_child
+
+pytestmark = pytest.mark.cluster
+
+ROOT = Path(__file__).parents[2]
+MONITORING = ROOT / "deploy" / "monitoring"
+RULES = [rule for group in yaml.safe_load((MONITORING / "alerts.yml").read_text())["groups"] for rule in group["rules"]]
+PANELS = [panel for path in MONITORING.glob("dashboards/*.json") for panel in json.loads(path.read_text())["panels"]]
+QUERIES = [target["expr"].replace("$__rate_interval", "5m") for panel in PANELS for target in panel["targets"]]
+TOKEN = "a-token-of-some-length"
+
+
+def program(name):
+    need(shutil.which(name), "needs Prometheus and promtool on the PATH")
+    return name
+
+
+def promtool(*arguments):
+    done = subprocess.run([program("promtool"), *arguments], capture_output=True, text=True)
+    return done.returncode and done.stdout + done.stderr
+
+
+def test_the_rules_pass_their_tests():
+    assert not promtool("test", "rules", MONITORING / "alerts.test.yml")
+
+
+def test_compose_s_scrape_configuration_is_valid():
+    assert not promtool("check", "config", "--syntax-only", ROOT / "deploy" / "compose" / "prometheus.yml")
+
+
+def test_every_alert_has_a_test_and_a_runbook_entry_and_every_model_a_panel():
+    alerts = {rule["alert"] for rule in RULES}
+
+    assert set(re.findall(r"alertname: (\w+)", (MONITORING / "alerts.test.yml").read_text())) == alerts
+    assert set(re.findall(r"^## (Febris\w+)", (ROOT / "docs" / "runbook.md").read_text(), re.MULTILINE)) == alerts
+    assert all(any(f'model="{spec.name}"' in query for query in QUERIES) for spec in SPECS)
+
+
+def do_one_of_everything(cluster, number):
+    ingest, now = cluster["ingest"].client, time.time()
+    child = febrile_child(f"c{number}", now, crp="1 U/L")
+    unknown = child[-1] | {"id": f"u{number}", "code": records.coded("urn:lab", "X")}
+    ingest.post("/fhir", json=records.bundle([*child, unknown, *adult_at_high_risk(f"a{number}", now)]))
+    ingest.delete(f"/fhir/Encounter/c{number - 3}-visit")
+    ingest.post("/fhir", content=b"<xml/>")
+    ingest.get("/status", headers={"Authorization": ""})
+
+
+def test_every_dashboard_query_finds_data_and_every_alert_its_metrics(backends, tmp_path):
+    home, port = home_with_a_live_network(tmp_path), free_port()
+    with Deployment(backends, home, FEBRIS_TOKEN=TOKEN, FEBRIS_EHR_URL=f"http://127.0.0.1:{free_port()}") as cluster:
+        cluster.add(*SERVICES)
+        targets = [{"targets": [f"127.0.0.1:{cluster[name].port}"], "labels": {"service": name}} for name in SERVICES]
+        job = {"job_name": "febris", "authorization": {"credentials": TOKEN}, "static_configs": targets}
+        configuration = {
+            "global": {"scrape_interval": "1s"},
+            "rule_files": [str(MONITORING / "alerts.yml")],
+            "scrape_configs": [job],
+        }
+        (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(configuration))
+        options = (
+            f"--config.file={tmp_path}/prometheus.yml",
+            "--storage.tsdb.path=data",
+            f"--web.listen-address=127.0.0.1:{port}",
+        )
+        cluster.enter_context(Daemon(tmp_path / "prometheus", port, program("prometheus"), *options))
+        eventually(lambda: httpx.get(f"http://127.0.0.1:{port}/-/ready").is_success)
+        with closing(KafkaLog(cluster.settings)) as log, redis.Redis.from_url(cluster.settings.redis) as client:
+            log.append([Message(Topic.FACTS, "Patient/garbled", b"\xc1")])
+            client.delete(f"{cluster.settings.prefix}:risk:fences")
+
+        def finds_data(query):
+            answer = httpx.get(f"http://127.0.0.1:{port}/api/v1/query", params={"query": query}).json()
+            return any(series["value"][1] != "NaN" for series in answer["data"]["result"])
+
+        empty = QUERIES + sorted({metric for rule in RULES for metric in re.findall(r"febris_\w+", rule["expr"])})
+        for number in range(60):
+            do_one_of_everything(cluster, number)
+            time.sleep(0.5)
+            if not (empty := [query for query in empty if not finds_data(query)]):
+                break
+
+    assert empty == []
