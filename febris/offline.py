@@ -1,7 +1,7 @@
 """Scoring files with no server: the same facts, charts and models, over a scratch database."""
 
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -35,7 +35,7 @@ class Scratch:
         self._database = open_state(None)
         self._state = SqliteState(self._database, "scratch")
         self._store = RecordStore(Work(self._state, self._state.claim(0), 0.0))
-        self._needs: Collection[str] = combined_needs(SPECS)
+        self._needs = combined_needs(SPECS)
         self._saves = 0
 
     def close(self) -> None:
@@ -43,7 +43,7 @@ class Scratch:
 
     def save(self, records: Sequence[Record]) -> None:
         self._saves += 1
-        self._store.save([(self._saves, record) for record in records], self._needs)
+        self._store.save([(self._saves, record) for record in records], self._needs, now=0.0)
 
     def patients(self) -> list[str]:
         holders = (holder for holder in self._state.keys(HELD) if holder != DIRECTORY)

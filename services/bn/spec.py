@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from services.bn import demo, install
+from services.bn.episodes import OLDEST_MONTHS
 from services.bn.evidence import HIGHEST, HISTORY, SYMPTOMS
 from services.bn.model import UtiModel
 from services.bn.network import FILE, decode_tables
@@ -42,6 +43,7 @@ SPEC = ModelSpec(
     revisable_for=90 * DAY,
     load=lambda folder, context: UtiModel(load_plan(folder), context),
     built_in=(Grade.DEMO, demo.VERSION),
+    is_outgrown=lambda chart: bool(chart.has_turned(months=OLDEST_MONTHS + 12, at=chart.as_of)),
     package=install.package,
     fetch=install.fetch,
 )

@@ -60,6 +60,8 @@ class ModelSpec:
     """From an installed version's folder, or with None the built-in version."""
     built_in: tuple[Grade, str]
     """The grade and version of what ships with Febris."""
+    is_outgrown: Callable[[Chart], bool] = lambda _: False
+    """Whether the patient is past the model's ages, so that their chart need keep only its lifelong facts."""
     package: Callable[[Path], Package] | None = None
     fetch: Callable[[], Package] | None = None
 

@@ -3,49 +3,71 @@
 from collections.abc import Mapping, Sequence
 
 from shared.chart.chart import Chart
-from shared.chart.facts import Kind, Record, Status
+from shared.chart.facts import Kind, Rank, Record, Status
 from shared.chart.time import DAY, FOREVER, latest
-from shared.modelling.model import ModelSpec
+from shared.modelling.model import ModelSpec, combined_needs
 from shared.runtime.standing import Standing
 
 GRACE = 30 * DAY
-"""Every record stays this long after it arrived, so that history can be loaded in any order."""
+"""A record that a model reads stays this long after it arrived, so that history can be loaded in any order."""
 
+SHORT_GRACE = 7 * DAY
+"""For the rest, which are most of a feed. Each matters only if an older version, or a report that lists it, follows."""
+
+_BETWEEN_PRUNINGS = 2 * DAY
 _LASTING = (Kind.CONDITION, Kind.STATEMENT, Kind.PRESCRIPTION, Kind.ENCOUNTER)
+
+
+def is_spent(record: Record, needs: Mapping[str, float], now: float) -> bool:
+    """Whether a record that comes again in a replay or a rebuild is past all use, whatever else its chart holds.
+
+    Without this a rebuild would need room for the whole log, since nothing is pruned until it has caught up.
+    """
+    if record.received + GRACE > now or not record.code or record.rank > Rank.FINAL or (record.number or 1) > 1:
+        return False
+    for fact in record.facts:
+        if fact.time is None or fact.status is Status.ACTIVE:
+            return False
+        if (latest(fact.time, fact.end, fact.noted, record.known) or 0.0) + needs[fact.concept or ""] > now:
+            return False
+    return True
 
 
 def _expiry(chart: Chart, record: Record, needs: Mapping[str, float]) -> float:
     # A retraction, or a version that another patient holds, must go on hiding the versions that it replaced.
-    if record.retracted or record.holder not in chart.aliases:
+    if record.retracted or record.holder not in chart.aliases or record.key == record.holder:
         return FOREVER
-    expiry = record.received + GRACE
+    expiry = record.received + (GRACE if record.facts else SHORT_GRACE)
     for fact in record.facts:
         keep = needs.get(fact.concept or "", 0.0)
-        if fact.status is Status.ACTIVE and fact.end is None and fact.kind in _LASTING:
+        if keep and fact.status is Status.ACTIVE and fact.end is None and fact.kind in _LASTING:
             return FOREVER
         expiry = max(expiry, (latest(chart.when(fact), fact.end, fact.noted, record.known) or record.received) + keep)
     return expiry
 
 
-def prune(chart: Chart, standing: Standing, specs: Sequence[ModelSpec], needs: Mapping[str, float]) -> list[Record]:
+def _needs_of(chart: Chart, specs: Sequence[ModelSpec]) -> dict[str, float]:
+    lifelong = {concept: keep for concept, keep in combined_needs(specs).items() if keep == FOREVER}
+    return combined_needs([spec for spec in specs if not spec.is_outgrown(chart)]) | lifelong
+
+
+def prune(chart: Chart, standing: Standing, specs: Sequence[ModelSpec]) -> list[Record]:
     """The records to delete. Seals the assessments that rested on them, and sets the time of the next pruning."""
-    now = chart.as_of
+    now, needs = chart.as_of, _needs_of(chart, specs)
     expiries = {key: max(_expiry(chart, v, needs) for v in versions) for key, versions in chart.versions.items()}
     if chart.first_record:
         expiries[chart.first_record.key] = FOREVER
-    # What is kept keeps whatever dates it and whatever it replaces.
+    # What is kept keeps whatever dates it, whatever it replaces and its parts.
     for key in sorted(expiries, key=expiries.__getitem__):
         for version in chart.versions[key]:
-            targets = [fact.encounter for fact in version.facts if fact.time is None]
-            for target in (found.source for name in (*targets, *version.identifiers) for found in chart.resolve(name)):
+            names = [*(fact.encounter for fact in version.facts if fact.time is None), *version.identifiers]
+            targets = [found.source for name in names for found in chart.resolve(name)]
+            for target in (*targets, *(part for fact in version.facts for part in fact.parts)):
                 if target in expiries:
                     expiries[target] = max(expiries[target], expiries[key])
     following = min((expiry for expiry in expiries.values() if expiry > now), default=FOREVER)
-    standing.prune_at = None if following == FOREVER else max(following, now + GRACE)
+    standing.prune_at = None if following == FOREVER else max(following, now + _BETWEEN_PRUNINGS)
     doomed = [version for key, expiry in expiries.items() if expiry <= now for version in chart.versions[key]]
     if any(record.facts for record in doomed):
-        revisable_for = {spec.name: spec.revisable_for for spec in specs}
-        for issued in standing.issued.values():
-            if issued.is_over(now) and issued.period[0] + revisable_for.get(issued.model, 0.0) <= now:
-                standing.sealed.add(issued.id)
+        standing.seal(specs, now)
     return doomed

@@ -5,13 +5,14 @@ hold. Of two partitions that race over one resource, at least one therefore sees
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
 
 from shared.chart.facts import Record
 from shared.runtime.messages import encode
+from shared.runtime.pruning import is_spent
 from shared.storage.ports import Row, Rows
 
 RECORDS = "records"  # key -> holder and digest -> record
@@ -53,19 +54,23 @@ class RecordStore:
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
 
-    def save(self, arrivals: Sequence[tuple[int, Record]], needs: Collection[str]) -> list[Record]:
+    def save(self, arrivals: Sequence[tuple[int, Record]], needs: Mapping[str, float], now: float) -> list[Record]:
         """Store records with the offsets that they came at, and return those that are news.
 
-        Only needed facts are kept, but every record is: a version that no model reads still replaces one that a
-        model does. A record that an earlier, crashed try at these offsets saved is news still.
+        Only needed facts are kept, but so is a record with none: a version that no model reads still replaces
+        one that a model does. A record that an earlier, crashed try at these offsets saved is news still.
         """
         stored = self._rows.read(RECORDS, {record.key for _, record in arrivals})
+        seen = set(stored)
         news: dict[tuple[str, str], Record] = {}
         for offset, record in arrivals:
             facts = tuple([fact for fact in record.facts if fact.concept in needs])
             record = replace(record, facts=facts, offset=offset)
             address = record.key, _field(record.holder, record)
             before = news.get(address) or self._readable(stored.get(record.key, {}).get(address[1]))
+            if before is None and record.key not in seen and is_spent(record, needs, now):
+                continue
+            seen.add(record.key)
             if before is not None:
                 record = _merged(record, before)
                 if record == before and before.offset < arrivals[0][0]:

@@ -62,6 +62,8 @@ class Scorer:
             standing = standings.setdefault(issued.patient, Standing())
             if issued.id not in standing.issued or standing.issued[issued.id].sequence < issued.sequence:
                 standing.issued[issued.id], behind[issued.patient] = replace(issued, received=None), standing
+        for standing in behind.values():
+            standing.seal(self._scoring.specs, stage.clock())
         if behind:
             # What led to those revisions is about to be read again, and its steps must not be published twice.
             stage.move(claim, rebuild_until=stage.log.ends(stage.topic)[claim.partition])

@@ -25,7 +25,7 @@ from shared.runtime.messages import (
     encode,
     event,
 )
-from shared.runtime.pruning import GRACE, prune
+from shared.runtime.pruning import SHORT_GRACE, prune
 from shared.runtime.records import RecordStore
 from shared.runtime.stage import Work
 from shared.runtime.standing import Standing
@@ -146,7 +146,7 @@ class Scoring:
             elif message.scope == self.scope:
                 batch.changes[holder].keys.update(message.keys)
                 batch.changes[holder].reload |= message.reload
-        live = [record for record in store.save(arrivals, self._needs) if record.offset not in replayed]
+        live = [record for record in store.save(arrivals, self._needs, work.now) if record.offset not in replayed]
         for record in live:
             batch.saved[record.holder].add(record.key)
             batch.received.setdefault(record.holder, record.received)
@@ -200,6 +200,7 @@ class Scoring:
                 touches[survivor].reload |= change.reload or any(type_of(key) == "Patient" for key in change.keys)
                 return
             if identifier_in(patient.key):  # no Patient bears it yet, and the one that will reads what it holds
+                standing.prune_at = None
                 return
             patient.opened, patient.changed = OpenChart.load(store, identities, patient.key, work.now), None
             self._send(patient, standing.retire({model.slot for model in self.models}, work.now), work)
@@ -207,7 +208,7 @@ class Scoring:
             if standing.damaged or any(Standing.stored_as(other[""]).damaged for other in others):
                 raise LostMessageError
         if change.keys or change.reload:
-            standing.prune_at = soonest(standing.prune_at, work.now + GRACE)
+            standing.prune_at = soonest(standing.prune_at, work.now + SHORT_GRACE)
 
     def _score(self, model: Deployed, patients: Sequence[_Patient], work: Work) -> None:
         needs = model.spec.needs.keys()
@@ -250,6 +251,7 @@ class Scoring:
         standing, opened = patient.standing, patient.opened
         timer: float | None
         if work.rebuilding:
+            standing.prune_at = work.now
             timer = work.now  # its tick comes after all that the rebuild has to read
         elif patient.failed:
             standing.failures += 1
@@ -258,7 +260,7 @@ class Scoring:
             standing.failures = 0
             coming = opened.chart.next_change if opened else None
             due = standing.prune_at is not None and standing.prune_at <= work.now
-            if opened and due and (doomed := prune(opened.chart, standing, self.specs, self._needs)):
+            if opened and due and (doomed := prune(opened.chart, standing, self.specs)):
                 work.rows += RecordStore.removal(doomed)
                 opened = None
             timer = soonest(standing.next_look, coming)

@@ -1,6 +1,6 @@
 """What the runtime has said of one patient, and the revisions that a new result calls for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 from msgspec import Struct
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from shared.chart.chart import Chart
 from shared.chart.time import soonest
 from shared.modelling.assessment import INSUFFICIENT_DATA, RENEWAL, Assessment, Issued, Lane
-from shared.modelling.model import Deployed, Result
+from shared.modelling.model import Deployed, ModelSpec, Result
 from shared.telemetry.logs import logger
 
 
@@ -93,6 +93,13 @@ class Standing(Struct, omit_defaults=True):
         reason = "The model that made this assessment no longer runs."
         orphans = [i for i in self._open() if (i.model, i.lane) not in running and not i.is_over(now)]
         return [revised for i in orphans for revised in self._end(_without_verdict(i, reason), now, "", now)]
+
+    def seal(self, specs: Sequence[ModelSpec], now: float) -> None:
+        """Those that are over, and too old for their inputs to be complete."""
+        revisable_for = {spec.name: spec.revisable_for for spec in specs}
+        for issued in self.issued.values():
+            if issued.is_over(now) and issued.period[0] + revisable_for.get(issued.model, 0.0) <= now:
+                self.sealed.add(issued.id)
 
     def merge(self, now: float) -> list[Issued]:
         reason = "This patient record was merged into another, which now carries the assessments."

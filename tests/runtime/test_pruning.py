@@ -1,5 +1,8 @@
+from febris.demo import records
 from services.ingest.replay import replay
 from shared.chart.time import DAY, HOUR
+from shared.runtime.records import RECORDS
+from tests.support.fakes import FakeState
 from tests.support.hospital import YEAR
 
 
@@ -35,6 +38,43 @@ def test_a_replay_after_pruning_changes_nothing(hospital):
     pass_time(hospital, 60 * DAY)
 
     assert child.issued == before
+
+
+def stored(hospital, resource):
+    return f"{resource['resourceType']}/{resource['id']}" in hospital.states["scoring"].tables[RECORDS]
+
+
+def test_what_no_model_reads_goes_after_a_week_unless_a_report_lists_it(hospital):
+    child = hospital.child()
+    loose, listed = (child.report(crp=1, fields={"code": records.coded("urn:lab", "X")}) for _ in range(2))
+    child.resource("DiagnosticReport", code=records.coded(records.LOINC, "24356-8"), result=[records.reference(listed)])
+
+    hospital.wait(8 * DAY)
+
+    assert (stored(hospital, loose), stored(hospital, listed)) == (False, True)
+
+
+def test_an_adult_s_chart_does_not_keep_what_only_a_children_s_model_reads(hospital):
+    people = hospital.adult(known_for=DAY), hospital.child()
+    results = [person.report(temperature=38) for person in people]
+
+    pass_time(hospital, 60 * DAY)
+
+    assert [stored(hospital, result) for result in results] == [False, True]
+
+
+def test_a_rebuild_never_stores_what_is_long_spent_and_leaves_old_assessments_alone(hospital):
+    child = finished_episode(hospital)
+    result, before = child.report(temperature=39), child.issued
+    pass_time(hospital, YEAR)
+    hospital.states = {name: FakeState(hospital.crashes) for name in hospital.states}
+    hospital.restart()
+    seen = []
+    hospital.crashes.meanwhile = lambda: seen.append(stored(hospital, result))
+
+    hospital.settle()
+
+    assert (set(seen), child.issued) == ({False}, before)
 
 
 def test_lifelong_facts_outlast_pruning(hospital):
