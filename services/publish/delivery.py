@@ -3,7 +3,10 @@
 from msgspec import Struct
 
 from shared.chart.time import FOREVER
-from shared.modelling.assessment import RENEWAL, Issued
+from shared.modelling.assessment import RENEWAL, Issued, Mark
+
+SETTLE_SECONDS = 5.0
+"""Servers make duplicates of conditional writes that overlap, so one that may still be running gets time to end."""
 
 
 def _differs(latest: Issued, sent: Issued, resend_points: float) -> bool:
@@ -26,6 +29,21 @@ class Delivery(Struct, omit_defaults=True):
     not_before: float = 0.0
     rejections: int = 0
     rejection: str = ""
+    attempted: int = 0
+    """The sequence of the last revision that a write was begun for."""
+
+    def learn(self, issued: Issued, mark: Mark | None, now: float) -> None:
+        """A mark tells nothing new unless the state that it was made in has been lost."""
+        if issued.sequence > self.latest.sequence:
+            self.latest = issued
+            if self.rejections and not self.in_doubt:
+                self.not_before = 0.0
+        if mark is Mark.SENDING and issued.sequence > self.attempted:
+            self.attempted, self.in_doubt, self.not_before = issued.sequence, True, now + SETTLE_SECONDS
+        elif mark is Mark.SENT and (self.sent is None or issued.sequence > self.sent.sequence):
+            self.sent = issued
+            if issued.sequence >= self.attempted:
+                self.in_doubt, self.not_before = False, 0.0
 
     def due(self, now: float, resend_points: float) -> float:
         """When the latest version should be sent; FOREVER if it need not be."""

@@ -10,7 +10,7 @@ from shared.modelling.assessment import Issued
 from shared.runtime.messages import encode
 from shared.runtime.revisions import revisions_in
 from shared.runtime.stage import Work
-from shared.storage.ports import Entry, State, StorageError, is_rebuilding
+from shared.storage.ports import Entry, Log, State, StorageError, is_rebuilding
 
 DELAY = Histogram(
     "febris_assessment_delay_seconds",
@@ -63,7 +63,7 @@ class Ledger:
         return sorted(still, key=lambda v: (v.issued.withdrawn, -v.issued.period[0], v.issued.id))
 
     def handle(self, entries: Sequence[Entry], work: Work) -> None:
-        revisions = [issued for issued in revisions_in(entries) if not issued.delivered]
+        revisions = [issued for issued in revisions_in(entries) if not issued.mark]
         latest = self._versions(_CURRENT, {issued.id for issued in revisions})
         changed = {}
         for issued in revisions:
@@ -79,7 +79,7 @@ class Ledger:
                 work.rows += [(_SUBJECTS, name, issued.id, b"") for name in (issued.patient, issued.identifier) if name]
         work.rows += [(_CURRENT, assessment_id, "", value) for assessment_id, value in changed.items()]
 
-    def wake(self, keys: Sequence[str], work: Work) -> None:
+    def wake(self, keys: Sequence[str], work: Work, log: Log) -> None:
         """It sets no timers."""
 
     def forget(self) -> None:

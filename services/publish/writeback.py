@@ -7,14 +7,14 @@ import msgspec
 from msgspec.structs import replace
 from prometheus_client import Counter
 
-from services.publish.delivery import Delivery
+from services.publish.delivery import SETTLE_SECONDS, Delivery
 from services.publish.ehr import Ehr, RejectedError, UnavailableError
 from shared.chart.time import FOREVER, HOUR, MINUTE, Clock
-from shared.modelling.assessment import Lane
+from shared.modelling.assessment import Issued, Lane, Mark
 from shared.runtime.messages import encode
 from shared.runtime.revisions import revisions_in
 from shared.runtime.stage import Work
-from shared.storage.ports import Entry, Message, Row, State, Topic
+from shared.storage.ports import Entry, Log, Message, State, Topic
 from shared.telemetry.logs import logger
 
 WRITES = Counter("febris_writes", "Tries at writing a RiskAssessment to the EHR", ["result"])
@@ -28,12 +28,14 @@ LISTED = (_WAITING, _REJECTED)
 
 _WRITERS = 4
 _PATIENTS_PER_STEP = 32
-# Servers make duplicates of conditional writes that overlap, so one that may still be running is given time to end.
-_SETTLE_SECONDS = 5.0
 
 _decode = msgspec.msgpack.Decoder(Delivery).decode
 
 Deliveries = dict[str, dict[str, Delivery]]
+
+
+def _marked(issued: Issued, mark: Mark) -> Message:
+    return Message(Topic.ASSESSMENTS, issued.patient, encode(replace(issued, mark=mark)))
 
 
 def backlog(state: State) -> int:
@@ -60,19 +62,14 @@ class WriteBack:
         """It caches nothing."""
 
     def handle(self, entries: Sequence[Entry], work: Work) -> None:
-        revisions = [replace(each, received=None) for each in revisions_in(entries) if each.lane is Lane.LIVE]
+        revisions = [each for each in revisions_in(entries) if each.lane is Lane.LIVE]
         patients = self._load({issued.patient for issued in revisions}, work)
         for issued in revisions:
-            delivery = patients[issued.patient].setdefault(issued.id, Delivery(issued))
-            if issued.delivered and (delivery.sent is None or issued.sequence > delivery.sent.sequence):
-                delivery.sent = issued
-            if issued.sequence > delivery.latest.sequence:
-                delivery.latest = issued
-                if delivery.rejections and not delivery.in_doubt:
-                    delivery.not_before = 0.0
+            revision = replace(issued, received=None, mark=None)
+            patients[issued.patient].setdefault(issued.id, Delivery(revision)).learn(revision, issued.mark, work.now)
         self._store(patients, work)
 
-    def wake(self, keys: Sequence[str], work: Work) -> None:
+    def wake(self, keys: Sequence[str], work: Work, log: Log) -> None:
         if work.now < self._resume_at:
             work.timers.update(dict.fromkeys(keys, self._resume_at))
             return
@@ -80,13 +77,11 @@ class WriteBack:
         work.timers.update(dict.fromkeys(keys[at_once:], work.now))
         patients = self._load(keys[:at_once], work)
         queues = [self._queue(deliveries.values(), work.now) for deliveries in patients.values()]
-        work.write([self._intent(delivery, work.now) for queue in queues for delivery in queue])
+        self._record_intents([delivery for queue in queues for delivery in queue], work, log)
         with ThreadPoolExecutor(_WRITERS) as writers:
             failures = [failure for failure in writers.map(self._send, queues) if failure]
         sent = (d.latest for queue in queues for d in queue if d.sent is d.latest)
-        work.outbox += [
-            Message(Topic.ASSESSMENTS, each.patient, encode(replace(each, delivered=True))) for each in sent
-        ]
+        work.outbox += [_marked(issued, Mark.SENT) for issued in sent]
         if failures:
             self._outages += 1
             pause = max(min(2.0 ** min(self._outages - 1, 10), MINUTE), min(max(f.wait for f in failures), HOUR))
@@ -104,10 +99,14 @@ class WriteBack:
         return [delivery for delivery in waiting if delivery.due(now, self._points) <= now]
 
     @staticmethod
-    def _intent(delivery: Delivery, now: float) -> Row:
-        """Stored before the write, so that after a crash a withdrawal still follows what the EHR may have got."""
-        begun = replace(delivery, in_doubt=True, not_before=now + _SETTLE_SECONDS)
-        return _DELIVERIES, delivery.latest.patient, delivery.latest.id, encode(begun)
+    def _record_intents(deliveries: Sequence[Delivery], work: Work, log: Log) -> None:
+        """So that after a crash, or the loss of the state, a withdrawal still follows what the EHR may have got."""
+        if first_tries := [each.latest for each in deliveries if each.attempted < each.latest.sequence]:
+            log.append([_marked(issued, Mark.SENDING) for issued in first_tries])
+        for delivery in deliveries:
+            delivery.attempted = delivery.latest.sequence
+        begun = (replace(each, in_doubt=True, not_before=work.now + SETTLE_SECONDS) for each in deliveries)
+        work.write([(_DELIVERIES, each.latest.patient, each.latest.id, encode(each)) for each in begun])
 
     def _send(self, queue: Sequence[Delivery]) -> UnavailableError | None:
         for delivery in queue:
@@ -116,7 +115,7 @@ class WriteBack:
             except UnavailableError as error:
                 WRITES.labels("unavailable").inc()
                 if error.maybe_written:
-                    delivery.in_doubt, delivery.not_before = True, self._clock() + _SETTLE_SECONDS
+                    delivery.in_doubt, delivery.not_before = True, self._clock() + SETTLE_SECONDS
                 return error
             except RejectedError as error:
                 WRITES.labels("rejected").inc()

@@ -30,6 +30,11 @@ class Lane(StrEnum):
     SILENT = "silent"  # scored, stored and monitored, but never sent or shown to clinicians
 
 
+class Mark(StrEnum):
+    SENDING = "sending"
+    SENT = "sent"
+
+
 class Prediction(Struct, frozen=True, omit_defaults=True):
     outcome: str
     label: str
@@ -81,8 +86,8 @@ class Issued(Struct, frozen=True, omit_defaults=True):
     withdrawn: bool = False
     received: float | None = None
     """When the input that called for this revision was acknowledged. Only on the way to the ledger."""
-    delivered: bool = False
-    """Marks a receipt: the EHR has this revision. It lets write-back's state be rebuilt from the log."""
+    mark: Mark | None = None
+    """Makes it no revision, but write-back's note of one, from which its state can be rebuilt."""
 
     @property
     def period(self) -> tuple[float, float]:

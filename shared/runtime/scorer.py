@@ -54,7 +54,7 @@ class Scorer:
         """Learn from the log of what was said that the state has lost, so that it can still be amended or withdrawn."""
         stage, names = self._stage, {spec.name for spec in self._scoring.specs}
         entries = stage.log.read(Topic.ASSESSMENTS, claim.partition, int(self._mark(claim, "recalled") or 0), BATCH)
-        said = [issued for issued in revisions_in(entries) if issued.model in names and not issued.delivered]
+        said = [issued for issued in revisions_in(entries) if issued.model in names and not issued.mark]
         stored = stage.state.read(STANDING, {issued.patient for issued in said})
         standings = {patient: Standing.stored_as(fields[""]) for patient, fields in stored.items()}
         behind = {}

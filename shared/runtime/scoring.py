@@ -30,7 +30,7 @@ from shared.runtime.records import RecordStore
 from shared.runtime.stage import Work
 from shared.runtime.standing import Standing
 from shared.runtime.touches import Change, others_affected
-from shared.storage.ports import Entry, Message, StorageError, Topic
+from shared.storage.ports import Entry, Log, Message, StorageError, Topic
 from shared.telemetry.logs import describe, logger
 
 STANDING = "standing"
@@ -82,7 +82,7 @@ class Scoring:
         self._cache.clear()
         self._cached_records = 0
 
-    def wake(self, keys: Sequence[str], work: Work) -> None:
+    def wake(self, keys: Sequence[str], work: Work, log: Log) -> None:
         """A tick queues behind the patient's results, so that no window closes ahead of one."""
         for key in keys:
             work.outbox.append(event(key, Touch(self.scope)))

@@ -37,8 +37,11 @@ class Work:
 class Handler(Protocol):
     def handle(self, entries: Sequence[Entry], work: Work) -> None: ...
 
-    def wake(self, keys: Sequence[str], work: Work) -> None:
-        """Act on timers that have come. They are cancelled unless the handler sets them again."""
+    def wake(self, keys: Sequence[str], work: Work, log: Log) -> None:
+        """Act on timers that have come. They are cancelled unless the handler sets them again.
+
+        The log is for what must be on record before it is done, and so cannot wait for the outbox.
+        """
 
     def forget(self) -> None:
         """Drop whatever is cached: the last work did not commit, or the partitions have changed."""
@@ -52,6 +55,8 @@ class Stage:
         self.claims: dict[int, Claim] = {}
         self.positions: dict[int, Position] = {}
         """As last committed. Empty while that is in doubt."""
+        self._backlog: dict[int, int] = {}
+        """Where each partition ended when it was claimed. No timer acts before then: the state may be an old one."""
         self.rebuilding = True
         """Until every partition has caught up, whoever owns it, since a chart draws on several."""
 
@@ -59,10 +64,9 @@ class Stage:
         self._forget()
         self.claims = {}
         claims = {partition: self.state.claim(partition) for partition in partitions}
-        if new := claims.keys() - self.state.positions().keys():
-            ends = self.log.ends(self.topic)
-            for partition in new:
-                self.state.commit(claims[partition], (), {}, Position(rebuild_until=ends[partition]))
+        self._backlog = ends = self.log.ends(self.topic)
+        for partition in claims.keys() - self.state.positions().keys():
+            self.state.commit(claims[partition], (), {}, Position(rebuild_until=ends[partition]))
         self.claims = claims
 
     def move(self, claim: Claim, **fields: int) -> None:
@@ -80,9 +84,7 @@ class Stage:
             done = sum([self._read(claim) for claim in self.claims.values()])
             # Asked even during a rebuild, because this is how an idle stage learns that it has been fenced.
             due = self.state.due(self.claims.values(), self.clock(), BATCH)
-            return done + sum(
-                [self._wake(self.claims[p], keys) for p, keys in due.items() if keys and not self.rebuilding]
-            )
+            return done + sum([self._wake(self.claims[p], keys) for p, keys in due.items() if keys])
         return 0
 
     @contextmanager
@@ -120,8 +122,10 @@ class Stage:
         return len(entries)
 
     def _wake(self, claim: Claim, keys: Sequence[str]) -> int:
+        if self.rebuilding or self.positions[claim.partition].offset < self._backlog[claim.partition]:
+            return 0
         work = Work(self.state, claim, self.clock(), timers=dict.fromkeys(keys))
-        self.handler.wake(keys, work)
+        self.handler.wake(keys, work, self.log)
         self._commit(work, self.positions[claim.partition])
         return len(keys)
 

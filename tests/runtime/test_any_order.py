@@ -74,21 +74,29 @@ def test_replicas_that_run_in_the_middle_of_each_other_s_batches_miss_nothing(se
     assert outcome(hospital) == in_one_go(messages)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(100))
 def test_state_that_is_lost_or_comes_back_from_an_earlier_moment_changes_nothing(seed):
     rng = random.Random(3000 + seed)
-    messages, hospital = feed(rng), Hospital()
-    earlier = copy.deepcopy(hospital.states)
+    messages, hospital = feed(rng), Hospital(crashes=Crashes(0.03, seed))
+
+    def copied(states):
+        return copy.deepcopy(states, {id(hospital.crashes): hospital.crashes})
+
+    earlier = copied(hospital.states)
     for message in disordered(rng, messages):
         deliver(hospital, message)
         luck = rng.random()
         if luck < 0.08:
-            hospital.states = copy.deepcopy(earlier) if luck < 0.05 else {name: FakeState() for name in earlier}
+            hospital.states = (
+                copied(earlier) if luck < 0.05 else {name: FakeState(hospital.crashes) for name in earlier}
+            )
             hospital.restart()
         elif luck < 0.15:
-            earlier = copy.deepcopy(hospital.states)
-        elif luck < 0.7:
-            hospital.settle()
+            earlier = copied(hospital.states)
+        else:
+            hospital.now += 3
+            for _ in range(rng.randrange(4)):
+                hospital.step()
 
     assert outcome(hospital) == in_one_go(messages)
 
