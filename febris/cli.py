@@ -25,10 +25,17 @@ Model = Annotated[str, typer.Argument(metavar="MODEL", help="uti or ied.")]
 Site = Annotated[str | None, typer.Option(metavar="NAME", help="A site profile's name or path.")]
 Port = Annotated[int | None, typer.Option(help="Default: 8080.")]
 Host = Annotated[str | None, typer.Option(help="Default: 127.0.0.1. Any but loopback needs a token.")]
+Tables = Annotated[list[Path], typer.Argument(metavar="PATH...", help="CSV, Excel or Parquet files.")]
+Label = Annotated[str | None, typer.Option(metavar="COLUMN", help="Who had an infection: 1 or 0.")]
+PatientColumn = Annotated[str | None, typer.Option("--id", metavar="COLUMN", help="The patient.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 DemoModels = Annotated[
     bool, typer.Option("--demo-models", help="Use demo-grade stand-ins for missing models, silently.")
 ]
+
+
+def _column(meaning: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=meaning)
 
 
 def _settings(**overrides: object) -> "Settings":
@@ -167,6 +174,40 @@ def query(
     from febris.commands import models
 
     models.query(_settings(), model, evidence or [], as_json=as_json, demo_models=demo_models)
+
+
+@app.command()
+def train(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="sbi.")],
+    paths: Tables,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the model and its report.")],
+    label: Label = None,
+    patient: PatientColumn = None,
+    time: Annotated[str | None, _column("The admission's date. Default: the only column of dates.")] = None,
+    exposed: Annotated[str | None, _column("Whether antibiotics were given in the 48 hours before.")] = None,
+    antibiotic_days: Annotated[str | None, _column("Days of antibiotics, to count those that could be spared.")] = None,
+    drop: Annotated[list[str] | None, _column("One to leave out. May be repeated.")] = None,
+    miss_cap: Annotated[float, typer.Option(min=0, max=100, help="The most infections to miss, in percent.")] = 5,
+) -> None:
+    """Train a model on a hospital's own patients."""
+    from febris.commands.train import train
+
+    roles = {"label": label, "patient": patient, "time": time, "exposed": exposed, "antibiotic_days": antibiotic_days}
+    train(model, paths, out, drop or [], miss_cap, **roles)
+
+
+@app.command()
+def evaluate(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="What `febris train` wrote.")],
+    paths: Tables,
+    label: Label = None,
+    patient: PatientColumn = None,
+    as_json: AsJson = False,
+) -> None:
+    """Test a trained model on other patients."""
+    from febris.commands.train import evaluate
+
+    evaluate(folder, paths, label, patient, as_json=as_json)
 
 
 @models_app.command("list")

@@ -1,0 +1,1 @@
+"""What every trained model shares: tables, splits, learners, certified cuts and reports."""

@@ -1,0 +1,126 @@
+"""A labelled table as numbers: one row for each admission, with whose it is and when."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from shared.errors import FebrisError
+from shared.training import columns
+from shared.training.columns import MOST_CATEGORIES, Array
+from shared.training.metrics import Flags, auroc
+from shared.training.tables import ROW
+
+Rows = NDArray[np.intp]
+
+_LEAKING_AUROC = 0.995
+_LEAKING_CHANCE = 1e-12
+
+
+class Feature(Struct, frozen=True, omit_defaults=True):
+    """Part of the stored format."""
+
+    column: str
+    category: str | None = None
+
+    def __str__(self) -> str:
+        return self.column if self.category is None else f"{self.column} = {self.category}"
+
+
+@dataclass(frozen=True)
+class Cohort:
+    features: tuple[Feature, ...]
+    values: Array
+    """NaN where it was not measured."""
+    labels: Flags
+    patients: Rows
+    days: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: Rows | Flags) -> "Cohort":
+        days = None if self.days is None else self.days[rows]
+        return Cohort(self.features, self.values[rows], self.labels[rows], self.patients[rows], days)
+
+    def first_of_each_patient(self) -> Rows:
+        order = np.arange(len(self)) if self.days is None else np.argsort(self.days, kind="stable")
+        return np.sort(order[np.unique(self.patients[order], return_index=True)[1]])
+
+    def held_out(self, share: float) -> Flags:
+        """Whole patients: the latest to arrive where there are dates, or else a sample with its share of cases."""
+        firsts = self.first_of_each_patient()
+        firsts = firsts[np.argsort(self.patients[firsts])]  # so that the order of the rows does not matter
+        firsts = np.random.default_rng(0).permutation(firsts)
+        if self.days is not None:
+            groups = [firsts[np.argsort(self.days[firsts], kind="stable")]]
+        else:
+            groups = [firsts[self.labels[firsts] == label] for label in (False, True)]
+        chosen = np.concatenate([group[len(group) - round(share * len(group)) :] for group in groups])
+        return np.isin(self.patients, self.patients[chosen])
+
+
+def features_in(table: pl.DataFrame, besides: Collection[str]) -> tuple[Feature, ...]:
+    found = []
+    for name in sorted(set(table.columns) - {ROW, *besides}):
+        values = table[name].drop_nulls()
+        if values.is_empty() or columns.is_dated(values):
+            continue
+        if columns.is_numeric(values):
+            found.append(Feature(name))
+        elif values.n_unique() <= MOST_CATEGORIES:
+            found += [Feature(name, category) for category in values.unique().sort()]
+        else:
+            raise FebrisError(
+                f'"{name}" holds over {MOST_CATEGORIES} different texts. Leave it out with --drop {name}.'
+            )
+    if not found:
+        raise FebrisError("The table has no column to learn from, besides the label and the id.")
+    return tuple(found)
+
+
+def require_columns(table: pl.DataFrame, names: Collection[str | None]) -> None:
+    if absent := sorted({name for name in names if name is not None} - set(table.columns)):
+        present = ", ".join(name for name in table.columns if name != ROW)
+        raise FebrisError(f'The table has no column "{absent[0]}". It has: {present[:500]}.')
+
+
+def cohort_of(
+    table: pl.DataFrame, features: tuple[Feature, ...], label: str, patient: str | None, time: str | None
+) -> Cohort:
+    require_columns(table, [label, patient, time, *(feature.column for feature in features)])
+    values = [
+        columns.numbers(table, feature.column)
+        if feature.category is None
+        else (table[feature.column] == feature.category).cast(pl.Float64).to_numpy()
+        for feature in features
+    ]
+    if patient is not None and table[patient].has_nulls():
+        columns.refuse(table, patient, table[patient].is_null(), "so the row belongs to no patient.")
+    patients = np.arange(len(table)) if patient is None else table[patient].rank("dense").to_numpy().astype(np.intp)
+    days = None if time is None else columns.days(table, time)
+    return Cohort(features, np.column_stack(values), columns.flags(table, label), patients, days)
+
+
+def _gives_away(values: Array, labels: Flags) -> bool:
+    """It separates the labels by itself, or has a value (or any value at all) that only cases ever have."""
+    measured = ~np.isnan(values)
+    if min(labels[measured].sum(), (~labels[measured]).sum()) >= 10:
+        area = auroc(labels[measured], values[measured])[0]
+        if max(area, 1 - area) >= _LEAKING_AUROC:
+            return True
+    levels = np.unique(values[measured])
+    marks = [measured, ~measured, *(values == level for level in (levels if len(levels) <= 2 else ()))]
+    return any(labels[mark].all() and labels.mean() ** mark.sum() < _LEAKING_CHANCE for mark in marks)
+
+
+def refuse_leaks(cohort: Cohort) -> None:
+    pairs = zip(cohort.features, cohort.values.T, strict=True)
+    if leaking := sorted({feature.column for feature, values in pairs if _gives_away(values, cohort.labels)}):
+        raise FebrisError(
+            f"{', '.join(leaking)} gives the label away, so a model would look far better than it is. "
+            f"Leave it out with {' '.join(f'--drop {name}' for name in leaking)}."
+        )

@@ -1,0 +1,71 @@
+"""The plots of a model card, as SVG."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import roc_curve
+
+from shared.training.certification import Scored
+from shared.training.columns import Array
+from shared.training.metrics import Flags
+
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+
+
+def _roc(axes: Axes, labels: Flags, scores: Mapping[str, Array]) -> None:
+    for name, each in scores.items():
+        axes.plot(*roc_curve(labels, each)[:2], label=name, linewidth=1.2)
+    axes.set(title="ROC", xlabel="1 – specificity", ylabel="Sensitivity")
+    axes.legend(frameon=False, fontsize=8)
+
+
+def _calibration(axes: Axes, scored: Scored) -> None:
+    observed, predicted = calibration_curve(scored.labels, scored.scores, n_bins=10, strategy="quantile")
+    top = max(observed.max(), predicted.max())
+    axes.plot([0, top], [0, top], ":", color="grey")
+    axes.plot(predicted, observed, "o-")
+    axes.set(title="Calibration, by tenths", xlabel="Predicted", ylabel="Observed")
+
+
+def _yield(axes: Axes, scored: Scored, target: float, cut: float | None) -> None:
+    cuts = np.quantile(scored.scores, np.linspace(0.02, 1, 99))
+    cleared, missed = scored.counts(cuts)
+    axes.plot(cleared / len(scored.scores), 1 - missed / cleared)
+    axes.axhline(target, linestyle=":", color="grey", label="Target")
+    if cut is not None:
+        axes.axvline(float((scored.scores <= cut).mean()), color="green", label="Certified cut")
+    axes.set(title="NPV and yield, by cut", xlabel="Share of patients cleared", ylabel="NPV")
+    axes.legend(frameon=False, fontsize=8)
+
+
+def rule_out_figure(
+    scored: Scored,
+    rivals: Mapping[str, Array],
+    target: float,
+    cut: float | None,
+    importance: Sequence[tuple[str, float]],
+) -> str:
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(10, 7.5), layout="constrained")
+        roc, calibration, npv, bars = figure.subplots(2, 2).flat
+        _roc(roc, scored.labels, rivals)
+        _calibration(calibration, scored)
+        _yield(npv, scored, target, cut)
+        bars.barh(
+            range(0, -len(importance), -1), [size for _, size in importance], tick_label=[n[:30] for n, _ in importance]
+        )
+        bars.set(title="Importance", xlabel="Mean effect on the log odds")
+        figure.savefig(svg := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None})
+    return svg.getvalue()[svg.getvalue().index("<svg") :]

@@ -1,0 +1,115 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+from services.sbi.trained import Trained
+from tests.support.servers import febris
+from tests.training.simulated import admissions
+
+HOSTILE = "<script>$x^$"
+
+
+def with_strata(table):
+    exposed = pl.int_range(pl.len()) % 3 != 0
+    return table.with_columns(
+        exposed.alias("on antibiotics"), pl.lit(2).alias("days"), (pl.col("age") % 2).alias(HOSTILE)
+    )
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sbi")
+    with_strata(admissions(2400)).write_csv(folder / "train.csv")
+    with_strata(admissions(20_000, seed=1)).write_parquet(folder / "new.parquet")
+    roles = "--label", "SBI", "--id", "Patient ID", "--exposed", "on antibiotics", "--antibiotic-days", "days"
+    done = febris(folder, "train", "sbi", folder / "train.csv", "--out", folder / "model", *roles)
+    assert done.returncode == 0, done.stderr
+    return folder
+
+
+def test_what_was_trained_keeps_its_promise_on_new_patients_or_clears_nobody(folder):
+    found = json.loads(febris(folder, "evaluate", folder / "model", folder / "new.parquet", "--json").stdout)
+
+    exposed, unexposed = found["strata"]["exposed"], found["strata"]["unexposed"]
+    assert (exposed["target_npv"], exposed["npv"] >= 0.95, exposed["share_of_uninfected_cleared"] > 0.5) == (
+        0.95,
+        True,
+        True,
+    )
+    assert (unexposed["target_npv"], unexposed["cut"], unexposed["cleared"], unexposed["npv"]) == (0.99, None, 0, None)
+    assert (found["auroc"] > 0.9, found["cleared"], found["missed"]) == (True, exposed["cleared"], exposed["missed"])
+
+
+def test_the_report_compares_learners_and_says_what_is_lacking(folder):
+    report = json.loads((folder / "model" / "report.json").read_text())
+    exposed, unexposed = report["strata"]["exposed"], report["strata"]["unexposed"]
+
+    assert set(exposed["learners"]) > {"XGBoost", "Random forest", "Penalised logistic regression", "Radial SVM"}
+    assert (list(exposed["biomarkers"]), next(iter(exposed["importance"])), len(exposed["subgroups"])) == (
+        ["crp"],
+        "crp",
+        5,
+    )
+    assert exposed["held_out"]["antibiotic_days_spared"] == 2 * (
+        exposed["held_out"]["cleared"] - exposed["held_out"]["missed"]
+    )
+    assert (unexposed["certificate"]["claimable_npv"] < 0.99, unexposed["more_patients_in_all"] > 0) == (True, True)
+    assert {"days", "on_antibiotics", "patient_id"}.isdisjoint(report["inputs"])
+
+
+def test_the_model_card_has_its_plots_and_keeps_a_column_s_name_as_text(folder):
+    page = (folder / "model" / "report.html").read_text()
+
+    assert (page.count("<svg"), "No cut could be certified" in page, "<script" in page) == (2, True, False)
+
+
+def test_its_probabilities_are_calibrated(folder):
+    new = admissions(20_000, seed=2)
+    columns = {"sex = f": new["sex"] == "F", "sex = m": new["sex"] == "M", "crp": new["CRP"], HOSTILE: new["age"] % 2}
+    trained = Trained.read(folder / "model")
+    values = np.column_stack([columns[str(f)] if str(f) in columns else new[str(f)] for f in trained.features]).astype(
+        float
+    )
+
+    predicted = trained.strata["unexposed"].predictor.probabilities(values)
+
+    for rows in np.array_split(np.argsort(predicted), 5):
+        assert predicted[rows].mean() == pytest.approx(new["sbi"].to_numpy()[rows].mean(), abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        (60, ["--label", "sbi", "--id", "patient_id"], "Too few cases"),
+        (500, [], "--label"),
+        (500, ["--label", "sbi"], "--drop patient_id"),
+    ],
+)
+def test_a_table_that_cannot_be_trained_on_gets_a_message(tmp_path, rows, options, message):
+    admissions(rows).write_csv(tmp_path / "t.csv")
+
+    done = febris(tmp_path, "train", "sbi", tmp_path / "t.csv", "--out", tmp_path / "model", *options)
+
+    assert (done.returncode, message in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+
+
+def test_on_real_febrile_infants_it_finds_the_second_label_and_then_does_as_well_as_the_baselines(corpus, tmp_path):
+    command = (
+        "train",
+        "sbi",
+        corpus / "sbi" / "febrile_infants.csv.gz",
+        "--out",
+        tmp_path,
+        "--label",
+        "sbi",
+        "--id",
+        "record_id",
+    )
+    assert "--drop ibi" in febris(tmp_path, *command).stderr
+
+    assert febris(tmp_path, *command, "--drop", "ibi").returncode == 0
+
+    stratum = json.loads((tmp_path / "report.json").read_text())["strata"]["all"]
+    assert stratum["held_out"]["auroc"] > max(found["auroc"] for found in stratum["learners"].values()) - 0.01 > 0.9
