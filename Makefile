@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: install demo test test-cluster lint bench bench-cluster
+.PHONY: install demo test test-cluster lint bench bench-cluster bench-training
 
 install: .venv/installed
 
@@ -27,6 +27,9 @@ bench: .venv/installed-dev
 
 bench-cluster: .venv/installed-dev .tools/installed
 	$(BIN)/python -m benchmarks.cluster
+
+bench-training: .venv/installed-dev
+	$(BIN)/python -m benchmarks.sbi_cohorts
 
 .tools/installed: tests/cluster/install-tools.sh
 	$< .tools

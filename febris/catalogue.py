@@ -7,6 +7,7 @@ from services.bn.spec import SPEC as UTI
 from services.ingest.terminology.site import site_path
 from services.ingest.terminology.terms import Terminology
 from services.risk.spec import SPEC as IED
+from services.sbi.spec import SPEC as SBI
 from shared.config.settings import Settings
 from shared.errors import FebrisError
 from shared.modelling.assessment import Lane
@@ -15,6 +16,7 @@ from shared.modelling.registry import Registry
 
 MODEL_SERVICES = {
     "bn": UTI,
+    "sbi": SBI,
     "risk": IED,
 }
 SPECS = tuple(MODEL_SERVICES.values())
@@ -31,11 +33,18 @@ def profile_of(settings: Settings) -> Path | None:
     return site_path(settings.site, settings.home) if settings.site else None
 
 
+def context_of(settings: Settings, terms: Terminology) -> Context:
+    return Context(settings, frozenset(terms.site.complete_feeds))
+
+
 def deploy_all(specs: Sequence[ModelSpec], settings: Settings, terms: Terminology, demo: Lane | None) -> list[Deployed]:
-    context = Context(settings, frozenset(terms.site.complete_feeds))
+    context = context_of(settings, terms)
     return [deployed for spec in specs for deployed in Registry(settings.home).deploy(spec, context, demo)]
 
 
 def how_to_install(spec: ModelSpec) -> str:
-    fetch = f"`febris models fetch {spec.name}` or " if spec.fetch else ""
-    return f"No {spec.name} model is installed. Run {fetch}`febris models add {spec.name} FILE`."
+    name = spec.name
+    if spec.fetch:
+        return f"No {name} model is installed. Run `febris models fetch {name}` or `febris models add {name} FILE`."
+    steps = f"`febris train {name}`, `febris models add` and `febris models promote`"
+    return f"No {name} model is live, and there is none until this hospital has trained one: see {steps}."

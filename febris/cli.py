@@ -21,12 +21,13 @@ app.add_typer(models_app, name="models")
 Paths = Annotated[
     list[Path], typer.Argument(metavar="PATH...", help="FHIR JSON or NDJSON files, gzipped or not, or folders.")
 ]
-Model = Annotated[str, typer.Argument(metavar="MODEL", help="uti or ied.")]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="uti, sbi or ied.")]
 Site = Annotated[str | None, typer.Option(metavar="NAME", help="A site profile's name or path.")]
 Port = Annotated[int | None, typer.Option(help="Default: 8080.")]
 Host = Annotated[str | None, typer.Option(help="Default: 127.0.0.1. Any but loopback needs a token.")]
-Tables = Annotated[list[Path], typer.Argument(metavar="PATH...", help="CSV, Excel or Parquet files.")]
-Label = Annotated[str | None, typer.Option(metavar="COLUMN", help="Who had an infection: 1 or 0.")]
+Data = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Tables (CSV, Excel, Parquet), or a FHIR export.")]
+Labels = Annotated[str | None, typer.Option(metavar="FILE", help="A table of outcomes for an export.")]
+Label = Annotated[str | None, typer.Option(metavar="COLUMN", help="The outcome: 1 or 0.")]
 PatientColumn = Annotated[str | None, typer.Option("--id", metavar="COLUMN", help="The patient.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 DemoModels = Annotated[
@@ -104,7 +105,7 @@ def serve(
 
 @app.command()
 def run(
-    service: Annotated[str, typer.Argument(metavar="SERVICE", help="ingest, bn, risk or publish.")],
+    service: Annotated[str, typer.Argument(metavar="SERVICE", help="ingest, bn, sbi, risk or publish.")],
     port: Port = None,
     host: Host = None,
     site: Site = None,
@@ -178,36 +179,45 @@ def query(
 
 @app.command()
 def train(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="sbi.")],
-    paths: Tables,
+    model: Model,
+    paths: Data,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the model and its report.")],
     label: Label = None,
-    patient: PatientColumn = None,
-    time: Annotated[str | None, _column("The admission's date. Default: the only column of dates.")] = None,
-    exposed: Annotated[str | None, _column("Whether antibiotics were given in the 48 hours before.")] = None,
-    antibiotic_days: Annotated[str | None, _column("Days of antibiotics, to count those that could be spared.")] = None,
+    id: PatientColumn = None,
+    labels: Labels = None,
+    time: Annotated[str | None, _column("The episode's date. Default: the only column of dates.")] = None,
     drop: Annotated[list[str] | None, _column("One to leave out. May be repeated.")] = None,
-    miss_cap: Annotated[float, typer.Option(min=0, max=100, help="The most infections to miss, in percent.")] = 5,
+    exposed: Annotated[str | None, _column("sbi: whether antibiotics were given in the 48 hours before.")] = None,
+    antibiotic_days: Annotated[str | None, _column("sbi: days of antibiotics, to count those spared.")] = None,
+    miss_cap: Annotated[
+        float | None, typer.Option(min=0, max=100, help="sbi: the most infections to miss, in percent. Default: 5.")
+    ] = None,
+    with_care: Annotated[
+        bool, typer.Option("--with-care", help="sbi: use ventilation, lines, origin and planning too.")
+    ] = False,
+    site: Site = None,
 ) -> None:
     """Train a model on a hospital's own patients."""
+    options = {name: value for name, value in locals().items() if name not in ("model", "paths", "out", "site")}
     from febris.commands.train import train
 
-    roles = {"label": label, "patient": patient, "time": time, "exposed": exposed, "antibiotic_days": antibiotic_days}
-    train(model, paths, out, drop or [], miss_cap, **roles)
+    train(_settings(site=site), model, paths, out, **options)
 
 
 @app.command()
 def evaluate(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="What `febris train` wrote.")],
-    paths: Tables,
+    paths: Data,
     label: Label = None,
-    patient: PatientColumn = None,
+    id: PatientColumn = None,
+    labels: Labels = None,
+    site: Site = None,
     as_json: AsJson = False,
 ) -> None:
     """Test a trained model on other patients."""
     from febris.commands.train import evaluate
 
-    evaluate(folder, paths, label, patient, as_json=as_json)
+    evaluate(_settings(site=site), folder, paths, as_json=as_json, label=label, id=id, labels=labels)
 
 
 @models_app.command("list")
@@ -219,8 +229,11 @@ def list_models() -> None:
 
 
 @models_app.command()
-def add(model: Model, path: Annotated[Path, typer.Argument(metavar="PATH", help="For uti, a BIF file.")]) -> None:
-    """Install a version from a file."""
+def add(
+    model: Model,
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="What `febris train` wrote, or for uti a BIF file.")],
+) -> None:
+    """Install a version."""
     from febris.commands import models
 
     models.add(_settings(), model, path)

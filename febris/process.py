@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from fastapi import APIRouter, FastAPI
 from prometheus_client import Gauge
@@ -9,7 +10,7 @@ from prometheus_client import Gauge
 from febris.configuration import Configuration
 from febris.platforms import Consumer, Platform
 from services.ingest.routes import Ingest
-from services.publish import writeback
+from services.publish import watching, writeback
 from services.publish.ehr import FhirServer
 from services.publish.ledger import Ledger
 from services.publish.routes import read_router
@@ -70,6 +71,8 @@ class Process:
         ledger = Ledger(state, platform.log.partitions())
         self.consumers[LEDGER] = platform.consumer(LEDGER, Topic.ASSESSMENTS, state, ledger)
         self._lags[LEDGER] = self.consumers[LEDGER].stage.lag
+        watch = partial(watching.show, state, platform.log.partitions(), platform.clock)
+        self.workers.append(Worker("watching", watch, poll_seconds=5))
         self._routers.append(read_router(ledger, Audit(self._appender, platform.clock)))
         if self._settings.ehr_url:
             self._add_write_back(self._settings.ehr_url)

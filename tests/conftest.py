@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -6,6 +9,8 @@ from services.bn.plan import Plan
 from tests.support import needs
 from tests.support.hospital import Hospital
 from tests.support.machine import InProcess
+
+os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache" / "user")
 
 pytest_plugins = ["tests.cluster.fixtures"]
 

@@ -33,6 +33,9 @@ services:
   bn:
     <<: *service
     command: [run, bn]
+  sbi:
+    <<: *service
+    command: [run, sbi]
   risk:
     <<: *service
     command: [run, risk]

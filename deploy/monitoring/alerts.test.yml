@@ -185,3 +185,29 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket}
             exp_annotations: {summary: "The EHR is rejecting some assessments"}
+  - interval: 1m
+    input_series:
+      - series: febris_realised_npv_at_best{model="sbi", lane="live", stratum="exposed"}
+        values: 0.96x20 0.94x30
+      - series: febris_target_npv{model="sbi", lane="live", stratum="exposed"}
+        values: 0.95x50
+    alert_rule_test:
+      - {alertname: FebrisNpvBelowTarget, eval_time: 20m}
+      - alertname: FebrisNpvBelowTarget
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: page, model: sbi, lane: live, stratum: exposed}
+            exp_annotations: {summary: "sbi (live) clears more infections than it may"}
+  - interval: 1m
+    input_series:
+      - series: febris_input_drift{model="sbi", lane="live", input="crp_mg_l"}
+        values: 0.6x200
+      - series: febris_drift_admissions{model="sbi", lane="live"}
+        values: 0+1x200
+    alert_rule_test:
+      - {alertname: FebrisInputDrift, eval_time: 90m}
+      - alertname: FebrisInputDrift
+        eval_time: 170m
+        exp_alerts:
+          - exp_labels: {severity: ticket, model: sbi, lane: live, input: crp_mg_l}
+            exp_annotations: {summary: "crp_mg_l is no longer as sbi knew it in training"}

@@ -92,6 +92,20 @@ groups:
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.model }} nearly always has too little data"}
 
+      - alert: FebrisNpvBelowTarget
+        expr: max by (model, lane, stratum) (febris_realised_npv_at_best - febris_target_npv) < 0
+        for: 15m
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.model }} ({{ $labels.lane }}) clears more infections than it may"}
+
+      - alert: FebrisInputDrift
+        expr: >-
+          max by (model, lane, input) (febris_input_drift) > 0.25
+          and on (model, lane) max by (model, lane) (febris_drift_admissions) >= 100
+        for: 1h
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.input }} is no longer as {{ $labels.model }} knew it in training"}
+
       - alert: FebrisWriteBackStuck
         expr: max(min_over_time(febris_write_backlog[10m])) > 0
         for: 5m

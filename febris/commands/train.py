@@ -1,69 +1,83 @@
 """`febris train` and `febris evaluate`"""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from msgspec.structs import replace
+import msgspec
 
-from febris.terminal import say, show_table
-from services.sbi import evaluation, report, training
-from services.sbi.trained import Roles, Trained
+from febris.catalogue import SPECS, context_of, profile_of, spec_named
+from febris.commands.reading import Files, tally_in_words
+from febris.offline import Scratch
+from febris.terminal import progress, say, show_table
+from services.ingest.terminology.terms import Terminology
+from shared.chart.chart import Chart
+from shared.config.settings import Settings
 from shared.errors import FebrisError
-from shared.training.tables import column_name, read_tables
+from shared.inference.stored import CARD_FILE, MODEL_FILE, REPORT_FILE, Stored, read_stored
+from shared.modelling.model import ModelSpec
+from shared.modelling.registry import Registry
+from shared.training.job import Job, Options, Trainer
+from shared.training.tables import column_name
+
+_COLUMNS = ("label", "id", "time", "exposed", "antibiotic_days")
 
 
-def _require_tables(paths: Sequence[Path]) -> None:
-    for path in paths:
-        if path.is_dir() or "json" in path.name.lower().removesuffix(".gz").rpartition(".")[2]:
-            raise FebrisError(f"{path} is not a table. Give CSV, Excel or Parquet files with a row for each admission.")
+def _charts(paths: Sequence[Path], terms: Terminology) -> Iterator[Chart]:
+    files = Files(paths)
+    with closing(Scratch()) as scratch:
+        files.read(terms, lambda reading: scratch.save(reading.records))
+        files.require_all_readable()
+        say(tally_in_words(files.tally), stderr=True)
+        with progress() as bar:
+            yield from (scratch.chart(each, None) for each in bar.track(scratch.patients(), description="Charts"))
 
 
-def train(
-    model: str, paths: Sequence[Path], out: Path, dropped: Sequence[str], miss_cap: float, **named: str | None
-) -> None:
-    """`named` holds the column for each of the roles."""
-    if model.lower() != "sbi":
-        raise FebrisError(f'"{model}" cannot be trained. Choose from: sbi.')
-    _require_tables(paths)
-    columns = {role: column_name(name) for role, name in named.items() if name}
-    if "label" not in columns:
-        raise FebrisError("Name the column that says who had an infection, with --label.")
-    roles, table = Roles(**columns), read_tables(paths, columns["label"])
-    out.mkdir(parents=True, exist_ok=True)
-    if roles.patient is None:
-        say("With no --id, each row counts as another patient.", stderr=True)
-    left_out = [column_name(name) for names in dropped for name in names.split(",")]
-    outcome = training.train(table, roles, left_out, miss_cap / 100, lambda step: say(f"{step}...", stderr=True))
-    report.write(outcome, out)
-    for name, stratum in outcome.report["strata"].items():
-        area = report.with_interval(stratum["held_out"], "auroc")
-        say(f"{name}: {stratum['chosen']}, held-out AUROC {area}. {report.in_words(stratum)}")
-    say(f"The model card is {out / 'report.html'}.")
-
-
-def evaluate(folder: Path, paths: Sequence[Path], label: str | None, patient: str | None, *, as_json: bool) -> None:
-    _require_tables(paths)
-    trained = Trained.read(folder)
-    roles = replace(
-        trained.roles, label=column_name(label or trained.roles.label), patient=patient and column_name(patient)
-    )
-    found = evaluation.evaluate(trained, read_tables(paths, roles.label), roles)
-    if as_json:
-        print(json.dumps(found))
-        return
-    rows = (
-        (
-            name,
-            r["rows"],
-            r["cases"],
-            report.with_interval(r, "auroc"),
-            r["cleared"],
-            r["missed"],
-            report.with_interval(r, "npv"),
+def _prepared(settings: Settings, spec: ModelSpec, paths: Sequence[Path], given: dict[str, Any]) -> tuple[Trainer, Job]:
+    if spec.trainer is None:
+        raise FebrisError(
+            f"{spec.name} cannot be trained. Choose from: {', '.join(s.name for s in SPECS if s.trainer)}."
         )
-        for name, r in found["strata"].items()
+    trainer: Trainer = import_module(spec.trainer).TRAINER
+    given = {name: value for name, value in given.items() if value is not None}
+    given |= {name: column_name(given[name]) for name in _COLUMNS if name in given}
+    given["drop"] = tuple(column_name(name) for names in given.get("drop", ()) for name in names.split(","))
+    terms, registry = Terminology.of(profile_of(settings)), Registry(settings.home)
+    job = Job(
+        paths,
+        Options(**given),
+        context_of(settings, terms),
+        say=lambda text: say(text, stderr=True),
+        charts=lambda: _charts(paths, terms),
+        installed=lambda: next((registry.folder(spec.name, v) for v in registry.index(spec.name).live[-1:]), None),
     )
-    show_table(("Stratum", "Rows", "Infections", "AUROC", "Cleared", "Missed", "NPV"), rows)
-    if uncertified := [name for name, each in found["strata"].items() if each["cut"] is None]:
-        say(f"No cut is certified for: {', '.join(uncertified)}. Nobody there is cleared.")
+    job.refuse(spec.name, *(name for name in given if name not in trainer.options))
+    return trainer, job
+
+
+def train(settings: Settings, model: str, paths: Sequence[Path], out: Path, **options: Any) -> None:
+    trainer, job = _prepared(settings, spec_named(model), paths, options)
+    out.mkdir(parents=True, exist_ok=True)
+    product = trainer.train(job)
+    files = {
+        MODEL_FILE: msgspec.json.encode(product.model),
+        REPORT_FILE: msgspec.json.format(msgspec.json.encode(product.report)),
+        CARD_FILE: product.card.encode(),
+    }
+    for name, content in (files | dict(product.files)).items():
+        (out / name).write_bytes(content)
+    say("\n".join([*product.summary, f"The model card is {out / CARD_FILE}."]))
+
+
+def evaluate(settings: Settings, folder: Path, paths: Sequence[Path], *, as_json: bool, **options: Any) -> None:
+    trainer, job = _prepared(settings, spec_named(read_stored(folder, Stored).model), paths, options)
+    evaluation = trainer.evaluate(folder, job)
+    if as_json:
+        print(json.dumps(evaluation.found))
+        return
+    show_table(evaluation.headings, evaluation.rows)
+    for remark in evaluation.remarks:
+        say(remark)

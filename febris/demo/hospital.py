@@ -70,6 +70,25 @@ def newborn_without_pyuria(name: str, now: float) -> Story:
     )
 
 
+def child_in_the_picu(name: str, now: float) -> Story:
+    patient, arrival = records.patient(name, now - 1.5 * YEAR, "male"), now - 3 * HOUR
+    stay = records.in_picu(records.encounter(f"{name}-stay", patient, "IMP", arrival - 2 * HOUR), arrival)
+
+    def results(hours: float, **values: float | str) -> list[Json]:
+        made = ((f"{name}-{test}-{hours:g}".replace("_", "-"), test, value) for test, value in values.items())
+        return [records.result(key, stay, test, value, arrival + hours * HOUR) for key, test, value in made]
+
+    tests, given = (
+        results(-1, crp=4, wbc=8.1, procalcitonin=0.1),
+        records.dose(f"{name}-dose", stay, "Ceftriaxone", arrival - HOUR),
+    )
+    yield "reaches the PICU with bronchiolitis, on ceftriaxone", [records.PICU, patient, stay, given, *tests]
+    pressures = results(0.5, systolic_pressure=98, diastolic_pressure=58)
+    yield "first vital signs", pressures + results(0.5, heart_rate=138, respiratory_rate=44, temperature=37.4, spo2=94)
+    if name.endswith(("0", "2", "4", "6", "8")):
+        yield "lactate rises to 3.8", results(2.5, lactate=3.8)
+
+
 def older_adult(name: str, now: float) -> Story:
     patient = records.patient(name, now - 74 * YEAR)
     clinic = records.encounter(f"{name}-clinic", patient, "AMB", now - 3 * YEAR, now - 3 * YEAR + HOUR)
@@ -83,6 +102,7 @@ STORIES = {
     "infant": infant_with_a_uti,
     "child": child_with_a_mislabelled_sample,
     "newborn": newborn_without_pyuria,
+    "picu": child_in_the_picu,
     "adult": older_adult,
 }
 

@@ -11,9 +11,19 @@ SNOMED = "http://snomed.info/sct"
 ICD10 = "http://hl7.org/fhir/sid/icd-10-cm"
 RXNORM = "http://www.nlm.nih.gov/research/umls/rxnorm"
 ACT = "http://terminology.hl7.org/CodeSystem/v3-ActCode"
+ROLE = "http://terminology.hl7.org/CodeSystem/v3-RoleCode"
 
 TESTS = {
     "temperature": ("8310-5", "Cel"),
+    "heart_rate": ("8867-4", "/min"),
+    "respiratory_rate": ("9279-1", "/min"),
+    "systolic_pressure": ("8480-6", "mm[Hg]"),
+    "diastolic_pressure": ("8462-4", "mm[Hg]"),
+    "spo2": ("59408-5", "%"),
+    "weight": ("29463-7", "kg"),
+    "procalcitonin": ("33959-8", "ng/mL"),
+    "lactate": ("2524-7", "mmol/L"),
+    "blood_culture": ("600-7", ""),
     "crp": ("1988-5", "mg/L"),
     "wbc": ("6690-2", "10*3/uL"),
     "neutrophils": ("751-8", "10*3/uL"),
@@ -53,6 +63,13 @@ def encounter(resource_id: str, subject: Json, setting: str, start: float, end: 
     }
 
 
+PICU: Json = {"resourceType": "Location", "id": "picu", "name": "PICU", "type": [coded(ROLE, "PEDICU")]}
+
+
+def in_picu(stay: Json, arrival: float) -> Json:
+    return stay | {"location": [{"location": reference(PICU), "period": {"start": iso(arrival)}}]}
+
+
 def _in_visit(resource_type: str, resource_id: str, visit: Json) -> Json:
     return {
         "resourceType": resource_type,
@@ -69,6 +86,12 @@ def condition(resource_id: str, visit: Json, icd10: str, time: float) -> Json:
 def culture_order(resource_id: str, visit: Json, time: float) -> Json:
     order = {"status": "active", "intent": "order", "code": coded(LOINC, TESTS["culture"][0]), "authoredOn": iso(time)}
     return _in_visit("ServiceRequest", resource_id, visit) | order
+
+
+def dose(resource_id: str, visit: Json, medicine: str, time: float) -> Json:
+    given = {"status": "completed", "medicationCodeableConcept": {"text": medicine}, "effectiveDateTime": iso(time)}
+    stated = {"resourceType": "MedicationAdministration", "id": resource_id, "subject": visit["subject"]}
+    return stated | {"context": reference(visit)} | given
 
 
 def result(resource_id: str, visit: Json, test: str, value: float | str, time: float) -> Json:

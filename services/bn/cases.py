@@ -9,7 +9,6 @@ from services.bn.urine import (
     URINALYSIS,
     Culture,
     Sample,
-    Test,
     chosen_sample,
     culture_of,
     samples_of,
@@ -17,6 +16,7 @@ from services.bn.urine import (
 )
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact, Kind
+from shared.chart.laboratory import Test
 from shared.chart.medicines import antibiotics
 from shared.chart.stays import stays
 

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
-
 from services.bn.cases import Case
 from services.bn.episodes import UTI_DIAGNOSES, Episode
 from services.bn.treatment import NARROW, UNNAMED
 from services.bn.urine import has_grown
+from shared.chart.blood import neutrophil_counts
 from shared.chart.facts import UNREADABLE, Fact, Kind
 
 
@@ -115,23 +114,6 @@ class Inputs:
         return [fact for fact in facts if not fact.problem and fact.kind is not Kind.ORDER]
 
 
-def neutrophil_counts(episode: Episode) -> list[Fact]:
-    """As reported, and otherwise from a share and a white count of the same moment."""
-    counts = episode.facts("neutrophils")
-    reported = {fact.time for fact in counts if fact.low is not None}
-    whites = {fact.time: fact for fact in episode.facts("wbc") if fact.time is not None and not fact.problem}
-    for share in episode.facts("neutrophils-percent"):
-        white = None if share.time is None else whites.get(share.time)
-        if share.time in reported or white is None or white.low is None or white.high is None:
-            continue
-        if share.problem or share.low is None or share.high is None:
-            counts.append(share)
-        else:
-            low, high = (round(a * b / 100, 6) for a, b in ((share.low, white.low), (min(share.high, 100), white.high)))
-            counts.append(replace(share, low=low, high=high))
-    return counts
-
-
 def _in_words(low: float, high: float, sent: str, unit: str) -> str:
     return f"{low:.3g} {unit}" if low == high < 1000 else sent
 
@@ -209,7 +191,7 @@ def _is_not_done(facts: Sequence[Fact], feed_is_complete: bool) -> bool:
 
 def _investigations(inputs: Inputs, episode: Episode, complete: frozenset[str]) -> None:
     for concept, bands in HIGHEST.items():
-        facts = neutrophil_counts(episode) if concept == "neutrophils" else episode.facts(concept)
+        facts = neutrophil_counts(episode.facts) if concept == "neutrophils" else episode.facts(concept)
         # The network knows no differential that is missing from a blood count.
         counted = concept == "neutrophils" and inputs.states.get("WCCLevel") != "NotDone"
         if concept != "temperature" and not counted and _is_not_done(facts, "labs" in complete):

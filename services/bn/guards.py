@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 from services.bn.cases import Case, is_raised
 from services.bn.episodes import RECENT
-from services.bn.evidence import HIGHEST, Inputs, neutrophil_counts
+from services.bn.evidence import HIGHEST, Inputs
 from services.bn.urine import CULTURE, UNMAPPED, URINALYSIS, culture_of, has_grown
+from shared.chart.blood import neutrophil_counts
 from shared.chart.facts import Fact, Status
 
 NEUTROPENIA = 1.5  # ×10⁹/L
@@ -32,7 +33,11 @@ def _neutropenia(case: Case) -> list[Fact]:
     before = (
         f for c in ("neutrophils", "wbc") for f in episode.chart.around(c, episode.arrival - RECENT, episode.arrival)
     )
-    counts = (*neutrophil_counts(episode), *episode.facts("wbc"), *(fact for fact in before if fact.time is not None))
+    counts = (
+        *neutrophil_counts(episode.facts),
+        *episode.facts("wbc"),
+        *(fact for fact in before if fact.time is not None),
+    )
     stated = (fact for fact in episode.chart.facts("neutropenia") if fact.answer == "present")
     ongoing = [f for f in stated if episode.holds(f) or (f.status is Status.ACTIVE and (f.time or 0.0) <= episode.end)]
     return [fact for fact in counts if fact.low is not None and fact.low < NEUTROPENIA] + ongoing

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from services.bn.episodes import Episode
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact, Kind, Status
-from shared.chart.stays import encounter_of
-from shared.chart.time import FOREVER, MINUTE, first_given, soonest
+from shared.chart.laboratory import NO_GROWTH, Test, traced
+from shared.chart.time import FOREVER, MINUTE, first_given
 
 URINALYSIS = (
     "urine-wbc",
@@ -22,26 +22,8 @@ CULTURE = ("urine-culture", "culture", "isolate", "colony-count", "growth-mentio
 UNMAPPED = "unmapped-abnormal"
 URINE_CONCEPTS = (*URINALYSIS, *CULTURE, UNMAPPED, "urinalysis", "specimen", "collection")
 
-NO_GROWTH = "no-growth"
-
 _VAGUE = ("colony-count", "growth-mentioned")
 _ONE_VOID = 30 * MINUTE  # one sample is often split into containers that are booked in minutes apart
-
-
-@dataclass(frozen=True)
-class Test:
-    """A result or an order, with what it inherits from the report or panel that it belongs to."""
-
-    fact: Fact
-    root: str
-    collected: float | None
-    specimen: str | None
-    encounter: Fact | None
-
-    @property
-    def reported(self) -> bool:
-        fact = self.fact
-        return fact.problem is not None or fact.low is not None or fact.answer not in (None, "not-done")
 
 
 @dataclass(frozen=True)
@@ -70,44 +52,18 @@ def has_grown(fact: Fact) -> bool:
     return fact.concept in CULTURE and fact.answer not in (None, NO_GROWTH, "not-done")
 
 
-def _lineage(chart: Chart, fact: Fact, holders: dict[str, list[Fact]]) -> list[Fact]:
-    """The fact, then the panels, reports and orders above it."""
-    line = [fact]
-    for member in line:
-        above = [*holders.get(member.source, ()), *(up for ref in member.part_of for up in chart.resolve(ref))]
-        above += [other for other in chart.resolve(member.source) if other.concept in ("urine-culture", "urinalysis")]
-        line += [other for other in dict.fromkeys(above) if other not in line]
-    return line
-
-
-def _is_of_urine(fact: Fact, line: list[Fact], specimens: list[Fact]) -> bool:
-    within = {member.concept for member in line[1:]}
-    if fact.concept in (*URINALYSIS, "urine-culture", "urinalysis") or "urine-culture" in within:
+def _is_of_urine(test: Test) -> bool:
+    concept = test.fact.concept
+    if concept in (*URINALYSIS, "urine-culture", "urinalysis") or "urine-culture" in test.within:
         return True
-    if fact.concept == "growth-mentioned" and "culture" not in within:
+    if concept == "growth-mentioned" and "culture" not in test.within:
         return False
-    return any(found.answer == "urine" for found in specimens) or (fact.concept == UNMAPPED and "urinalysis" in within)
+    return "urine" in test.materials or (concept == UNMAPPED and "urinalysis" in test.within)
 
 
 def urine_tests(chart: Chart) -> list[Test]:
-    holders = defaultdict(list)
-    for concept in (*CULTURE, "urinalysis"):
-        for fact in chart.facts(concept):
-            for part in fact.parts:
-                holders[part].append(fact)
-    tests = []
-    for fact in (fact for concept in (*URINALYSIS, *CULTURE, UNMAPPED, "urinalysis") for fact in chart.facts(concept)):
-        line = _lineage(chart, fact, holders)
-        specimen = next((member.specimen for member in line if member.specimen), None)
-        specimens = [found for found in chart.follow([specimen or ""], upwards=True) if found.concept == "specimen"]
-        if not _is_of_urine(fact, line, specimens):
-            continue
-        results = [member for member in line if member.kind is not Kind.ORDER] or line
-        encounter = next((found for member in line if (found := encounter_of(chart, member))), None)
-        times = [*(found.time for found in specimens), soonest(*(member.time for member in results))]
-        times += [soonest(*(member.time for member in line)), encounter.time if encounter else None, fact.noted]
-        tests.append(Test(fact, results[-1].source, first_given(*times), specimen, encounter))
-    return tests
+    concepts, panels = (*URINALYSIS, *CULTURE, UNMAPPED, "urinalysis"), (*CULTURE, "urinalysis")
+    return list(filter(_is_of_urine, traced(chart, concepts, panels)))
 
 
 def _is_another(sample: Sample, test: Test, visit: int | None, collected: float) -> bool:

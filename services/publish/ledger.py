@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 from prometheus_client import Histogram
 
+from services.publish.watching import Tallies
 from shared.modelling.assessment import Issued
 from shared.runtime.messages import encode
 from shared.runtime.revisions import revisions_in
@@ -65,19 +66,21 @@ class Ledger:
     def handle(self, entries: Sequence[Entry], work: Work) -> None:
         revisions = [issued for issued in revisions_in(entries) if not issued.mark]
         latest = self._versions(_CURRENT, {issued.id for issued in revisions})
-        changed = {}
+        changed, tallies = {}, Tallies(work)
         for issued in revisions:
             before = latest.get(issued.id)
             if before is not None and issued.sequence <= before.issued.sequence:
                 continue
             if issued.received is not None and not work.rebuilding:
                 DELAY.observe(work.now - issued.received)
+            tallies.replace(before.issued if before else None, issued)
             version = latest[issued.id] = Version(before.number + 1 if before else 1, replace(issued, received=None))
             changed[issued.id] = encode(version)
             work.rows.append((_HISTORY, f"{issued.id}/{version.number}", "", changed[issued.id]))
             if before is None or before.issued.identifier != issued.identifier:
                 work.rows += [(_SUBJECTS, name, issued.id, b"") for name in (issued.patient, issued.identifier) if name]
         work.rows += [(_CURRENT, assessment_id, "", value) for assessment_id, value in changed.items()]
+        tallies.save()
 
     def wake(self, keys: Sequence[str], work: Work, log: Log) -> None:
         """It sets no timers."""

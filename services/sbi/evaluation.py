@@ -2,25 +2,30 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import polars as pl
 
+from services.sbi.norms import normalised
 from services.sbi.trained import Roles, Trained
 from shared.errors import FebrisError
-from shared.training.cohort import Cohort, cohort_of
-from shared.training.columns import Array
-from shared.training.metrics import Estimate, Flags, auroc_if_possible, share
-
-Json = dict[str, Any]
+from shared.inference.arrays import Array, Flags
+from shared.training import columns
+from shared.training.card import estimated
+from shared.training.cohort import Cohort, cohort_of, require_columns
+from shared.training.job import Json
+from shared.training.metrics import auroc_if_possible, share
 
 _BIOMARKERS = frozenset({"wbc", "anc", "neutrophils", "crp", "pct", "procalcitonin"})
 _SEXES = frozenset({"sex", "gender", "female", "male"})
 
 
-def estimated(name: str, estimate: Estimate | None) -> Json:
-    return {name: estimate and estimate.value, f"{name}_interval": estimate and [estimate.low, estimate.high]}
+def strata_of(table: pl.DataFrame, roles: Roles) -> dict[str, Flags]:
+    if roles.exposed is None:
+        return {"all": np.ones(len(table), bool)}
+    require_columns(table, [roles.exposed])
+    exposed = columns.flags(table, roles.exposed)
+    return {"unexposed": ~exposed, "exposed": exposed}
 
 
 def at_or_under(scores: Array, cut: float | None) -> Flags:
@@ -73,13 +78,17 @@ def evaluate(trained: Trained, table: pl.DataFrame, roles: Roles) -> Json:
     """Over all rows, each cleared by its own stratum's cut, and then by stratum."""
     cohort = cohort_of(table, trained.features, roles.label, roles.patient, None)
     if not len(cohort):
-        raise FebrisError("The table has no rows.")
+        raise FebrisError("There is no admission to evaluate on.")
     scores, cleared, strata = np.empty(len(cohort)), np.zeros(len(cohort), bool), {}
-    for name, rows in roles.strata(table).items():
+    values = normalised(trained.norms, trained.columns, cohort.values)
+    for name, rows in strata_of(table, roles).items():
         if rows.any():
             stratum = trained.strata[name]
-            scores[rows] = stratum.predictor.probabilities(cohort.values[rows])
+            scores[rows] = stratum.predictor.probabilities(values[rows])
             cleared[rows] = at_or_under(scores[rows], stratum.certificate.cut)
             promise = {"cut": stratum.certificate.cut, "target_npv": stratum.certificate.target_npv}
             strata[name] = promise | performance(cohort.labels[rows], scores[rows], cleared[rows])
-    return performance(cohort.labels, scores, cleared) | {"patients": len(set(cohort.patients)), "strata": strata}
+    found = performance(cohort.labels, scores, cleared) | {"patients": len(set(cohort.patients)), "strata": strata}
+    if roles.label_without_sepsis:
+        found["without_sepsis"] = performance(columns.flags(table, roles.label_without_sepsis), scores, cleared)
+    return found

@@ -2,12 +2,8 @@
 
 from pathlib import Path
 
-import jinja2
-import msgspec
-
-from services.sbi.evaluation import Json
-from services.sbi.trained import FILE
-from services.sbi.training import Outcome
+from shared.training.card import model_card
+from shared.training.job import Json
 
 
 def in_words(stratum: Json) -> str:
@@ -33,16 +29,5 @@ def in_words(stratum: Json) -> str:
     return " ".join(sentences)
 
 
-def with_interval(found: Json, name: str, digits: int = 3) -> str:
-    if found[name] is None:
-        return "n/a"
-    low, high = found[f"{name}_interval"]
-    return f"{found[name]:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
-
-
-def write(outcome: Outcome, folder: Path) -> None:
-    template = jinja2.Template(Path(__file__).with_name("report.html").read_text("utf-8"), autoescape=True)
-    page = template.render(report=outcome.report, figures=outcome.figures, in_words=in_words, ci=with_interval)
-    (folder / FILE).write_bytes(msgspec.json.encode(outcome.trained))
-    (folder / "report.json").write_bytes(msgspec.json.format(msgspec.json.encode(outcome.report)))
-    (folder / "report.html").write_text(page, "utf-8")
+def card(report: Json, figures: dict[str, str]) -> str:
+    return model_card(Path(__file__).with_name("report.html"), report, figures=figures, in_words=in_words)

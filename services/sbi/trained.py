@@ -1,26 +1,22 @@
-"""A trained model as it is stored: JSON, never a pickle."""
+"""A trained model as it is stored."""
 
 from pathlib import Path
 
-import msgspec
-import numpy as np
-import polars as pl
+from msgspec import Struct
 
+from services.sbi.columns import INPUT_OF, INPUTS
+from services.sbi.norms import Norms
 from shared.errors import FebrisError
-from shared.training import columns
-from shared.training.certification import Certificate
-from shared.training.cohort import Feature, require_columns
-from shared.training.metrics import Flags
-from shared.training.predictor import Predictor
-
-FILE = "model.json"
-FORMAT = 1
+from shared.inference.arrays import Array
+from shared.inference.predictor import Predictor
+from shared.inference.stored import Bins, Certificate, Feature, Stored, read_stored, site_package
+from shared.modelling.model import Package
 
 TARGET_NPV = {"all": 0.99, "unexposed": 0.99, "exposed": 0.95}
 """The paper's: withholding antibiotics calls for more certainty than stopping them."""
 
 
-class Roles(msgspec.Struct, frozen=True):
+class Roles(Struct, frozen=True):
     """The columns of a table that are not inputs."""
 
     label: str
@@ -28,32 +24,45 @@ class Roles(msgspec.Struct, frozen=True):
     time: str | None = None
     exposed: str | None = None
     antibiotic_days: str | None = None
-
-    def strata(self, table: pl.DataFrame) -> dict[str, Flags]:
-        if self.exposed is None:
-            return {"all": np.ones(len(table), bool)}
-        require_columns(table, [self.exposed])
-        exposed = columns.flags(table, self.exposed)
-        return {"unexposed": ~exposed, "exposed": exposed}
+    label_without_sepsis: str | None = None
 
 
-class Stratum(msgspec.Struct, frozen=True):
+class Stratum(Struct, frozen=True):
     predictor: Predictor
     certificate: Certificate
 
 
-class Trained(msgspec.Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
+class Trained(Stored, frozen=True, kw_only=True):
     roles: Roles
     features: tuple[Feature, ...]
     strata: dict[str, Stratum]
+    norms: Norms
+    bins: dict[str, Bins]
+    until: float | None = None
+    """The end of the last day that it learnt from. Only later admissions can show how it does in use."""
 
     @classmethod
     def read(cls, folder: Path) -> "Trained":
-        try:
-            trained = msgspec.json.decode((folder / FILE).read_bytes(), type=cls)
-        except (OSError, msgspec.DecodeError) as error:
-            raise FebrisError(f"{folder} is not a folder that `febris train` wrote: {error}.") from error
-        if trained.format > FORMAT:
-            raise FebrisError(f"{folder} was written by a newer Febris (format {trained.format}). Upgrade Febris.")
-        return trained
+        return read_stored(folder, cls, "sbi")
+
+    @property
+    def columns(self) -> list[str]:
+        return [str(feature) for feature in self.features]
+
+    @property
+    def foreign_columns(self) -> list[str]:
+        return sorted({feature.column for feature in self.features if str(feature) not in INPUT_OF})
+
+
+def bins_of(columns: list[str], values: Array) -> dict[str, Bins]:
+    watched = (each.columns[0] for each in INPUTS)
+    return {column: Bins.of(values[:, columns.index(column)]) for column in watched if column in columns}
+
+
+def package(folder: Path) -> Package:
+    if foreign := Trained.read(folder).foreign_columns:
+        raise FebrisError(
+            f"This model can be evaluated but not installed, as the live service cannot compute: {', '.join(foreign)}. "
+            "Train from a FHIR export, or give the columns the names and units in docs/models/sbi.md."
+        )
+    return site_package(folder)

@@ -1,7 +1,7 @@
 """From a labelled table to a model for each stratum, with its certified cut and its report."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import replace
 from math import ceil
 
 import msgspec
@@ -9,15 +9,20 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from services.sbi.evaluation import Json, at_or_under, biomarkers, estimated, performance, subgroups
-from services.sbi.trained import TARGET_NPV, Roles, Stratum, Trained
+from services.sbi.columns import MEASURES
+from services.sbi.evaluation import at_or_under, biomarkers, performance, strata_of, subgroups
+from services.sbi.norms import normalised, norms_for
+from services.sbi.trained import TARGET_NPV, Roles, Stratum, Trained, bins_of
+from shared.chart.time import DAY
 from shared.errors import FebrisError
+from shared.inference.arrays import Flags
 from shared.training import columns
 from shared.training.baselines import baseline_scores
+from shared.training.card import estimated
 from shared.training.certification import Scored, certify, uncertified_cut
 from shared.training.cohort import Cohort, cohort_of, features_in, refuse_leaks, require_columns
-from shared.training.columns import Array
 from shared.training.figures import rule_out_figure
+from shared.training.job import Json
 from shared.training.learning import tune
 from shared.training.metrics import auroc, total
 from shared.training.tables import ROW
@@ -29,13 +34,7 @@ FEWEST_CASES = 30
 _FEWEST_IN_A_PART = 5
 _SMALL_TABLE = 500_000
 _IMPORTANT_FEATURES = 15
-
-
-@dataclass(frozen=True)
-class Outcome:
-    trained: Trained
-    report: Json
-    figures: dict[str, str]
+_NORMAL = {measure.column: measure.normal for measure in MEASURES}
 
 
 def _time_column(table: pl.DataFrame, dropped: Collection[str]) -> str | None:
@@ -49,7 +48,7 @@ def _time_column(table: pl.DataFrame, dropped: Collection[str]) -> str | None:
 def _require_enough(name: str, cohort: Cohort, fewest: int, part: str = "") -> None:
     cases, others = (len(set(cohort.patients[cohort.labels == label])) for label in (True, False))
     if min(cases, others) < fewest:
-        where = part or ("The table" if name == "all" else f"The {name} stratum")
+        where = part or ("The cohort" if name == "all" else f"The {name} stratum")
         raise FebrisError(
             f"Too few cases. {where} has {cases} patients with an infection and {others} without, "
             f"and needs {fewest} of each."
@@ -57,7 +56,7 @@ def _require_enough(name: str, cohort: Cohort, fewest: int, part: str = "") -> N
 
 
 def _stratum(
-    name: str, cohort: Cohort, held: np.ndarray, days: Array | None, miss_cap: float
+    name: str, cohort: Cohort, held: Flags, table: pl.DataFrame, roles: Roles, miss_cap: float
 ) -> tuple[Stratum, Json, str]:
     training, testing, target = cohort.take(~held), cohort.take(held), TARGET_NPV[name]
     _require_enough(name, training, _FEWEST_IN_A_PART, "The earlier part, for training,")
@@ -74,9 +73,10 @@ def _stratum(
     )
     cleared = at_or_under(scores, certificate.cut)
     papers_cut = uncertified_cut(Scored(predictor.probabilities(training.values), training.labels), target)
-    effects = predictor.contributions(testing.values[:2000])
+    effects = predictor.explained(testing.values[:2000])[1]
     sizes = zip(map(str, cohort.features), np.abs(effects - effects.mean(0)).mean(0).tolist(), strict=True)
     importance = sorted(sizes, key=lambda item: -item[1])[:_IMPORTANT_FEATURES]
+    days = columns.numbers(table, roles.antibiotic_days) if roles.antibiotic_days else None
     spared = None if days is None else total(np.nan_to_num(days[held]) * (cleared & ~labels))
     report = {
         "training_rows": len(training),
@@ -93,34 +93,37 @@ def _stratum(
         },
         "importance": dict(importance),
     }
+    if roles.label_without_sepsis:
+        report["without_sepsis"] = performance(columns.flags(table, roles.label_without_sepsis)[held], scores, cleared)
     figure = rule_out_figure(Scored(scores, labels), rivals, target, certificate.cut, importance)
     # A certificate holds only for the model that was tested. With none to keep, it can learn from every row.
-    final = predictor if certificate.cut is not None else recipe.fit(cohort)[recipe.chosen]
+    final = predictor if certificate.cut is not None else recipe.fit_chosen(cohort)
     return Stratum(final, certificate), report, figure
 
 
 def train(
     table: pl.DataFrame, roles: Roles, dropped: Collection[str], miss_cap: float, progress: Callable[[str], None]
-) -> Outcome:
+) -> tuple[Trained, Json, dict[str, str]]:
+    """With its report, and a figure for each stratum."""
     named = [name for name in msgspec.structs.astuple(roles) if name]
     require_columns(table, [*named, *dropped])
     roles = msgspec.structs.replace(roles, time=roles.time or _time_column(table, [*named, *dropped]))
     table = table.sort(roles.patient, maintain_order=True) if roles.patient else table
     cohort = cohort_of(table, features_in(table, [*named, *dropped]), roles.label, roles.patient, roles.time)
-    strata = roles.strata(table)
+    strata = strata_of(table, roles)
     for name, rows in strata.items():
         _require_enough(name, cohort.take(rows), FEWEST_CASES)
     refuse_leaks(cohort)
-    held, days = (
-        cohort.held_out(HELD_OUT),
-        columns.numbers(table, roles.antibiotic_days) if roles.antibiotic_days else None,
-    )
+    held, names = cohort.held_out(HELD_OUT), list(map(str, cohort.features))
+    norms, bins = norms_for(names, cohort.values[~held]), bins_of(names, cohort.values)
+    normal = np.array([_NORMAL.get(name, np.nan) for name in names])
+    cohort = replace(cohort, values=normalised(norms, names, cohort.values), normal=normal)
     models, reports, figures = {}, {}, {}
     for name, rows in strata.items():
-        progress(f"Training on {rows.sum():,} rows ({name})")
+        progress(f"Training on {rows.sum():,} rows ({name})...")
         # On a small table threads gain nothing, and on a busy machine they wait for each other several times over.
         with threadpool_limits(1 if cohort.values.size < _SMALL_TABLE else None):
-            found = _stratum(name, cohort.take(rows), held[rows], None if days is None else days[rows], miss_cap)
+            found = _stratum(name, cohort.take(rows), held[rows], table.filter(rows), roles, miss_cap)
         models[name], reports[name], figures[name] = found
     report = {
         "model": "sbi",
@@ -130,4 +133,8 @@ def train(
         "inputs": sorted({feature.column for feature in cohort.features}),
         "strata": reports,
     }
-    return Outcome(Trained(roles=roles, features=cohort.features, strata=models), report, figures)
+    until = None if cohort.days is None else float(cohort.days.max() + 1) * DAY
+    trained = Trained(
+        model="sbi", roles=roles, features=cohort.features, strata=models, norms=norms, bins=bins, until=until
+    )
+    return trained, report, figures

@@ -2,13 +2,14 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from typing import Any, TypeVar
 
 from dateutil.relativedelta import relativedelta
 
-from shared.chart.facts import DIRECTORY, Fact, Record
-from shared.chart.time import DAY, FOREVER, first_given, latest, soonest
+from shared.chart.facts import DIRECTORY, Fact, Kind, Record
+from shared.chart.time import DAY, FOREVER, MONTH, first_given, latest, soonest
 from shared.chart.versions import contested, standing, superseded
 
 FIRST_RECORD = "first-record"
@@ -21,12 +22,24 @@ CULTURE_DELAY = 3 * DAY
 """Looking back, a culture with no time of issue is taken to be known this long after its collection."""
 
 
+T = TypeVar("T")
+_Changes = dict[str, float]
+"""For each concept that changed, the earliest time that the change can bear on."""
+
+
 def _time(fact: Fact) -> float:
     return -FOREVER if fact.time is None else fact.time
 
 
 def _place(fact: Fact) -> tuple[float, str]:
     return _time(fact), fact.source
+
+
+def _note(changes: _Changes, facts: Iterable[Fact]) -> None:
+    for fact in facts:
+        if fact.concept:
+            since = _time(fact) if fact.kind is Kind.RESULT else -FOREVER
+            changes[fact.concept] = min(since, changes.get(fact.concept, FOREVER))
 
 
 class Chart:
@@ -51,6 +64,8 @@ class Chart:
         self._named: dict[str, set[str]] = defaultdict(set)
         self._by_concept: dict[str, list[Fact]] = defaultdict(list)
         self._birthdays: dict[tuple[Fact, int], float] = {}
+        self._memos: dict[Hashable, Any] = {}
+        self._readers: dict[str, dict[Hashable, float]] = defaultdict(dict)
 
     def __len__(self) -> int:
         return len(self.versions)
@@ -152,6 +167,11 @@ class Chart:
             return None
         return at >= birthday[1]
 
+    def age_in_months(self, at: float) -> float | None:
+        """For a partial date of birth, the oldest that the patient can be."""
+        birth = self.about_patient("birth")
+        return None if birth is None or birth.time is None else (at - birth.time) / MONTH
+
     def died(self) -> float | None:
         """The time of death, if it has come; the as-of time for a death with no date."""
         death = self.about_patient("death")
@@ -160,6 +180,23 @@ class Chart:
         if death.time is None:
             return self.as_of
         return death.time if death.time <= self.as_of else None
+
+    def remember(self, key: Hashable, concepts: Iterable[str], compute: Callable[[], T], until: float = FOREVER) -> T:
+        """Compute anew only once a fact of these concepts has changed, other than a result dated after `until`.
+
+        What is computed must not depend on the as-of time.
+        """
+        if key not in self._memos:
+            self._memos[key] = compute()
+            for concept in concepts:
+                self._readers[concept][key] = until
+        found: T = self._memos[key]
+        return found
+
+    def as_it_was(self, time: float) -> "Chart":
+        past = Chart(self.patient, self.aliases, time, live=False)
+        past.put(self.versions)
+        return past
 
     # What the runtime does
 
@@ -190,14 +227,14 @@ class Chart:
 
     def put(self, versions_by_key: Mapping[str, Sequence[Record]]) -> set[str]:
         """Take all the versions of each resource, whoever holds them, and return the concepts that changed."""
-        changed: set[str] = set()
+        changed: _Changes = {}
         keys = set(versions_by_key)
         for key, versions in versions_by_key.items():
             void = self._void.get(key)
             for name in self._settle(key, versions, changed):
                 keys |= self._named[name]
             if self._void.get(key) != void:
-                changed.add(REFERENCES)
+                changed[REFERENCES] = -FOREVER
         hidden = self._superseded_among(keys)
         earliest = self.first_record
         for key in keys:
@@ -207,8 +244,13 @@ class Chart:
             dated = (record for record in self._shown.values() if record.time is not None)
             self.first_record = min(dated, key=lambda record: record.time or 0.0, default=None)
         if self.first_record is not earliest:
-            changed.add(FIRST_RECORD)
-        return changed
+            changed[FIRST_RECORD] = -FOREVER
+        for concept, since in changed.items():
+            readers = self._readers.get(concept, {})
+            for memo in [memo for memo, until in readers.items() if since <= until]:
+                del readers[memo]
+                self._memos.pop(memo, None)
+        return set(changed)
 
     def _known(self, record: Record) -> float | None:
         if record.culture and not self.live and record.issued is None and record.updated is None:
@@ -219,7 +261,7 @@ class Chart:
         known = self._known(record)
         return known is None or known <= self.as_of
 
-    def _settle(self, key: str, versions: Sequence[Record], changed: set[str]) -> tuple[str, ...]:
+    def _settle(self, key: str, versions: Sequence[Record], changed: _Changes) -> tuple[str, ...]:
         """Choose the version that stands, and return the identifiers that it has or had."""
         self.versions[key] = versions
         known = [version for version in versions if self._is_known(version)]
@@ -228,7 +270,7 @@ class Chart:
             ahead = [version for version in versions if not self._is_known(version)]
             self._waiting[key] = min(self._known(version) or 0.0 for version in ahead)
         if len(versions) > 1 or not known:  # a version that does not stand can still bear on a model
-            changed.update(fact.concept for version in versions for fact in version.facts if fact.concept)
+            _note(changed, (fact for version in versions for fact in version.facts))
         before = self._standing.pop(key, None)
         self._void.pop(key, None)
         names = before.identifiers if before else ()
@@ -258,26 +300,26 @@ class Chart:
                 hidden.update(*(superseded(siblings) for code, siblings in by_code.items() if code))
         return hidden
 
-    def _show(self, key: str, record: Record | None, changed: set[str]) -> None:
+    def _show(self, key: str, record: Record | None, changed: _Changes) -> None:
         before = self._shown.get(key)
         if before is record:
             return
         came_or_went = self._awaited and (record if before is None else before if record is None else None)
         if came_or_went and not self._awaited.isdisjoint((key, *came_or_went.identifiers)):
-            changed.add(REFERENCES)
+            changed[REFERENCES] = -FOREVER
         if before is not None:
             del self._shown[key]
             for fact in before.facts:
                 if fact.concept:
                     facts = self._by_concept[fact.concept]
                     del facts[facts.index(fact, bisect_left(facts, _place(fact), key=_place))]
-                    changed.add(fact.concept)
+            _note(changed, before.facts)
         if record is not None:
             self._shown[key] = record
             for fact in record.facts:
                 if fact.concept:
                     insort(self._by_concept[fact.concept], fact, key=_place)
-                    changed.add(fact.concept)
+            _note(changed, record.facts)
             first = self.first_record
             if record.time is not None and (first is None or first.time is None or record.time < first.time):
                 self.first_record = record

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 
 from shared.chart.chart import Chart
-from shared.chart.facts import Fact
+from shared.chart.facts import Fact, Status
+from shared.chart.time import DAY, first_given
 
 MEDICINE_CONCEPTS = ("antibiotic", "medicine", "product")
+
+_USUAL_COURSE = 14 * DAY
 
 
 @dataclass(frozen=True)
@@ -26,3 +29,12 @@ def _names(chart: Chart, fact: Fact) -> frozenset[str] | None:
 def antibiotics(chart: Chart) -> list[Antibiotic]:
     found = ((fact, _names(chart, fact)) for concept in ("antibiotic", "medicine") for fact in chart.facts(concept))
     return [Antibiotic(fact, names) for fact, names in found if names is not None]
+
+
+def is_during(chart: Chart, use: Fact, start: float, end: float) -> bool:
+    """Whether a dose, an order or a statement may reach into this time. One that is still open lasts a fortnight."""
+    began = first_given(use.time, use.noted, chart.when(use))
+    if began is None:
+        return use.status is Status.ACTIVE
+    ended = began + (_USUAL_COURSE if use.status is Status.ACTIVE else use.slack) if use.end is None else use.end
+    return began <= end and ended >= start

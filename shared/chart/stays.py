@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact, Status
+from shared.chart.time import FOREVER
 
 STAY_CONCEPTS = ("encounter", "stay", "unit")
 
@@ -14,6 +15,8 @@ class Stay:
     start: float
     end: float | None
     """None while the patient is still there."""
+    slack: float = 0.0
+    """How much later than `start` it may have begun."""
 
 
 def _is_in(chart: Chart, stay: Fact, setting: str) -> bool:
@@ -24,14 +27,14 @@ def _is_in(chart: Chart, stay: Fact, setting: str) -> bool:
     return admitted and any(fact.answer == setting for fact in chart.ever_stated(stay.source))
 
 
-def stays(chart: Chart, setting: str) -> list[Stay]:
+def stays(chart: Chart, setting: str, *, future_too: bool = False) -> list[Stay]:
     """Stays in a setting (`emergency`, `inpatient`, `icu`, `picu`), by an encounter's class or by its locations."""
-    found = []
+    found, now = [], FOREVER if future_too else chart.as_of
     for stay in chart.facts("stay"):
-        if stay.time is not None and stay.time <= chart.as_of and _is_in(chart, stay, setting):
+        if stay.time is not None and stay.time <= now and _is_in(chart, stay, setting):
             encounter = next(fact for fact in chart.resolve(stay.source) if fact.concept == "encounter")
             end = stay.time if stay.end is None and encounter.status is not Status.ACTIVE else stay.end
-            found.append(Stay(encounter, stay.time, end if end is not None and end <= chart.as_of else None))
+            found.append(Stay(encounter, stay.time, end if end is not None and end <= now else None, stay.slack))
     return found
 
 

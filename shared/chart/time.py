@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 MINUTE = 60.0
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+MONTH = 365.25 * DAY / 12
 FOREVER = float("inf")
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -33,3 +34,7 @@ def first_given(*instants: float | None) -> float | None:
         if instant is not None:
             return instant
     return None
+
+
+def in_words(instant: float) -> str:
+    return f"{moment(instant):%Y-%m-%d %H:%M} UTC"

@@ -49,6 +49,19 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     """The probability with this finding less the probability without it, in percentage points."""
 
 
+class Watch(Struct, frozen=True, omit_defaults=True):
+    """What one admission adds to the monitoring of a trained rule-out."""
+
+    stratum: str
+    target_npv: float
+    under_cut: bool
+    """Whatever the guards said, since the promise is the cut's."""
+    bins: dict[str, tuple[int, float]]
+    """For each input, the bin that its value fell in, and the share of training rows that did."""
+    infected: bool | None = None
+    """None until the outcome is known."""
+
+
 class Assessment(Struct, frozen=True, omit_defaults=True):
     episode: str
     """The source identity of the episode; the assessment's id rests on it."""
@@ -65,6 +78,7 @@ class Assessment(Struct, frozen=True, omit_defaults=True):
     missing: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     preliminary: bool = False
+    watch: Watch | None = None
 
 
 class Issued(Struct, frozen=True, omit_defaults=True):

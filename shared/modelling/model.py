@@ -64,6 +64,8 @@ class ModelSpec:
     """Whether the patient is past the model's ages, so that their chart need keep only its lifelong facts."""
     package: Callable[[Path], Package] | None = None
     fetch: Callable[[], Package] | None = None
+    trainer: str | None = None
+    """The module that holds its TRAINER. It is named and not imported, as serving must not load its libraries."""
 
 
 def _bounded(assessment: Assessment) -> Assessment:

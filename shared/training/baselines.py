@@ -8,11 +8,11 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.svm import SVC
 
+from shared.inference.arrays import Array
+from shared.inference.predictor import Preparation
 from shared.training.cohort import Cohort
-from shared.training.columns import Array
 from shared.training.learning import folds_of, out_of_fold
 from shared.training.metrics import auroc
-from shared.training.predictor import Preparation
 
 MOST_ROWS = 4000
 """For tuning either, and for fitting the SVM, whose cost grows with the square of the rows."""
@@ -26,7 +26,7 @@ def _sample(cohort: Cohort) -> Cohort:
 
 
 def _scores(learner: Any, cohort: Cohort, values: Array) -> Array:
-    preparation = Preparation.fitted_to(cohort.values)
+    preparation = Preparation.fitted_to(cohort.values, cohort.normal)
     learner.fit(preparation.apply(cohort.values), cohort.labels)
     prepared = preparation.apply(values)
     return np.asarray(

@@ -8,11 +8,10 @@ A cut that is merely chosen to meet its target, even on fresh data, misses it on
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
 from scipy import stats
 
-from shared.training.columns import Array
-from shared.training.metrics import Flags
+from shared.inference.arrays import Array, Flags
+from shared.inference.stored import Certificate
 
 ALPHA = 0.05
 
@@ -29,19 +28,6 @@ class Scored(NamedTuple):
             np.searchsorted(np.sort(each), cuts, "right") for each in (self.scores, self.scores[self.labels])
         )
         return cleared.astype(float), missed.astype(float)
-
-
-class Certificate(Struct, frozen=True):
-    """Part of the stored format."""
-
-    target_npv: float
-    miss_cap: float
-    cut: float | None
-    """None where no cut could be certified. Nobody is then cleared."""
-    claimable_npv: float | None = None
-    """With no cut: the NPV that the most promising one could be certified at."""
-    more_patients: int | None = None
-    """With no cut: about how many more held-out patients it would take; None if no number is likely to do."""
 
 
 def _start(cuts: Array, training: Scored, patients: int, risk: float, miss_cap: float) -> int:

@@ -5,29 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from msgspec import Struct
 from numpy.typing import NDArray
 
 from shared.errors import FebrisError
+from shared.inference.arrays import Array, Flags
+from shared.inference.stored import Feature
 from shared.training import columns
-from shared.training.columns import MOST_CATEGORIES, Array
-from shared.training.metrics import Flags, auroc
+from shared.training.columns import MOST_CATEGORIES
+from shared.training.metrics import auroc
 from shared.training.tables import ROW
 
 Rows = NDArray[np.intp]
 
 _LEAKING_AUROC = 0.995
 _LEAKING_CHANCE = 1e-12
-
-
-class Feature(Struct, frozen=True, omit_defaults=True):
-    """Part of the stored format."""
-
-    column: str
-    category: str | None = None
-
-    def __str__(self) -> str:
-        return self.column if self.category is None else f"{self.column} = {self.category}"
 
 
 @dataclass(frozen=True)
@@ -38,13 +29,15 @@ class Cohort:
     labels: Flags
     patients: Rows
     days: Array | None = None
+    normal: Array | None = None
+    """For each feature, a healthy value, or NaN."""
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: Rows | Flags) -> "Cohort":
         days = None if self.days is None else self.days[rows]
-        return Cohort(self.features, self.values[rows], self.labels[rows], self.patients[rows], days)
+        return Cohort(self.features, self.values[rows], self.labels[rows], self.patients[rows], days, self.normal)
 
     def first_of_each_patient(self) -> Rows:
         order = np.arange(len(self)) if self.days is None else np.argsort(self.days, kind="stable")

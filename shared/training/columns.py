@@ -7,9 +7,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from shared.errors import FebrisError
+from shared.inference.arrays import Array
 from shared.training.tables import ROW
-
-Array = NDArray[np.float64]
 
 MOST_CATEGORIES = 30
 

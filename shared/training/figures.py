@@ -11,9 +11,8 @@ from matplotlib.figure import Figure
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_curve
 
+from shared.inference.arrays import Array, Flags
 from shared.training.certification import Scored
-from shared.training.columns import Array
-from shared.training.metrics import Flags
 
 _STYLE: Any = {
     "svg.fonttype": "none",

@@ -12,10 +12,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedGroupKFold
 
+from shared.inference.arrays import Array
+from shared.inference.predictor import Predictor, Preparation
 from shared.training.cohort import Cohort, Rows
-from shared.training.columns import Array
 from shared.training.metrics import auroc
-from shared.training.predictor import Predictor, Preparation
 
 FOLDS = 5
 TREES, REGRESSION, BLEND = "XGBoost", "Penalised logistic regression", "XGBoost blended with regression"
@@ -51,7 +51,7 @@ def out_of_fold(cohort: Cohort, folds: Folds, learn: Callable[[Cohort, Array], A
 
 
 def _regression(cohort: Cohort, penalty: float) -> tuple[Preparation, LogisticRegression]:
-    preparation = Preparation.fitted_to(cohort.values)
+    preparation = Preparation.fitted_to(cohort.values, cohort.normal)
     return preparation, LogisticRegression(C=penalty, max_iter=2000).fit(
         preparation.apply(cohort.values), cohort.labels
     )
@@ -60,7 +60,7 @@ def _regression(cohort: Cohort, penalty: float) -> tuple[Preparation, LogisticRe
 def _tuned_regression(cohort: Cohort, folds: Folds) -> tuple[float, Array]:
     scores = {penalty: np.empty(len(cohort)) for penalty in _PENALTIES}
     for fitted, scored in folds:
-        preparation = Preparation.fitted_to(cohort.values[fitted])
+        preparation = Preparation.fitted_to(cohort.values[fitted], cohort.normal)
         known, unknown = (preparation.apply(cohort.values[rows]) for rows in (fitted, scored))
         model = LogisticRegression(max_iter=2000, warm_start=True)
         for penalty in _PENALTIES:
@@ -101,6 +101,13 @@ class Recipe:
     calibrations: dict[str, tuple[float, float]]
     """Platt's slope and intercept."""
 
+    @classmethod
+    def untuned(cls) -> "Recipe":
+        """For a stand-in, which must be quick and need not be calibrated."""
+        return cls(
+            BLEND, _PENALTIES[1], _TREE_SHAPES[0] | {"eta": 0.12}, 80, {}, dict.fromkeys(_TREE_SHARES, (1.0, 0.0))
+        )
+
     @property
     def probabilities(self) -> Array:
         slope, intercept = self.calibrations[self.chosen]
@@ -116,6 +123,9 @@ class Recipe:
             weights, offset = (linear * regression.coef_[0]).tolist(), float(linear * regression.intercept_[0])
             fitted[name] = Predictor(preparation, weights, intercept + offset, trees, slope * tree_share)
         return fitted
+
+    def fit_chosen(self, cohort: Cohort) -> Predictor:
+        return self.fit(cohort)[self.chosen]
 
 
 def tune(cohort: Cohort) -> Recipe:

@@ -3,12 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import stats
 
-from shared.training.columns import Array
-
-Flags = NDArray[np.bool_]
+from shared.inference.arrays import Array, Flags
 
 
 class Estimate(NamedTuple):

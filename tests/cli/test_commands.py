@@ -141,7 +141,7 @@ def test_text_from_a_record_cannot_steer_the_terminal(run, tmp_path):
         ("query uti", "No uti model is installed"),
         ("models promote uti", "no silent version"),
         ("models fetch ied", "built in"),
-        ("models rollback sepsis", "uti, ied"),
+        ("models rollback sepsis", "Choose from: uti, "),
         ("replay", "no stored input"),
         ("load . --to localhost", "not an address"),
     ],

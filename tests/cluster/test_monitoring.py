@@ -16,12 +16,14 @@ import yaml
 from febris.catalogue import SPECS
 from febris.commands.serve import SERVICES
 from febris.demo import records
+from shared.chart.time import DAY
 from shared.storage.kafka_log import KafkaLog
 from shared.storage.ports import Message, Topic
 from tests.cluster.daemons import Daemon
 from tests.cluster.deployment import Deployment
 from tests.support.load import home_with_a_live_network
 from tests.support.needs import need
+from tests.support.picu import install_simulated_model, well_child_in_picu
 from tests.support.servers import eventually, free_port
 from tests.support.stories import adult_at_high_risk, febrile_child
 
@@ -66,6 +68,8 @@ def do_one_of_everything(cluster, number):
     child = febrile_child(f"c{number}", now, crp="1 U/L")
     unknown = child[-1] | {"id": f"u{number}", "code": records.coded("urn:lab", "X")}
     ingest.post("/fhir", json=records.bundle([*child, unknown, *adult_at_high_risk(f"a{number}", now)]))
+    cleared = [each for days in (0, 8) for each in well_child_in_picu(f"p{number}-{days}", now - days * DAY)]
+    ingest.post("/fhir", json=records.bundle(cleared))
     ingest.delete(f"/fhir/Encounter/c{number - 3}-visit")
     ingest.post("/fhir", content=b"<xml/>")
     ingest.get("/status", headers={"Authorization": ""})
@@ -73,6 +77,7 @@ def do_one_of_everything(cluster, number):
 
 def test_every_dashboard_query_finds_data_and_every_alert_its_metrics(backends, tmp_path):
     home, port = home_with_a_live_network(tmp_path), free_port()
+    install_simulated_model(home)
     with Deployment(backends, home, FEBRIS_TOKEN=TOKEN, FEBRIS_EHR_URL=f"http://127.0.0.1:{free_port()}") as cluster:
         cluster.add(*SERVICES)
         targets = [{"targets": [f"127.0.0.1:{cluster[name].port}"], "labels": {"service": name}} for name in SERVICES]

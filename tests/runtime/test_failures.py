@@ -37,9 +37,9 @@ def failures():
 
 
 def test_a_failure_on_one_patient_is_isolated_counted_and_retried():
-    uti, ied = deployed()
+    uti, *others = deployed()
     fragile = Fragile(uti.model)
-    hospital = Hospital([replace(uti, model=fragile), ied], partitions=1)
+    hospital = Hospital([replace(uti, model=fragile), *others], partitions=1)
     unlucky, other, counted = reassured(hospital), hospital.child(), failures()
     fragile.fails_on = unlucky.key
 

@@ -47,8 +47,11 @@ def terminology():
 
 def deployed(plan=None, complete=(), **settings):
     context = Context(Settings(home=Path("unused"), **settings), frozenset(complete))
-    models = {"uti": UtiModel(plan or demo_plan(), context), "ied": SPECS[1].load(None, context)}
-    return [Deployed(spec, models[spec.name], "test", Grade.PUBLISHED, Lane.LIVE) for spec in SPECS]
+    uti = UtiModel(plan or demo_plan(), context)
+    return [
+        Deployed(spec, uti if spec.name == "uti" else spec.load(None, context), "test", Grade.PUBLISHED, Lane.LIVE)
+        for spec in SPECS
+    ]
 
 
 class RecordingEhr:

@@ -113,3 +113,9 @@ def test_on_real_febrile_infants_it_finds_the_second_label_and_then_does_as_well
 
     stratum = json.loads((tmp_path / "report.json").read_text())["strata"]["all"]
     assert stratum["held_out"]["auroc"] > max(found["auroc"] for found in stratum["learners"].values()) - 0.01 > 0.9
+
+
+def test_a_model_of_columns_that_the_live_service_cannot_compute_is_not_installed(folder):
+    done = febris(folder, "models", "add", "sbi", folder / "model")
+
+    assert (done.returncode, "cannot compute: <script>$x^$, age, crp" in done.stderr) == (1, True)

@@ -8,6 +8,7 @@ resources:
   - ../tools
   - ../services/ingest
   - ../services/bn
+  - ../services/sbi
   - ../services/risk
   - ../services/publish
 configMapGenerator:

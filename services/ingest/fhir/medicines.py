@@ -1,4 +1,4 @@
-"""Medication, and its orders, doses and statements. Febris cares only whether each is a systemic antibiotic."""
+"""Medication, and its orders, doses and statements. Febris asks only: a systemic antibiotic, or vasoactive?"""
 
 from collections.abc import Sequence
 
@@ -24,18 +24,28 @@ NO_ANTIBIOTIC = ""
 _DAYS = {"d": 1, "day": 1, "days": 1, "wk": 7, "week": 7, "weeks": 7, "mo": 30}
 
 
-def _identify(reader: Reader, product: Codeable, *, form: Codeable | None = None) -> str | None:
-    """The antibiotic's name; NO_ANTIBIOTIC for any other medicine; None where neither codes nor words tell."""
+def _named(reader: Reader, product: Codeable) -> Codeable:
     local = reader.terms.site.drug_name_systems
     names = product.texts + [coding.code for coding in product.coding if coding.system in local]
-    named = Codeable(product.coding, " ; ".join(names))
+    return Codeable(product.coding, " ; ".join(names))
+
+
+def _is_vasoactive(reader: Reader, product: Codeable, form: Codeable | None = None) -> bool:
+    named = _named(reader, product)
+    listed = reader.answer("drug", named, worded=True) == "vasoactive"
+    return listed and reader.answer("route", named, form or Codeable(), worded=True) != "local"
+
+
+def _identify(reader: Reader, product: Codeable, *, form: Codeable | None = None) -> str | None:
+    """The antibiotic's name; NO_ANTIBIOTIC for any other medicine; None where neither codes nor words tell."""
+    named = _named(reader, product)
     if reader.answer("route", named, form or Codeable(), worded=True) == "local":
         return NO_ANTIBIOTIC
     found = {term.answer for term in reader.meanings(product) if term.family == "antibiotic"}
     found.update(reader.terms.worded("antibiotic", named.text[:2000]))
     if found:
         return next(name for name in reader.terms.answers("antibiotic") if name in found)
-    return NO_ANTIBIOTIC if names or reader.meanings(product) else None
+    return NO_ANTIBIOTIC if named.text or reader.meanings(product) else None
 
 
 def read_product(medication: Medication, reader: Reader) -> Stated:
@@ -44,14 +54,16 @@ def read_product(medication: Medication, reader: Reader) -> Stated:
     for ingredient in medication.ingredient:
         codings += ingredient.item_codeable_concept.coding
         texts.append(ingredient.item_codeable_concept.text)
-    name = _identify(reader, Codeable(tuple(codings), " ; ".join(filter(None, texts))), form=medication.form)
+    whole = Codeable(tuple(codings), " ; ".join(filter(None, texts)))
+    name = _identify(reader, whole, form=medication.form)
     parts = reader.refer_all((ingredient.item_reference for ingredient in medication.ingredient), "Medication")
     if name is None and not parts:
         reader.note_unknown(medication.code)
     local = reader.answer("route", medication.code, medication.form, worded=True) == "local"
     concept = None if name == NO_ANTIBIOTIC and (local or not parts) else "product"
     fact = Fact(reader.source, Kind.PRODUCT, concept, codes=codes_of(medication.code), answer=name or None, parts=parts)
-    return Stated([fact], Rank.RETRACTED if medication.status.lower() == "entered-in-error" else Rank.FINAL)
+    facts = [fact, *[Fact(reader.source, Kind.PRODUCT, "vasoactive")] * _is_vasoactive(reader, whole, medication.form)]
+    return Stated(facts, Rank.RETRACTED if medication.status.lower() == "entered-in-error" else Rank.FINAL)
 
 
 def _use(
@@ -68,12 +80,14 @@ def _use(
     coded = medicine.medication_codeable_concept
     name = _identify(reader, coded)
     product = reader.refer(medicine.medication_reference, "Medication")
-    if name is None and medicine.medication_reference and medicine.medication_reference.display:
-        displayed = _identify(reader, Codeable(text=medicine.medication_reference.display))
+    display = Codeable(text=medicine.medication_reference.display if medicine.medication_reference else "")
+    vasoactive = _is_vasoactive(reader, coded) or _is_vasoactive(reader, display)
+    if name is None and display.text:
+        displayed = _identify(reader, display)
         name = (displayed or None) if product else displayed  # the product may know a brand's ingredients
     routes = [reader.answer("route", dosage.route, worded=True) for dosage in dosages]
     if rank is Rank.REGISTERED or (routes and all(route == "local" for route in routes)):
-        name = NO_ANTIBIOTIC
+        name, vasoactive = NO_ANTIBIOTIC, False
     parts = (target,) if name is None and (target := product or order) else ()
     if name is None and not parts:
         reader.note_unknown(coded)
@@ -93,8 +107,9 @@ def _use(
         parts=parts,
     )
     reasons = indications(medicine, fact, reader) if kind is Kind.PRESCRIPTION and rank is not Rank.REGISTERED else []
+    facts = [fact, *reasons, *[replace(fact, concept="vasoactive", answer=None, parts=())] * vasoactive]
     code = product or next(iter(fact.codes), "")
-    return Stated([fact, *reasons], rank, time if kind is Kind.DOSE else fact.noted, code=code, began=time)
+    return Stated(facts, rank, time if kind is Kind.DOSE else fact.noted, code=code, began=time)
 
 
 def read_prescription(order: MedicationRequest, reader: Reader) -> Stated:

@@ -5,6 +5,7 @@ import re
 from services.ingest.fhir.reader import Reader, Stated, codes_of
 from services.ingest.fhir.resources import Codeable, Coding, Encounter, Location, Patient, Period
 from shared.chart.facts import Fact, Kind, Rank, Status
+from shared.chart.time import FOREVER
 
 _OPEN = frozenset({"arrived", "triaged", "in-progress", "onleave"})
 _BIRTH_DATE = re.compile(r"(\d{4})(?:-?(\d\d)(?:-?(\d\d))?)?(?:T.*)?", re.ASCII)
@@ -67,10 +68,11 @@ def read_encounter(encounter: Encounter, reader: Reader) -> Stated:
         reader.put_aside("An encounter has no start, so nothing can be dated by it.")
 
     def stay(period: Period, setting: str | None, place: str | None = None) -> Fact:
-        since = reader.time(period.start) if period.start else start
+        # A patient may have moved to a place that has no period of its own at any time since the encounter began.
+        since, doubt = reader.span(period.start) if period.start else (start, FOREVER if place else slack)
         until = reader.end(period.end) if period.end else end
         parts = (place,) if place else ()
-        return Fact(source, Kind.ENCOUNTER, "stay", since, end=until, status=status, answer=setting, parts=parts)
+        return Fact(source, Kind.ENCOUNTER, "stay", since, doubt, until, status=status, answer=setting, parts=parts)
 
     setting = _class_of(encounter, reader)
     conditions = (*encounter.reason_reference, *(diagnosis.condition for diagnosis in encounter.diagnosis))
@@ -96,6 +98,8 @@ def read_encounter(encounter: Encounter, reader: Reader) -> Stated:
             facts.append(stay(visited.period, reader.terms.site.locations.get(place), place))
     if reader.answer("origin", encounter.hospitalization.admit_source) == "emergency":
         facts.append(stay(Period(encounter.period.start, encounter.period.start), "emergency"))
+    if reader.answer("priority", encounter.priority, *encounter.type) == "planned":
+        facts.append(Fact(source, Kind.ENCOUNTER, "planned", start, slack, end, status=status))
     for concept in reader.findings(*encounter.reason_code):
         facts.append(Fact(source, Kind.REASON, concept, start, slack, answer="present", encounter=source))
     return Stated(facts, Rank.PRELIMINARY if status is Status.ACTIVE else Rank.FINAL, start, end)

@@ -154,6 +154,7 @@ class Hospitalization(Element, frozen=True):
 class Encounter(Clinical, frozen=True):
     class_: Coding = field(default=Coding(), name="class")
     class_history: tuple[ClassHistory, ...] = ()
+    priority: Codeable = Codeable()
     type: tuple[Codeable, ...] = ()
     period: Period = Period()
     location: tuple[EncounterLocation, ...] = ()

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from services.ingest.fhir.reader import Reader, Stated, codes_of
 from services.ingest.fhir.resources import Codeable, DiagnosticReport, Observation, Specimen
 from services.ingest.fhir.values import Valued, as_sent, growth, impression, values_of
-from services.ingest.terminology.cultures import NO_GROWTH, growth_in, growth_of
+from services.ingest.terminology.cultures import NO_GROWTH, growth_in, growth_of, names_only_commensals
 from services.ingest.terminology.terms import Concept, Term
 from services.ingest.terminology.values import LONGEST_TEXT, UnusableError, Value
 from shared.chart.facts import Fact, Kind, Rank, Status
@@ -43,6 +43,17 @@ def _mentions_growth(text: str, reader: Reader) -> bool:
     return bool(set(growth_in(reader.terms, text[:LONGEST_TEXT])) - {NO_GROWTH})
 
 
+def _is_detected(result: Valued, reader: Reader) -> bool:
+    value = result.value_codeable_concept or Codeable(text=as_sent(result))
+    return reader.answer("assay", value, *result.interpretation, worded=True) is not None
+
+
+def _is_commensal(result: Valued, reader: Reader) -> bool:
+    value = result.value_codeable_concept or Codeable(text=result.value_string or "")
+    texts = " ; ".join(value.texts or result.code.texts)[:LONGEST_TEXT]
+    return reader.answer("flora", value) is not None or names_only_commensals(reader.terms, texts)
+
+
 def _without_test(result: Valued, reader: Reader) -> list[Value]:
     stated = reader.meanings(result.value_codeable_concept) if result.value_codeable_concept else ()
     found = [
@@ -56,8 +67,8 @@ def _without_test(result: Valued, reader: Reader) -> list[Value]:
     reader.note_unknown(result.code)
     if reader.flaw and not result.code.coding:
         return []
-    # These two matter only as members of a report that a model reads, where they stop it from reassuring.
-    if result.value_quantity is None and _mentions_growth(as_sent(result), reader):
+    # These two can only stop a model from reassuring.
+    if result.value_quantity is None and (_mentions_growth(as_sent(result), reader) or _is_detected(result, reader)):
         return [Value("growth-mentioned", answer="unidentified")]
     flagged = result.interpretation and reader.answer("flag", *result.interpretation) == "abnormal"
     return [Value("unmapped-abnormal")] if flagged else []
@@ -97,6 +108,8 @@ def read_observation(observation: Observation, reader: Reader) -> Stated:
         except UnusableError as error:
             assert concept is not None
             values, problem = [Value(concept.key)], reader.put_aside(f"{concept.name} {error}.", sent)
+        if values and values[0].answer == "gram-positive" and _is_commensal(result, reader):
+            values.append(Value("commensal"))
         for value in values or [Value("")]:
             stated.culture |= value.concept in _CULTURES
             stated.facts.append(

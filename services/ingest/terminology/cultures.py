@@ -35,3 +35,8 @@ def growth_in(terms: Terminology, text: str) -> list[str]:
     sentences = (" ".join(sentence.split()).rstrip("*. !") for sentence in _SENTENCE_END.split(text))
     found = {answer for sentence in sentences if sentence for answer in _in_sentence(terms, sentence)}
     return sorted(found - {NO_GROWTH, "unidentified"} or found - {NO_GROWTH} or found)
+
+
+def names_only_commensals(terms: Terminology, text: str) -> bool:
+    rest = terms.without("flora", text)
+    return rest != text and not terms.worded("organism", rest)

@@ -78,10 +78,12 @@ def _unit(terms: Terminology, key: str, spellings: tuple[str, ...]) -> Unit | No
     concept = terms.concepts[key]
     dimension = terms.units.named[concept.unit].dimension
     found = {unit for spelling in spellings if (unit := terms.units.find(dimension, spelling))}
-    if not found and concept.per_mmol:
-        molar = (terms.units.find("substance-concentration", spelling) for spelling in spellings)
-        factor = concept.per_mmol * terms.units.named[concept.unit].factor
-        found = {Unit(unit.factor * factor) for unit in molar if unit}
+    for name, worth in (("mmol/L", concept.per_mmol), ("mg/dL", concept.per_mg_dl)):
+        if worth and not found:
+            base = terms.units.named[name]
+            others = (terms.units.find(base.dimension, spelling) for spelling in spellings)
+            factor = worth * terms.units.named[concept.unit].factor / base.factor
+            found = {Unit(unit.factor * factor) for unit in others if unit}
     if len(found) > 1:
         raise UnusableError(f"has two units that disagree, {' and '.join(spellings)}")
     return found.pop() if found else None

@@ -1,0 +1,136 @@
+"""How trained rule-outs do in use: their realised NPV, and how far their inputs have drifted from training.
+
+The ledger keeps the tallies, so that they outlast restarts and count each admission once however often it is amended.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from math import sqrt
+
+import msgspec
+from prometheus_client import Gauge
+
+from shared.chart.time import Clock, moment
+from shared.modelling.assessment import Issued
+from shared.runtime.messages import encode
+from shared.runtime.stage import Work
+from shared.storage.ports import State
+
+_TALLIES = "tallies"  # partition and month -> model, lane and version -> Tally
+_NPV_MONTHS, _DRIFT_MONTHS = 12, 3
+_Z = 1.645  # one-sided, 95%
+
+_OF_A_CUT = ["model", "lane", "stratum"]
+CLEARED = Gauge("febris_cleared_with_outcome", "Admissions under the cut whose outcome is known, in a year", _OF_A_CUT)
+NPV = Gauge("febris_realised_npv", "The share of those with no infection", _OF_A_CUT)
+NPV_AT_BEST = Gauge("febris_realised_npv_at_best", "The upper 95% bound of that share", _OF_A_CUT)
+TARGET = Gauge("febris_target_npv", "The NPV that the cut is certified for", _OF_A_CUT)
+WATCHED = Gauge("febris_drift_admissions", "Admissions that drift is measured on, in three months", ["model", "lane"])
+DRIFT = Gauge("febris_input_drift", "Total variation distance from training, 0 to 1", ["model", "lane", "input"])
+
+
+class Tally(msgspec.Struct):
+    """Part of the stored format."""
+
+    sequence: int = 0
+    """Of the latest revision that added to it, which tells the version that runs now."""
+    admissions: int = 0
+    cuts: dict[str, tuple[float, int, int]] = {}
+    """For each stratum: its target, the cleared with a known outcome, and the infected among them."""
+    bins: dict[str, dict[int, tuple[float, int]]] = {}
+    """For each input and bin: its share in training, and its count."""
+
+    def add(self, issued: Issued, sign: int) -> None:
+        watch = issued.assessment.watch
+        assert watch is not None
+        self.sequence, self.admissions = max(self.sequence, issued.sequence), self.admissions + sign
+        if watch.under_cut and watch.infected is not None:
+            _, cleared, missed = self.cuts.get(watch.stratum, (0.0, 0, 0))
+            self.cuts[watch.stratum] = watch.target_npv, cleared + sign, missed + sign * watch.infected
+        for name, (number, share) in watch.bins.items():
+            bins = self.bins.setdefault(name, {})
+            bins[number] = share, bins.get(number, (0.0, 0))[1] + sign
+
+
+_decode = msgspec.msgpack.Decoder(Tally).decode
+
+
+def _month(time: float) -> int:
+    return 12 * moment(time).year + moment(time).month
+
+
+class Tallies:
+    """The changes of one batch."""
+
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        self._changed: dict[tuple[str, str], Tally] = {}
+
+    def replace(self, before: Issued | None, after: Issued) -> None:
+        for issued, sign in ((before, -1), (after, 1)):
+            if issued and issued.assessment.watch:
+                key = f"{self._work.claim.partition} {_month(issued.period[0])}"
+                field = f"{issued.model} {issued.lane} {issued.version}"
+                if (key, field) not in self._changed:
+                    stored = self._work.read(_TALLIES, [key]).get(key, {}).get(field)
+                    self._changed[key, field] = _decode(stored) if stored else Tally()
+                self._changed[key, field].add(issued, sign)
+
+    def save(self) -> None:
+        self._work.rows += [(_TALLIES, key, field, encode(tally)) for (key, field), tally in self._changed.items()]
+
+
+def _wilson_upper(share: float, count: int) -> float:
+    margin = _Z * sqrt(share * (1 - share) / count + (_Z / (2 * count)) ** 2)
+    return min(1.0, (share + _Z**2 / (2 * count) + margin) / (1 + _Z**2 / count))
+
+
+Reading = tuple[Gauge, tuple[str, ...], float]
+
+
+def _npv(slot: tuple[str, ...], tallies: list[Tally]) -> Iterator[Reading]:
+    for stratum in {stratum for tally in tallies for stratum in tally.cuts}:
+        targets, cleared, missed = zip(*(t.cuts[stratum] for t in tallies if stratum in t.cuts), strict=True)
+        if count := sum(cleared):
+            npv = 1 - sum(missed) / count
+            values = {CLEARED: count, NPV: npv, NPV_AT_BEST: _wilson_upper(npv, count), TARGET: targets[0]}
+            yield from ((gauge, (*slot, stratum), value) for gauge, value in values.items())
+
+
+def _drift(slot: tuple[str, ...], tallies: list[Tally]) -> Iterator[Reading]:
+    """Half the summed differences in shares is the sum of the excesses, so an empty bin need not be known."""
+    if total := sum(tally.admissions for tally in tallies):
+        yield WATCHED, slot, total
+        counts: dict[str, Counter[tuple[int, float]]] = defaultdict(Counter)
+        for tally in tallies:
+            for name, bins in tally.bins.items():
+                counts[name].update({(number, share): count for number, (share, count) in bins.items()})
+        for name, found in counts.items():
+            yield DRIFT, (*slot, name), sum(max(0.0, count / total - share) for (_, share), count in found.items())
+
+
+_shown: set[tuple[Gauge, tuple[str, ...]]] = set()
+
+
+def show(state: State, partitions: Sequence[int], clock: Clock) -> int:
+    """Set the gauges, from the version that last ran in each lane."""
+    now = _month(clock())
+    ages = {f"{partition} {now - age}": age for partition in partitions for age in range(_NPV_MONTHS + 1)}
+    found = defaultdict(list)
+    for key, fields in state.read(_TALLIES, ages).items():
+        for field, value in fields.items():
+            *slot, version = field.split()
+            found[tuple(slot)].append((version, ages[key], _decode(value)))
+    readings: list[Reading] = []
+    for lane, tallies in found.items():
+        current = max(tallies, key=lambda each: (each[2].admissions > 0, each[2].sequence))[0]
+        readings += _npv(lane, [tally for version, _, tally in tallies if version == current])
+        readings += _drift(lane, [t for version, age, t in tallies if version == current and age <= _DRIFT_MONTHS])
+    for gauge, labels, reading in readings:
+        gauge.labels(*labels).set(reading)
+    fresh = {(gauge, labels) for gauge, labels, _ in readings}
+    for gauge, labels in _shown - fresh:
+        gauge.remove(*labels)
+    _shown.clear()
+    _shown.update(fresh)
+    return 0

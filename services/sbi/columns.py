@@ -1,0 +1,149 @@
+"""The model's inputs, and the columns that each gives. A table that uses these names can train a model for live use."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import nan
+from operator import mul
+
+Readings = Sequence[tuple[float, float]]
+"""Hours from arrival and the value then, the oldest first."""
+
+SUMMARIES = ("mean", "min", "max", "median", "last", "slope", "count")
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    column: str
+    wording: str
+    """With a place for the value, or the words for yes and for no on either side of a bar."""
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The one that is watched for drift comes first."""
+        return (self.column,)
+
+    def in_words(self, values: Mapping[str, float]) -> str:
+        yes, bar, no = self.wording.partition("|")
+        value = values.get(self.column)
+        return f"{self.column} not known" if value is None else (yes if value else no) if bar else yes.format(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Measure(Input):
+    """Its wording is its name."""
+
+    concept: str
+    unit: str
+    normal: float = nan
+    """About the middle of a child's normal range, for learners that must fill a gap."""
+    summary: str = "mean"
+
+    def summarised(self, readings: Readings) -> dict[str, float]:
+        values = [value for _, value in readings]
+        if not values:
+            return {}
+        how = self.summary
+        return {self.column: max(values) if how == "max" else values[-1] if how == "last" else statistics.fmean(values)}
+
+    def in_words(self, values: Mapping[str, float]) -> str:
+        value = values.get(self.column)
+        return f"{self.wording} not measured" if value is None else f"{self.wording} {value:.4g} {self.unit}".strip()
+
+
+class Vital(Measure):
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(f"{self.column}_{summary}" for summary in SUMMARIES)
+
+    def summarised(self, readings: Readings) -> dict[str, float]:
+        if not readings:
+            return {self.columns[-1]: 0}
+        (hours, values), count = zip(*readings, strict=True), len(readings)
+        mean, middle, ranked = sum(values) / count, sum(hours) / count, sorted(values)
+        apart = [hour - middle for hour in hours]
+        # Readings a few minutes apart say nothing of a trend, and would give a wild slope.
+        slope = sum(map(mul, apart, values)) / sum(map(mul, apart, apart)) if hours[-1] - hours[0] >= 0.5 else 0.0
+        median = (ranked[count // 2] + ranked[(count - 1) // 2]) / 2
+        return dict(zip(self.columns, (mean, ranked[0], ranked[-1], median, values[-1], slope, count), strict=True))
+
+    def in_words(self, values: Mapping[str, float]) -> str:
+        least, most = values.get(self.columns[1]), values.get(self.columns[2])
+        if least is None:
+            return f"{self.wording} not measured"
+        return f"{self.wording} {least:.4g}{'' if least == most else f' to {most:.4g}'} {self.unit}"
+
+
+CHRONIC_CONCEPTS = tuple(
+    f"chronic-{kind}"
+    for kind in (
+        *("neuromuscular", "cardiovascular", "respiratory", "renal", "gastrointestinal", "blood-or-immune"),
+        *("metabolic", "congenital", "malignancy", "neonatal", "transplant", "other"),
+    )
+)
+
+
+class Chronic(Input):
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return self.column, *(concept.replace("-", "_") for concept in CHRONIC_CONCEPTS)
+
+
+REQUIRED = (
+    Vital("heart_rate", "heart rate", "heart-rate", "/min"),
+    Vital("respiratory_rate", "respiratory rate", "respiratory-rate", "/min"),
+    Vital("systolic_mmhg", "systolic pressure", "systolic-pressure", "mm Hg"),
+    Vital("diastolic_mmhg", "diastolic pressure", "diastolic-pressure", "mm Hg"),
+    Vital("temperature_c", "temperature", "temperature", "°C"),
+    Vital("spo2_percent", "SpO2", "spo2", "%"),
+)
+WEIGHT = Measure("weight_kg", "weight", "weight", "kg", summary="last")
+NEUTROPHILS = Measure("neutrophils_1e9_l", "neutrophils", "neutrophils", "×10⁹/L", 5, "max")
+MEASURES = (
+    *REQUIRED,
+    Vital("fio2_percent", "FiO2", "fio2", "%"),
+    WEIGHT,
+    NEUTROPHILS,
+    Measure("wbc_1e9_l", "white cells", "wbc", "×10⁹/L", 9.5, "max"),
+    Measure("crp_mg_l", "CRP", "crp", "mg/L", 5, "max"),
+    Measure("procalcitonin_ng_ml", "procalcitonin", "procalcitonin", "ng/mL", 0.1, "max"),
+    Measure("lactate_mmol_l", "lactate", "lactate", "mmol/L", 1.25, "max"),
+    Measure("bands_percent", "bands", "bands-percent", "%", 3),
+    Measure("lymphocytes_percent", "lymphocytes", "lymphocytes-percent", "%", 40),
+    Measure("haemoglobin_g_dl", "haemoglobin", "haemoglobin", "g/dL", 12.5),
+    Measure("platelets_1e9_l", "platelets", "platelets", "×10⁹/L", 300),
+    Measure("esr_mm_h", "ESR", "esr", "mm/h", 8),
+    Measure("sodium_mmol_l", "sodium", "sodium", "mmol/L", 140),
+    Measure("potassium_mmol_l", "potassium", "potassium", "mmol/L", 4.2),
+    Measure("bicarbonate_mmol_l", "bicarbonate", "bicarbonate", "mmol/L", 23),
+    Measure("urea_nitrogen_mg_dl", "urea nitrogen", "urea-nitrogen", "mg/dL", 12),
+    Measure("creatinine_mg_dl", "creatinine", "creatinine", "mg/dL", 0.5),
+    Measure("glucose_mg_dl", "glucose", "glucose", "mg/dL", 85),
+    Measure("albumin_g_dl", "albumin", "albumin", "g/dL", 4.2),
+    Measure("bilirubin_mg_dl", "bilirubin", "bilirubin", "mg/dL", 0.6),
+    Measure("alt_u_l", "ALT", "alt", "U/L", 25),
+    Measure("inr", "INR", "inr", "", 1),
+    Measure("ph", "pH", "ph", "", 7.38),
+    Measure("pco2_mmhg", "pCO2", "pco2", "mm Hg", 40),
+    Measure("urine_white_cells_hpf", "urine white cells", "urine-wbc", "per field", 2),
+)
+CHRONIC = Chronic("chronic_count", "complex chronic conditions in {:.0f} systems")
+CARE = (
+    Input("ventilated", "ventilated|not ventilated"),
+    Input("central_line", "a central line|no central line"),
+    Input("from_emergency", "came from the emergency department|did not come from the emergency department"),
+    Input("from_ward", "came from a ward|did not come from a ward"),
+    Input("planned", "a planned admission|an unplanned admission"),
+)
+"""Used only on request, since feeds often carry them late, or only once the stay has been coded."""
+
+INPUTS = (
+    Input("age_months", "{:.0f} months old"),
+    Input("male", "male|female"),
+    Input("days_before_picu", "{:.1f} days in hospital before the PICU"),
+    CHRONIC,
+    *MEASURES,
+    *CARE,
+)
+INPUT_OF = {column: each for each in INPUTS for column in each.columns}

@@ -1,0 +1,156 @@
+"""How an admission's probability, its certified cut and the guards become an assessment."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import nan
+from typing import NamedTuple
+
+import numpy as np
+
+from services.sbi.admissions import Admission, admissions, why_outside
+from services.sbi.columns import INPUT_OF, MEASURES, REQUIRED
+from services.sbi.guards import doubts, signs
+from services.sbi.inputs import Inputs, inputs_of
+from services.sbi.norms import scales, standardised
+from services.sbi.outcome import KNOWN_AFTER, infection
+from services.sbi.trained import Trained
+from shared.chart.chart import Chart
+from shared.chart.facts import Fact
+from shared.chart.time import FOREVER, in_words
+from shared.inference.arrays import Array
+from shared.inference.reasons import Reasons
+from shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, Prediction, Watch, in_percent
+from shared.modelling.model import Context, Result
+
+LOW_RISK, NOT_LOW_RISK = "low-risk", "not-low-risk"
+
+_LABEL = "Serious bacterial infection on arrival in the PICU"
+_WHO = {
+    "all": "children",
+    "unexposed": "children with no antibiotics in the 48 hours before arrival",
+    "exposed": "children given antibiotics in the 48 hours before arrival",
+}
+
+
+class Score(NamedTuple):
+    stratum: str
+    probability: float
+    findings: tuple[Finding, ...]
+
+
+class SbiModel:
+    def __init__(self, trained: Trained, context: Context) -> None:
+        self._trained, self._columns = trained, trained.columns
+        self._doses_complete = "medicines" in context.complete_feeds
+        self._reasons = Reasons([INPUT_OF[column] for column in self._columns])
+        self._measures = [each for each in MEASURES if each in REQUIRED or each in self._reasons.groups]
+        self._scale = lru_cache(maxsize=2048)(self._scale_for)
+
+    def assess(self, charts: Sequence[Chart]) -> list[Result]:
+        found = [self._admitted(chart) for chart in charts]
+        waiting = [i for studied, _ in found for _, i in studied if self not in i.scores and not i.missing]
+        for stratum in self._trained.strata:
+            if some := [inputs for inputs in waiting if self._stratum(inputs) == stratum]:
+                self._score(stratum, some)
+        return [self._result(chart, *each) for chart, each in zip(charts, found, strict=True)]
+
+    @staticmethod
+    def _admitted(chart: Chart) -> tuple[list[tuple[Admission, Inputs]], str]:
+        studied, why_not = [], "No arrival in a PICU is on record."
+        for admission in admissions(chart):
+            if admission.arrival <= chart.as_of:
+                if outside := why_outside(chart, admission):
+                    why_not = outside
+                else:
+                    studied.append((admission, inputs_of(chart, admission)))
+        return studied, why_not
+
+    def _stratum(self, inputs: Inputs) -> str:
+        return "all" if "all" in self._trained.strata else "exposed" if inputs.is_exposed else "unexposed"
+
+    def _scale_for(self, months: float, male: float | None) -> Array:
+        return scales(self._trained.norms, self._columns, np.array([months]), np.array([male], float))
+
+    def _score(self, stratum: str, batch: list[Inputs]) -> None:
+        rows = [inputs.values for inputs in batch]
+        raw = np.array([[row.get(column, nan) for column in self._columns] for row in rows], float)
+        scale = np.concatenate([self._scale(row["age_months"], row.get("male")) for row in rows], axis=1)
+        explained = self._trained.strata[stratum].predictor.explained(standardised(raw, scale))
+        for inputs, (probability, moves) in zip(batch, self._reasons.strongest(*explained), strict=True):
+            findings = tuple([Finding(each.in_words(inputs.values), points) for each, points in moves])
+            inputs.scores[self] = Score(stratum, probability, findings)
+
+    def _result(self, chart: Chart, studied: list[tuple[Admission, Inputs]], why_not: str) -> Result:
+        times = [admission.arrival for admission in admissions(chart)]
+        times += [time for each, _ in studied for time in (each.closes, each.arrival + KNOWN_AFTER)]
+        return Result(
+            tuple([self._assessment(chart, *each) for each in studied]),
+            "" if studied else why_not,
+            min((time for time in times if time > chart.as_of), default=None),
+        )
+
+    def _assessment(self, chart: Chart, admission: Admission, inputs: Inputs) -> Assessment:
+        parts = [inputs.background, *[inputs.parts[measure] for measure in self._measures]]
+        basis, unsure = [fact for part in parts for fact in part.basis], [d for part in parts for d in part.doubts]
+        score: Score | None = inputs.scores.get(self)
+        guards = signs(chart, admission, doses_complete=self._doses_complete)
+        is_open = chart.as_of < admission.closes
+        if score is None:
+            verdict, reason = INSUFFICIENT_DATA, "The window holds no full set of vital signs."
+        else:
+            verdict, reason = self._verdict(chart, admission, score, bool(guards), basis, unsure)
+        if guards:
+            reason = f"Not low risk: {'; '.join(words for words, _ in guards)}. {reason}"
+            basis += [fact for _, fact in guards if fact]
+        return Assessment(
+            episode=admission.episode,
+            verdict=verdict,
+            reason=reason,
+            predictions=(Prediction("sbi", _LABEL, score.probability if score else None),),
+            period=(admission.arrival, admission.expires),
+            encounter=admission.encounter,
+            basis=tuple(sorted({fact.source.partition("#")[0] for fact in basis} | {admission.encounter})),
+            findings=score.findings if score else (),
+            missing=(*inputs.missing, *dict.fromkeys(unsure)),
+            notes=tuple([note for part in parts for note in part.notes[-1:]]),
+            preliminary=is_open,
+            watch=self._watch(chart, admission, inputs, score) if score and not is_open else None,
+        )
+
+    def _verdict(
+        self, chart: Chart, admission: Admission, score: Score, guarded: bool, basis: list[Fact], unsure: list[str]
+    ) -> tuple[str, str]:
+        """Adds to `unsure` whatever else keeps a child who is under the cut from being cleared."""
+        certificate, who = self._trained.strata[score.stratum].certificate, _WHO[score.stratum]
+        chance = f"The model puts serious bacterial infection at {in_percent(score.probability)}"
+        if certificate.cut is None:
+            return NOT_LOW_RISK, f"{chance}. It has no certified cut for {who}, so it claims no NPV and clears nobody."
+        claim = (
+            f"Its cut of {in_percent(certificate.cut)} is certified, with 95% confidence, "
+            f"for an NPV of {certificate.target_npv:.0%} among {who}."
+        )
+        if guarded:
+            return NOT_LOW_RISK, f"{chance}, which cannot clear this child. {claim}"
+        if chart.as_of < admission.closes:
+            return NOT_LOW_RISK, f"{chance} so far, and clears nobody before {in_words(admission.closes)}. {claim}"
+        if score.probability > certificate.cut:
+            return NOT_LOW_RISK, f"{chance}, too high to rule it out. {claim}"
+        unsure += doubts(chart, admission, basis)
+        if unsure:
+            return NOT_LOW_RISK, f"{chance}, but the record has gaps that could hide a sign of it. {claim}"
+        return (
+            LOW_RISK,
+            f"{chance}. {claim} This describes the admission, and expires at {in_words(admission.expires)}.",
+        )
+
+    def _watch(self, chart: Chart, admission: Admission, inputs: Inputs, score: Score) -> Watch | None:
+        if admission.arrival < (self._trained.until or -FOREVER) or not admission.is_timed:
+            return None
+        certificate = self._trained.strata[score.stratum].certificate
+        return Watch(
+            score.stratum,
+            certificate.target_npv,
+            certificate.cut is not None and score.probability <= certificate.cut,
+            {column: bins.place(inputs.values.get(column)) for column, bins in self._trained.bins.items()},
+            infection(chart, admission) is not None if chart.as_of >= admission.arrival + KNOWN_AFTER else None,
+        )

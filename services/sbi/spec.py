@@ -1,0 +1,38 @@
+"""The PICU rule-out, as the runtime knows it."""
+
+from pathlib import Path
+
+from services.sbi import demo
+from services.sbi.admissions import OLDEST_MONTHS, WORK_UP
+from services.sbi.columns import CHRONIC_CONCEPTS
+from services.sbi.guards import GUARD_CONCEPTS
+from services.sbi.inputs import INPUT_CONCEPTS, WEIGHED_WITHIN
+from services.sbi.model import SbiModel
+from services.sbi.trained import Trained, package
+from shared.chart.stays import STAY_CONCEPTS
+from shared.chart.time import DAY, FOREVER, MONTH
+from shared.modelling.assessment import Grade
+from shared.modelling.model import Context, ModelSpec
+
+_REVISABLE = 40 * DAY  # a pneumonia is often coded weeks after discharge
+_OF_THE_STAY = (*INPUT_CONCEPTS, *GUARD_CONCEPTS, *WORK_UP, *STAY_CONCEPTS, "planned", "pneumonia")
+
+
+def _load(folder: Path | None, context: Context) -> SbiModel:
+    return SbiModel(Trained.read(folder) if folder else demo.trained(), context)
+
+
+SPEC = ModelSpec(
+    name="sbi",
+    title="Serious bacterial infection at PICU admission (after Martin et al. 2022)",
+    needs=dict.fromkeys(_OF_THE_STAY, _REVISABLE + 9 * DAY)
+    | dict.fromkeys(("weight", "central-line"), _REVISABLE + WEIGHED_WITHIN)
+    | dict.fromkeys(CHRONIC_CONCEPTS, OLDEST_MONTHS * MONTH)
+    | dict.fromkeys(("birth", "sex", "death"), FOREVER),
+    revisable_for=_REVISABLE,
+    load=_load,
+    built_in=(Grade.DEMO, demo.VERSION),
+    is_outgrown=lambda chart: bool(chart.has_turned(months=OLDEST_MONTHS + 3, at=chart.as_of)),
+    package=package,
+    trainer="services.sbi.trainer",
+)

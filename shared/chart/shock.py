@@ -1,0 +1,28 @@
+"""Signs that a child's circulation is failing."""
+
+from shared.chart.chart import Chart
+from shared.chart.facts import Fact, Kind
+from shared.chart.medicines import is_during
+
+HIGH_LACTATE = 2.0  # mmol/L
+
+
+def least_systolic(age_months: float) -> float:
+    """The 5th centile in mm Hg, as in Pediatric Advanced Life Support."""
+    return 60 if age_months < 1 else min(70 + 2 * (age_months // 12), 90)
+
+
+def hypotensive(pressures: list[Fact], age_months: float) -> list[Fact]:
+    least = least_systolic(age_months)
+    return [fact for fact in pressures if fact.low is not None and fact.low < least]
+
+
+def high_lactates(lactates: list[Fact]) -> list[Fact]:
+    return [fact for fact in lactates if fact.high is not None and fact.high > HIGH_LACTATE]
+
+
+def vasoactive_uses(chart: Chart, start: float, end: float, *, doses_complete: bool) -> list[Fact]:
+    """An order counts too, unless the feed is known to carry every dose."""
+    kinds = (Kind.DOSE,) if doses_complete else (Kind.DOSE, Kind.PRESCRIPTION)
+    by_product = (f for f in chart.facts("medicine") if any(p.concept == "vasoactive" for p in chart.follow(f.parts)))
+    return [f for f in (*chart.facts("vasoactive"), *by_product) if f.kind in kinds and is_during(chart, f, start, end)]

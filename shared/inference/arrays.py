@@ -1,0 +1,11 @@
+"""Names for the arrays that models pass around."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+
+def expit(log_odds: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-np.maximum(log_odds, -700))))

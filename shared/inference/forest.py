@@ -1,0 +1,65 @@
+"""XGBoost's trees, walked with numpy. For a few rows, calling or importing XGBoost costs far more."""
+
+from math import log
+
+import msgspec
+import numpy as np
+
+from shared.inference.arrays import Array
+
+_ROWS_AT_ONCE = 256
+
+
+class Forest:
+    """Of a model with the objective binary:logistic and no categorical splits."""
+
+    def __init__(self, xgboost_json: bytes) -> None:
+        learner = msgspec.json.decode(xgboost_json)["learner"]
+        trees, parameters = learner["gradient_booster"]["model"]["trees"], learner["learner_model_param"]
+        self._width = int(parameters["num_feature"])
+
+        def joined(name: str) -> Array:
+            return np.concatenate([tree[name] for tree in trees])
+
+        sizes = [len(tree["left_children"]) for tree in trees]
+        roots = np.cumsum([0, *sizes[:-1]])
+        own, is_leaf = np.arange(sum(sizes)), joined("left_children") < 0
+        left, right = (
+            np.where(is_leaf, own, joined(side) + np.repeat(roots, sizes)).astype(np.intp)
+            for side in ("left_children", "right_children")
+        )
+        self._thresholds = joined("split_conditions").astype(np.float32)  # a leaf's is its value
+        self._features = joined("split_indices").astype(np.intp)
+        # A row is laid out twice, with its gaps first as +inf and then as -inf, so that a gap takes no test.
+        self._places = self._features + self._width * joined("default_left").astype(np.intp)
+        self._children = np.column_stack([right, left]).ravel()
+        cover, means, level = joined("sum_hessian"), self._thresholds.astype(float), roots
+        levels = []
+        while len(level := level[~is_leaf[level]]):
+            levels.append(level)
+            level = np.concatenate([left[level], right[level]])
+        for level in reversed(levels):
+            one, other = left[level], right[level]
+            means[level] = (means[one] * cover[one] + means[other] * cover[other]) / cover[level]
+        self._roots, self._depth = roots, len(levels)
+        self._gains = means[self._children] - np.repeat(means, 2)
+        prior = float(parameters["base_score"].strip("[]"))
+        self.bias = log(prior / (1 - prior)) + float(means[roots].sum())
+
+    def contributions(self, values: Array) -> Array:
+        """What each feature's splits add on each row's paths. With the bias they sum to the row's log odds."""
+        if len(values) > _ROWS_AT_ONCE:
+            parts = range(0, len(values), _ROWS_AT_ONCE)
+            return np.concatenate([self.contributions(values[start : start + _ROWS_AT_ONCE]) for start in parts])
+        single = values.astype(np.float32)
+        laid_out = np.concatenate([np.fmin(single, np.inf), np.fmax(single, -np.inf)], axis=1).ravel()
+        starts = np.arange(0, values.size, self._width)[:, None]
+        total, nodes = np.zeros(values.size), self._roots
+        for _ in range(self._depth):
+            goes_left = laid_out.take(self._places.take(nodes) + 2 * starts) < self._thresholds.take(nodes)
+            steps = 2 * nodes + goes_left
+            total += np.bincount(
+                (self._features.take(nodes) + starts).ravel(), self._gains.take(steps).ravel(), values.size
+            )
+            nodes = self._children.take(steps)
+        return total.reshape(values.shape)

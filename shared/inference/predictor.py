@@ -1,0 +1,73 @@
+"""A fitted model as plain data: boosted trees, a penalised regression or their blend, with its calibration."""
+
+from functools import cached_property
+
+import numpy as np
+from msgspec import Raw, Struct
+
+from shared.inference.arrays import Array, expit
+from shared.inference.forest import Forest
+
+_COMMON = 0.1
+
+
+class Preparation(Struct, frozen=True, dict=True):
+    """For learners that take no gaps: fill each, flag it, and standardise.
+
+    As in Martin et al., a test that a tenth of patients had gets a normal value, and any other its median.
+    Values are first clipped to the range of nearly all training rows, so that no outlier can carry a linear model far.
+    """
+
+    fill: list[float]
+    lowest: list[float]
+    highest: list[float]
+    centre: list[float]
+    scale: list[float]
+
+    @classmethod
+    def fitted_to(cls, values: Array, normal: Array | None = None) -> "Preparation":
+        gaps = np.isnan(values)
+        known = np.where(gaps.all(0), 0.0, values)
+        lowest, fill, highest = np.nanpercentile(known, [0.5, 50, 99.5], axis=0, method="nearest")
+        if normal is not None:
+            fill = np.where(np.isnan(normal) | (gaps.mean(0) > 1 - _COMMON), fill, normal)
+        filled = np.clip(np.where(gaps, fill, values), lowest, highest)
+        spread = filled.std(0)
+        columns = fill, lowest, highest, filled.mean(0), np.where(spread > 1e-12, spread, 1.0)
+        return cls(*(column.tolist() for column in columns))
+
+    @cached_property
+    def _arrays(self) -> tuple[Array, ...]:
+        return tuple(np.array([self.fill, self.lowest, self.highest, self.centre, self.scale]))
+
+    def apply(self, values: Array) -> Array:
+        """Each feature, and then each feature's flag."""
+        fill, lowest, highest, centre, scale = self._arrays
+        gaps = np.isnan(values)
+        filled = np.minimum(np.maximum(np.where(gaps, fill, values), lowest), highest)
+        return np.concatenate([(filled - centre) / scale, gaps], axis=1)
+
+
+class Predictor(Struct, frozen=True, dict=True):
+    """Part of the stored format. Its log odds are an intercept, plus a linear part, plus a multiple of the trees'."""
+
+    preparation: Preparation
+    weights: list[float]
+    intercept: float
+    trees: Raw
+    """In XGBoost's JSON."""
+    tree_weight: float
+
+    @cached_property
+    def _compiled(self) -> tuple[Array, Forest]:
+        return np.array(self.weights), Forest(bytes(self.trees))
+
+    def explained(self, values: Array) -> tuple[Array, Array]:
+        """Each row's log odds, and what each feature, or its absence, adds to them."""
+        (weights, forest), width = self._compiled, values.shape[1]
+        linear = self.preparation.apply(values) * weights
+        parts = linear[:, :width] + linear[:, width:] + self.tree_weight * forest.contributions(values)
+        return parts.sum(1) + (self.intercept + self.tree_weight * forest.bias), parts
+
+    def probabilities(self, values: Array) -> Array:
+        return expit(self.explained(values)[0])

@@ -1,0 +1,88 @@
+"""What the folder of any trained model holds: JSON, never a pickle."""
+
+from bisect import bisect_left
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from shared.errors import FebrisError
+from shared.inference.arrays import Array
+from shared.modelling.assessment import Grade
+from shared.modelling.model import Package
+
+MODEL_FILE, REPORT_FILE, CARD_FILE = "model.json", "report.json", "report.html"
+FORMAT = 1
+
+
+class Stored(Struct, frozen=True, kw_only=True):
+    """The head of every model file. Part of the stored format."""
+
+    model: str
+    format: int = FORMAT
+
+
+S = TypeVar("S", bound=Stored)
+
+
+def read_stored(folder: Path, kind: type[S], model: str | None = None) -> S:
+    try:
+        content = (folder / MODEL_FILE).read_bytes()
+        head = msgspec.json.decode(content, type=Stored)
+        if head.format > FORMAT:
+            raise FebrisError(f"{folder} was written by a newer Febris (format {head.format}). Upgrade Febris.")
+        if model not in (None, head.model):
+            raise FebrisError(f"{folder} holds a model for {head.model}, not for {model}.")
+        return msgspec.json.decode(content, type=kind)
+    except (OSError, msgspec.DecodeError) as error:
+        raise FebrisError(f"{folder} is not a folder that `febris train` wrote: {error}.") from error
+
+
+def site_package(folder: Path, *more: str) -> Package:
+    """With its model card, which clinicians are shown."""
+    names = MODEL_FILE, REPORT_FILE, CARD_FILE, *more
+    return Package(Grade.SITE, {name: (folder / name).read_bytes() for name in names})
+
+
+class Feature(Struct, frozen=True, omit_defaults=True):
+    """Part of the stored format."""
+
+    column: str
+    category: str | None = None
+
+    def __str__(self) -> str:
+        return self.column if self.category is None else f"{self.column} = {self.category}"
+
+
+class Certificate(Struct, frozen=True):
+    """Part of the stored format."""
+
+    target_npv: float
+    miss_cap: float
+    cut: float | None
+    """None where no cut could be certified. Nobody is then cleared."""
+    claimable_npv: float | None = None
+    """With no cut: the NPV that the most promising one could be certified at."""
+    more_patients: int | None = None
+    """With no cut: about how many more held-out patients it would take; None if no number is likely to do."""
+
+
+class Bins(Struct, frozen=True):
+    """How an input was spread in training, to tell drift by. Part of the stored format."""
+
+    edges: list[float]
+    shares: list[float]
+    """Up to each edge, above the last, and then not measured."""
+
+    @classmethod
+    def of(cls, values: Array) -> "Bins":
+        measured = values[~np.isnan(values)]
+        edges = np.unique(np.quantile(measured, [0.25, 0.5, 0.75], method="lower")) if len(measured) else measured
+        counts = np.bincount(np.searchsorted(edges, measured), minlength=len(edges) + 1)
+        return cls(edges.tolist(), (np.append(counts, len(values) - len(measured)) / len(values)).round(4).tolist())
+
+    def place(self, value: float | None) -> tuple[int, float]:
+        number = len(self.edges) + 1 if value is None else bisect_left(self.edges, value)
+        return number, self.shares[number]
