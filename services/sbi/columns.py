@@ -147,3 +147,25 @@ INPUTS = (
     *CARE,
 )
 INPUT_OF = {column: each for each in INPUTS for column in each.columns}
+
+USUAL_MEDIANS = {
+    "age_months": (6, 200),
+    "temperature_c": (33, 42),
+    "spo2_percent": (60, 100),
+    "fio2_percent": (20, 100),
+    "systolic_mmhg": (50, 170),
+    "diastolic_mmhg": (25, 110),
+    "weight_kg": (3, 90),
+    "wbc_1e9_l": (2, 40),
+    "neutrophils_1e9_l": (1, 30),
+    "platelets_1e9_l": (50, 800),
+    "lactate_mmol_l": (0.4, 7),
+    "haemoglobin_g_dl": (8.5, 18),
+    "urea_nitrogen_mg_dl": (6, 50),
+    "creatinine_mg_dl": (0.1, 3),
+    "glucose_mg_dl": (50, 300),
+    "albumin_g_dl": (1.5, 6),
+    "bilirubin_mg_dl": (0.1, 3),
+    "pco2_mmhg": (20, 80),
+}
+"""A PICU's median outside these means another unit, which would make the live service clear the wrong children."""

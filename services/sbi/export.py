@@ -11,7 +11,7 @@ from msgspec.structs import astuple, replace
 from services.sbi.admissions import admissions, why_outside
 from services.sbi.columns import INPUT_OF
 from services.sbi.inputs import inputs_of
-from services.sbi.outcome import KNOWN_AFTER, SEPSIS, antibiotic_days, infection
+from services.sbi.outcome import KNOWN_AFTER, SEPSIS, UNKNOWN, antibiotic_days, infection
 from services.sbi.trained import Roles
 from shared.chart.chart import Chart
 from shared.chart.time import FOREVER, iso
@@ -29,6 +29,7 @@ _NO_VITALS = "No full set of vital signs was known when the window closed."
 class Row(NamedTuple):
     episode: Episode
     cells: dict[str, Any]
+    is_certain: bool
 
 
 def rows_in(chart: Chart) -> Iterator[Row | str]:
@@ -50,9 +51,11 @@ def rows_in(chart: Chart) -> Iterator[Row | str]:
         }
         names = {ROW: admission.episode, "patient": chart.patient, "arrival": iso(admission.arrival)}
         patients = {*chart.aliases, chart.identifier or chart.patient}
+        visits = {name for key in admission.encounters for name in (key, *chart.identifiers_of(key))}
         yield Row(
-            Episode(patients, admission.encounters, admission.arrival),
+            Episode(patients, visits, admission.arrival),
             {column: repr(float(value)) for column, value in cells.items()} | names,
+            evidence != UNKNOWN,
         )
 
 
@@ -74,8 +77,10 @@ def table_of(job: Job) -> tuple[pl.DataFrame, Roles, list[Json]]:
         removed["The label file has no row for it."] = len(rows) - len(kept)
     else:
         job.refuse("an export with no --labels", "label", "id")
-        kept = [row.cells for row in rows if row.episode.start + KNOWN_AFTER <= latest]
-        removed["It is within a week of the export's end, so its outcome is not known."] = len(rows) - len(kept)
+        ripe = [row for row in rows if row.episode.start + KNOWN_AFTER <= latest]
+        kept = [row.cells for row in ripe if row.is_certain]
+        removed["It is within a week of the export's end, so its outcome is not known."] = len(rows) - len(ripe)
+        removed[UNKNOWN] = len(ripe) - len(kept)
     steps = flow("arrivals in a PICU", total, removed)
     job.say(flow_in_words(steps))
     if not total:

@@ -7,13 +7,15 @@ from services.sbi.admissions import Admission
 from services.sbi.columns import MEASURES
 from shared.chart.blood import NEUTROPHIL_CONCEPTS, neutrophil_counts
 from shared.chart.chart import REFERENCES, Chart
-from shared.chart.facts import UNREADABLE, Fact, Kind
+from shared.chart.facts import UNREADABLE, Fact, Kind, Status
 from shared.chart.laboratory import BACTERIOLOGY, MICROBIOLOGY_CONCEPTS, Test, is_positive, microbiology
 from shared.chart.medicines import MEDICINE_CONCEPTS, antibiotics, is_during
 from shared.chart.shock import HIGH_LACTATE, high_lactates, hypotensive, vasoactive_uses
-from shared.chart.time import DAY
+from shared.chart.stays import encounter_of
+from shared.chart.time import DAY, first_given
 
 NEUTROPENIA = 0.5  # ×10⁹/L
+PLEOCYTOSIS = 10  # per µL
 RECENT = 7 * DAY
 """An organism or a neutrophil count from this long before arrival still matters."""
 
@@ -22,7 +24,15 @@ Guard = tuple[str, Fact | None]
 _MEDICINES = (*MEDICINE_CONCEPTS, "vasoactive", REFERENCES)
 _DATING = ("specimen", "encounter", "birth")
 _NEEDED = frozenset({*(measure.concept for measure in MEASURES), *BACTERIOLOGY, *NEUTROPHIL_CONCEPTS, *_MEDICINES})
-GUARD_CONCEPTS = (*_MEDICINES, *MICROBIOLOGY_CONCEPTS, "neutropenia", UNREADABLE)
+GUARD_CONCEPTS = (
+    *_MEDICINES,
+    *MICROBIOLOGY_CONCEPTS,
+    "neutropenia",
+    "csf-wbc",
+    "septic-shock",
+    "unmapped-abnormal",
+    UNREADABLE,
+)
 
 
 def near(chart: Chart, admission: Admission, concept: str, before: float = DAY) -> list[Fact]:
@@ -30,7 +40,8 @@ def near(chart: Chart, admission: Admission, concept: str, before: float = DAY) 
     since, until = admission.arrival - before, admission.expires
     found = []
     for fact in chart.around(concept, since - DAY, until):
-        time = fact.time if fact.time is not None else fact.noted or chart.when(fact)
+        taken = (each.time for each in (fact, *chart.resolve(fact.specimen)))
+        time = first_given(*taken, fact.noted, chart.when(fact))
         if (
             time is None
             or (since <= time + fact.slack and time <= until)
@@ -38,6 +49,16 @@ def near(chart: Chart, admission: Admission, concept: str, before: float = DAY) 
         ):
             found.append(fact)
     return found
+
+
+def was_on_admission(chart: Chart, admission: Admission, diagnosis: Fact) -> bool:
+    """One that is coded later, with no onset, is taken to have been there."""
+    if diagnosis.answer != "present" or diagnosis.status is Status.PRELIMINARY or diagnosis.kind is Kind.INDICATION:
+        return False
+    encounter = encounter_of(chart, diagnosis)
+    if encounter is None or encounter.source not in admission.encounters:
+        return admission.is_near(diagnosis.time, diagnosis.slack)
+    return diagnosis.time in (None, diagnosis.noted) or (diagnosis.time or 0.0) <= admission.expires
 
 
 def _recent_tests(chart: Chart, admission: Admission) -> Iterator[Test]:
@@ -59,11 +80,25 @@ def raised_lactates(chart: Chart, admission: Admission) -> list[Fact]:
 def _neutropenia(chart: Chart, admission: Admission) -> list[Fact]:
     recent = partial(near, chart, admission, before=RECENT)
     counts = [f for f in (*neutrophil_counts(recent), *recent("wbc")) if f.low is not None and f.low < NEUTROPENIA]
-    return counts + [fact for fact in recent("neutropenia") if fact.answer == "present"]
+    lasting = (f for f in chart.facts("neutropenia") if f.status is Status.ACTIVE and (f.time or 0) < admission.expires)
+    stated = (*recent("neutropenia"), *lasting, *_diagnosed(chart, admission, "neutropenia"))
+    return counts + [fact for fact in stated if fact.answer == "present"]
+
+
+def _diagnosed(chart: Chart, admission: Admission, concept: str) -> list[Fact]:
+    """For this stay, however late it was coded, unless its onset is said to be later."""
+    return [fact for fact in chart.facts(concept) if was_on_admission(chart, admission, fact)]
+
+
+def _pleocytosis(chart: Chart, admission: Admission) -> list[Fact]:
+    return [fact for fact in near(chart, admission, "csf-wbc") if fact.high is not None and fact.high >= PLEOCYTOSIS]
 
 
 def _organisms(chart: Chart, admission: Admission) -> list[Fact]:
-    return [test.fact for test in _recent_tests(chart, admission) if test.shows_organisms]
+    skin = {fact.source for fact in chart.facts("commensal")}
+    found = (test for test in _recent_tests(chart, admission) if test.shows_organisms)
+    usual = (None, "urine")  # where normal flora is normal
+    return [t.fact for t in found if not (t.fact.answer == "mixed" and t.fact.source in skin and t.material in usual)]
 
 
 _SIGNS: dict[str, tuple[tuple[str, ...], Callable[[Chart, Admission], list[Fact]]]] = {
@@ -71,6 +106,8 @@ _SIGNS: dict[str, tuple[tuple[str, ...], Callable[[Chart, Admission], list[Fact]
     "the child is hypotensive for their age": (("systolic-pressure", *_DATING), low_pressures),
     f"lactate is over {HIGH_LACTATE:g} mmol/L": (("lactate", *_DATING), raised_lactates),
     "the child is neutropenic": ((*NEUTROPHIL_CONCEPTS, "neutropenia", *_DATING), _neutropenia),
+    "the cerebrospinal fluid has white cells": (("csf-wbc", *_DATING), _pleocytosis),
+    "severe sepsis is diagnosed": (("septic-shock", *_DATING), partial(_diagnosed, concept="septic-shock")),
 }
 
 
@@ -84,6 +121,8 @@ def signs(chart: Chart, admission: Admission, *, doses_complete: bool) -> list[G
     uses = partial(vasoactive_uses, chart, admission.opens, admission.expires, doses_complete=doses_complete)
     if facts := chart.remember((admission, "vasoactive", doses_complete), (*_MEDICINES, *_DATING), uses):
         found.append((f"a vasoactive drug was {'given' if facts[0].kind is Kind.DOSE else 'ordered'}", facts[0]))
+    if (died := chart.died()) is not None and died <= admission.expires:
+        found.append(("the child has died", None))
     if admission.is_readmission:
         found.append(("the child has been in the PICU before in this hospital stay", None))
     return found
@@ -102,12 +141,14 @@ def doubts(chart: Chart, admission: Admission, basis: list[Fact]) -> Iterator[st
         yield "the time of arrival in the PICU"
     for fact in _unusable(chart, admission):
         yield f"{fact.source} ({(fact.problem or '').rstrip('.')})"
+    for fact in near(chart, admission, "unmapped-abnormal"):
+        yield from [f"what {fact.source} is, which has a critical flag or an unreadable pressure"] * bool(fact.answer)
     for use in antibiotics(chart):
         given = use.fact.kind is not Kind.STATEMENT and is_during(chart, use.fact, admission.opens, admission.expires)
         if given and not use.names:
             yield f"which medicine {use.fact.source} is of"
     tests = [test.fact for test in _recent_tests(chart, admission)]
-    for report in (fact for fact in tests if fact.concept in BACTERIOLOGY and fact.answer is None):
+    for report in (fact for fact in tests if fact.answer is None):
         yield from (f"{part}, which {report.source} lists" for part in report.parts if not chart.has(part))
     for fact in basis:
         if any(rival.concept == fact.concept and rival.low != fact.low for rival in chart.rivals(fact.source)):

@@ -1,7 +1,7 @@
 """How a chart becomes inputs. Live scoring and training both come through here."""
 
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from math import inf
 from typing import Any
 
@@ -40,6 +40,8 @@ class Part:
     doubts: list[str] = field(default_factory=list)
     """What may belong in the window, but cannot be used."""
     notes: list[str] = field(default_factory=list)
+    with_late: dict[str, float] = field(default_factory=dict)
+    """The values as they would be with what was issued after the window, if anything was."""
 
 
 @dataclass
@@ -54,6 +56,12 @@ class Inputs:
     @property
     def is_exposed(self) -> bool:
         return bool(self.values["exposed"])
+
+    @cached_property
+    def with_late(self) -> "Inputs | None":
+        """Never what the probability rests on. It can only keep a child from being cleared."""
+        late = {column: value for part in self.parts.values() for column, value in part.with_late.items()}
+        return Inputs(self.values | late, {}, self.background) if late else None
 
     @property
     def missing(self) -> list[str]:
@@ -87,7 +95,7 @@ def _measured(chart: Chart, admission: Admission, measure: Measure) -> Part:
     if measure is NEUTROPHILS:
         late = [fact for fact in facts if not _was_known(chart, admission, fact)]
         facts = neutrophil_counts(lambda c: [f for f in results(c) if _was_known(chart, admission, f)]) + late
-    part, readings = Part(), []
+    part, readings, too_late = Part(), [], []
     for fact in facts:
         time, slack = (fact.time, fact.slack) if fact.time is not None else _collected(chart, fact)
         value = fact.low if fact.high == inf else fact.high  # a limit such as <5 counts as that limit
@@ -96,7 +104,8 @@ def _measured(chart: Chart, admission: Admission, measure: Measure) -> Part:
         if not (_may_belong(chart, admission, fact) if time is None else opens <= time + slack and time <= closes):
             continue
         if not _was_known(chart, admission, fact):
-            if measure.summary == "max":
+            if value is not None and time is not None:
+                too_late.append((time, round(value, 6), fact))
                 part.notes.append(f"Issued after the window, and so not counted: {measure.wording} {fact.sent}.")
         elif fact.problem or value is None:
             part.doubts.append(f"{fact.source} ({(fact.problem or '').rstrip('.')})")
@@ -106,8 +115,14 @@ def _measured(chart: Chart, admission: Admission, measure: Measure) -> Part:
             readings.append((time, round(value, 6), fact))
             if fact.high == inf and measure.summary == "max":
                 part.doubts.append(f"the full value of {fact.source} ({measure.wording} {fact.sent})")
-    readings.sort(key=lambda reading: reading[:2])
-    part.values = measure.summarised([((time - admission.arrival) / HOUR, value) for time, value, _ in readings])
+
+    def summarised(some: list[tuple[float, float, Fact]]) -> dict[str, float]:
+        some.sort(key=lambda reading: reading[:2])
+        return measure.summarised([((time - admission.arrival) / HOUR, value) for time, value, _ in some])
+
+    part.values, part.with_late = summarised(readings), summarised(readings + too_late) if too_late else {}
+    if readings and measure is WEIGHT:
+        part.doubts = []
     if readings and (isinstance(measure, Vital) or len(readings) > 3):
         ranked = sorted(readings, key=lambda reading: reading[1])
         readings = [ranked[0], ranked[-1], readings[-1]]

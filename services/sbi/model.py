@@ -12,7 +12,7 @@ from services.sbi.columns import INPUT_OF, MEASURES, REQUIRED
 from services.sbi.guards import doubts, signs
 from services.sbi.inputs import Inputs, inputs_of
 from services.sbi.norms import scales, standardised
-from services.sbi.outcome import KNOWN_AFTER, infection
+from services.sbi.outcome import KNOWN_AFTER, UNKNOWN, infection
 from services.sbi.trained import Trained
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact
@@ -49,6 +49,7 @@ class SbiModel:
     def assess(self, charts: Sequence[Chart]) -> list[Result]:
         found = [self._admitted(chart) for chart in charts]
         waiting = [i for studied, _ in found for _, i in studied if self not in i.scores and not i.missing]
+        waiting += [inputs.with_late for inputs in waiting if inputs.with_late]
         for stratum in self._trained.strata:
             if some := [inputs for inputs in waiting if self._stratum(inputs) == stratum]:
                 self._score(stratum, some)
@@ -94,6 +95,10 @@ class SbiModel:
         basis, unsure = [fact for part in parts for fact in part.basis], [d for part in parts for d in part.doubts]
         score: Score | None = inputs.scores.get(self)
         guards = signs(chart, admission, doses_complete=self._doses_complete)
+        if score and inputs.with_late:
+            cut, later = self._trained.strata[score.stratum].certificate.cut, inputs.with_late.scores[self].probability
+            if cut is not None and score.probability <= cut < later:
+                guards.append((f"results that were issued late would raise the risk to {in_percent(later)}", None))
         is_open = chart.as_of < admission.closes
         if score is None:
             verdict, reason = INSUFFICIENT_DATA, "The window holds no full set of vital signs."
@@ -147,10 +152,11 @@ class SbiModel:
         if admission.arrival < (self._trained.until or -FOREVER) or not admission.is_timed:
             return None
         certificate = self._trained.strata[score.stratum].certificate
+        evidence = infection(chart, admission) if chart.as_of >= admission.arrival + KNOWN_AFTER else UNKNOWN
         return Watch(
             score.stratum,
             certificate.target_npv,
             certificate.cut is not None and score.probability <= certificate.cut,
             {column: bins.place(inputs.values.get(column)) for column, bins in self._trained.bins.items()},
-            infection(chart, admission) is not None if chart.as_of >= admission.arrival + KNOWN_AFTER else None,
+            None if evidence == UNKNOWN else evidence is not None,
         )

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from services.sbi.columns import MEASURES
+from services.sbi.columns import INPUT_OF, MEASURES, USUAL_MEDIANS
 from services.sbi.evaluation import at_or_under, biomarkers, performance, strata_of, subgroups
 from services.sbi.norms import normalised, norms_for
 from services.sbi.trained import TARGET_NPV, Roles, Stratum, Trained, bins_of
@@ -53,6 +53,18 @@ def _require_enough(name: str, cohort: Cohort, fewest: int, part: str = "") -> N
             f"Too few cases. {where} has {cases} patients with an infection and {others} without, "
             f"and needs {fewest} of each."
         )
+
+
+def _require_units(cohort: Cohort) -> None:
+    for name, values in zip(map(str, cohort.features), cohort.values.T, strict=True):
+        usual = (
+            name in INPUT_OF and not name.endswith(("_slope", "_count")) and USUAL_MEDIANS.get(INPUT_OF[name].column)
+        )
+        if usual and (~np.isnan(values)).sum() >= FEWEST_CASES and not usual[0] <= np.nanmedian(values) <= usual[1]:
+            raise FebrisError(
+                f"{name} has a median of {np.nanmedian(values):g}, so it is not in the unit that its name gives. "
+                f"Convert it, rename it, or leave it out with --drop {name}."
+            )
 
 
 def _stratum(
@@ -114,6 +126,8 @@ def train(
     for name, rows in strata.items():
         _require_enough(name, cohort.take(rows), FEWEST_CASES)
     refuse_leaks(cohort)
+    if all(str(feature) in INPUT_OF for feature in cohort.features):
+        _require_units(cohort)
     held, names = cohort.held_out(HELD_OUT), list(map(str, cohort.features))
     norms, bins = norms_for(names, cohort.values[~held]), bins_of(names, cohort.values)
     normal = np.array([_NORMAL.get(name, np.nan) for name in names])

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from dateutil.relativedelta import relativedelta
 
-from shared.chart.facts import DIRECTORY, Fact, Kind, Record
+from shared.chart.facts import DIRECTORY, Fact, Kind, Rank, Record
 from shared.chart.time import DAY, FOREVER, MONTH, first_given, latest, soonest
 from shared.chart.versions import contested, standing, superseded
 
@@ -134,8 +134,16 @@ class Chart:
 
     def first_known(self, fact: Fact) -> float | None:
         """When any version of it was first known, which decides whether it falls in a window."""
-        versions = self.versions.get(fact.source) or self.versions[fact.source.rpartition("#")[0]]
+        key = fact.source if fact.source in self.versions else fact.source.rpartition("#")[0]
+        versions, own = list(self.versions[key]), self._standing.get(key)
+        if own and own.identifiers:  # a correction may come under an id of its own
+            others = (self._standing[k] for name in own.identifiers for k in self._named[name] if k not in self._shown)
+            versions += [o for o in others if o.code == own.code and (o.time == own.time or own.rank is Rank.CORRECTED)]
         return soonest(*(self._known(version) for version in versions if not version.retracted))
+
+    def identifiers_of(self, key: str) -> tuple[str, ...]:
+        record = self._shown.get(key)
+        return record.identifiers if record else ()
 
     def postdated(self) -> list[Fact]:
         """Facts that have arrived but are stamped in the future, as by a sender with the wrong time zone."""
@@ -215,8 +223,7 @@ class Chart:
 
     @property
     def identifier(self) -> str | None:
-        record = self._shown.get(self.patient)
-        return record.identifiers[0] if record and record.identifiers else None
+        return next(iter(self.identifiers_of(self.patient)), None)
 
     def advance(self, as_of: float) -> set[str]:
         """Move the as-of time on, and return the concepts that changed."""

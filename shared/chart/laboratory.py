@@ -14,13 +14,14 @@ NO_GROWTH = "no-growth"
 CULTURES = ("urine-culture", "blood-culture", "csf-culture", "culture")
 STAINS = ("gram-stain", "csf-gram-stain")
 PCRS = ("bacterial-pcr", "csf-bacterial-pcr")
-BACTERIOLOGY = (*CULTURES, *STAINS, *PCRS, "isolate", "colony-count", "growth-mentioned")
+BACTERIOLOGY = (*CULTURES, *STAINS, *PCRS, "isolate", "colony-count", "growth-mentioned", "bacteria-mentioned")
 _MICROBIOLOGY = (*BACTERIOLOGY, "other-microbiology", "screening-swab")
 MICROBIOLOGY_CONCEPTS = (*_MICROBIOLOGY, "commensal", "specimen", "encounter", REFERENCES)
 
 _MATERIALS = {"urine-culture": "urine", "blood-culture": "blood"} | dict.fromkeys(
     ("csf-culture", "csf-gram-stain", "csf-bacterial-pcr"), "csf"
 )
+_CONTEXTS = frozenset({*_MATERIALS, "culture", "urinalysis", "screening-swab"})
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,9 @@ class Test:
 
     @property
     def shows_organisms(self) -> bool:
-        return is_positive(self.fact)
+        """A word such as "positive" under an unknown code counts only within a culture."""
+        in_context = self.fact.concept != "growth-mentioned" or not self.within.isdisjoint(CULTURES)
+        return in_context and is_positive(self.fact)
 
 
 def is_positive(fact: Fact) -> bool:
@@ -61,7 +64,7 @@ def _lineage(chart: Chart, fact: Fact, holders: dict[str, list[Fact]]) -> list[F
     line = [fact]
     for member in line:
         above = [*holders.get(member.source, ()), *(up for ref in member.part_of for up in chart.resolve(ref))]
-        above += [o for o in chart.resolve(member.source) if o.concept in (*_MATERIALS, "urinalysis", "screening-swab")]
+        above += [o for o in chart.resolve(member.source) if o.concept in _CONTEXTS]
         line += [other for other in dict.fromkeys(above) if other not in line]
     return line
 

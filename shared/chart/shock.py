@@ -3,6 +3,7 @@
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact, Kind
 from shared.chart.medicines import is_during
+from shared.chart.time import FOREVER
 
 HIGH_LACTATE = 2.0  # mmol/L
 
@@ -25,4 +26,10 @@ def vasoactive_uses(chart: Chart, start: float, end: float, *, doses_complete: b
     """An order counts too, unless the feed is known to carry every dose."""
     kinds = (Kind.DOSE,) if doses_complete else (Kind.DOSE, Kind.PRESCRIPTION)
     by_product = (f for f in chart.facts("medicine") if any(p.concept == "vasoactive" for p in chart.follow(f.parts)))
-    return [f for f in (*chart.facts("vasoactive"), *by_product) if f.kind in kinds and is_during(chart, f, start, end)]
+    return [
+        use
+        for use in (*chart.facts("vasoactive"), *by_product)
+        # A statement may be a transport team's, or just a list of what is kept at home.
+        if (use.kind in kinds or (use.time or -FOREVER) >= start) and is_during(chart, use, start, end)
+        if use.kind in (*kinds, Kind.STATEMENT)
+    ]

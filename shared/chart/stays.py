@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact, Status
-from shared.chart.time import FOREVER
+from shared.chart.time import FOREVER, HOUR
 
 STAY_CONCEPTS = ("encounter", "stay", "unit")
+
+_CORRECTION = 6 * HOUR  # an arrival in the same place that moves by less than this has only been mended
 
 
 @dataclass(frozen=True)
@@ -27,10 +31,28 @@ def _is_in(chart: Chart, stay: Fact, setting: str) -> bool:
     return admitted and any(fact.answer == setting for fact in chart.ever_stated(stay.source))
 
 
+def _dropped(chart: Chart, encounter: Fact) -> list[Fact]:
+    """Many feeds give only the present bed, so the places before it are only in earlier versions."""
+    if len(chart.versions.get(encounter.source, ())) < 2:
+        return []
+    present = [(f.time, f) for f in chart.resolve(encounter.source) if f.concept == "stay" and f.parts and f.time]
+    past = {
+        (f.time, f.parts): f for f in chart.ever_stated(encounter.source) if f.concept == "stay" and f.parts and f.time
+    }
+    since, first = min(present, key=lambda each: each[0], default=(encounter.end or -FOREVER, encounter))
+    starts = sorted({*(time or 0.0 for time, _ in past), since})
+    return [
+        replace(stay, end=starts[starts.index(time) + 1])
+        for (time, place), stay in past.items()
+        if time and time < since - (_CORRECTION if place == first.parts else 0.0)
+    ]
+
+
 def stays(chart: Chart, setting: str, *, future_too: bool = False) -> list[Stay]:
     """Stays in a setting (`emergency`, `inpatient`, `icu`, `picu`), by an encounter's class or by its locations."""
     found, now = [], FOREVER if future_too else chart.as_of
-    for stay in chart.facts("stay"):
+    earlier = (stay for encounter in chart.facts("encounter") for stay in _dropped(chart, encounter))
+    for stay in sorted((*chart.facts("stay"), *earlier), key=lambda stay: stay.time or 0.0):
         if stay.time is not None and stay.time <= now and _is_in(chart, stay, setting):
             encounter = next(fact for fact in chart.resolve(stay.source) if fact.concept == "encounter")
             end = stay.time if stay.end is None and encounter.status is not Status.ACTIVE else stay.end

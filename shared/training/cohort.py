@@ -17,6 +17,7 @@ from shared.training.tables import ROW
 
 Rows = NDArray[np.intp]
 
+_RARE = 0.02
 _LEAKING_AUROC = 0.995
 _LEAKING_CHANCE = 1e-12
 
@@ -91,6 +92,10 @@ def cohort_of(
         else (table[feature.column] == feature.category).cast(pl.Float64).to_numpy()
         for feature in features
     ]
+    for name in {feature.column for feature in features if feature.category is not None}:
+        new = ~table[name].is_in([feature.category for feature in features if feature.column == name]).fill_null(True)
+        if new.sum() > _RARE * len(table):
+            columns.refuse(table, name, new, "which the model has never seen. Spell the values as in training.")
     if patient is not None and table[patient].has_nulls():
         columns.refuse(table, patient, table[patient].is_null(), "so the row belongs to no patient.")
     patients = np.arange(len(table)) if patient is None else table[patient].rank("dense").to_numpy().astype(np.intp)

@@ -15,8 +15,11 @@ MOST_CATEGORIES = 30
 _TRUTHS = dict.fromkeys(("yes", "y", "true", "positive", "pos"), "1") | dict.fromkeys(
     ("no", "n", "false", "negative", "neg"), "0"
 )
-_DATE = r"^(\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{1,2}[ -][a-z]{3,9}[ -]\d{4}|[a-z]{3,9} \d{1,2}, \d{4})"
-_DATE_FORMATS = ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%B-%Y", "%B-%d-%Y")
+_DATE = (
+    r"^((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d$|"
+    r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{1,2}[ -][a-z]{3,9}[ -]\d{4}|[a-z]{3,9} \d{1,2}, \d{4})"
+)
+_DATE_FORMATS = ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%B-%Y", "%B-%d-%Y", "%Y%m%d")
 
 
 def refuse(table: pl.DataFrame, name: str, wrong: pl.Series, problem: str) -> NoReturn:
@@ -54,7 +57,9 @@ def is_dated(text: pl.Series) -> bool:
 
 def days(table: pl.DataFrame, name: str) -> Array:
     text = table[name].str.extract(_DATE).str.replace_all(r"[/., ]+", "-")
-    fitting = (f for f in _DATE_FORMATS if f.startswith("%Y") == text.str.contains(r"^\d{4}").any())
+    short = text.str.contains(r"^\d\d?-\d\d?-\d\d$").any()
+    forms = [form.replace("%Y", "%y") for form in _DATE_FORMATS[1:3]] if short else _DATE_FORMATS
+    fitting = (f for f in forms if short or f.startswith("%Y") == text.str.contains(r"^\d{4}").any())
     readings = sorted((text.str.to_date(form, strict=False) for form in fitting), key=pl.Series.null_count)
     if readings[0].null_count():
         refuse(table, name, readings[0].is_null(), "which is not a date such as 2027-01-31.")

@@ -32,10 +32,14 @@ def labels_for(episodes: Sequence[Episode], path: Path, label: str, key: str | N
     if table[key].has_nulls():
         columns.refuse(table, key, table[key].is_null(), "so the row belongs to nobody.")
     days = columns.days(table, "date").tolist() if "date" in table.columns else [None] * len(table)
-    named = defaultdict(set)
+    by_encounter: dict[str, set[int]] = defaultdict(set)
+    by_patient: dict[str, set[int]] = defaultdict(set)
     for number, episode in enumerate(episodes):
-        for name in episode.encounters if key.startswith("encounter") else episode.patients:
-            named[_bare(name)].add(number)
+        for index, names in ((by_encounter, episode.encounters), (by_patient, episode.patients)):
+            for name in names:
+                index[_bare(name)].add(number)
+    kinds = [by_encounter] * (not key.startswith("patient")) + [by_patient] * (not key.startswith("encounter"))
+    named = max(kinds, key=lambda index: len(index.keys() & set(map(_bare, table[key]))))
     found: list[bool | None] = [None] * len(episodes)
     for place, name, day, flag in zip(table[ROW], table[key], days, columns.flags(table, label).tolist(), strict=True):
         # The date is a local one, in a zone that may be anywhere.

@@ -7,7 +7,7 @@ from febris.demo import records
 from services.sbi.admissions import admissions
 from services.sbi.export import rows_in
 from services.sbi.inputs import inputs_of
-from services.sbi.outcome import infection
+from services.sbi.outcome import UNKNOWN, infection
 from services.sbi.simulation import children
 from shared.chart.time import DAY, HOUR, iso
 from shared.errors import FebrisError
@@ -52,6 +52,11 @@ OUTCOMES = [
     (lambda c: c.report(after=30 * HOUR, blood_culture="Escherichia coli"), None),
     (lambda c: c.report(blood_culture="Coagulase-negative staphylococcus"), None),
     (lambda c: [c.report(blood_culture="Staphylococcus epidermidis") for _ in range(2)], "microbiology"),
+    (
+        lambda c: c.report(fields={"code": records.coded("urn:lab", "X")}, culture="Streptococcus pneumoniae"),
+        "microbiology",
+    ),
+    (lambda c: c.report(blood_culture="See the paper report"), UNKNOWN),
     (lambda c: c.report(culture="Mixed urogenital flora"), None),
     (lambda c: c.report(fields={"code": records.coded(records.LOINC, "13317-3")}, culture="MRSA isolated"), None),
     (lambda c: (film(c), c.diagnose("J18.9", recordedDate=iso(c.arrival + 5 * DAY))), "pneumonia"),

@@ -158,6 +158,56 @@ def test_a_trip_to_theatre_is_no_new_admission_but_a_return_from_the_ward_is_and
     assert (first.verdict, again.verdict, "in the PICU before" in again.reason) == ("low-risk", "not-low-risk", True)
 
 
+def under(code, name=""):
+    return {"code": records.coded(records.LOINC if code[0].isdigit() else "urn:lab", code) | {"text": name}}
+
+
+def report(child, code, **fields):
+    return child.resource(
+        "DiagnosticReport", status="final", effectiveDateTime=iso(child.arrival), **under(code), **fields
+    )
+
+
+BACTERIA = [
+    lambda child: report(child, "BCX", conclusion="Staphylococcus aureus isolated"),
+    lambda child: report(child, "BCX", conclusionCode=[records.coded(records.SNOMED, "3092008")]),
+    lambda child: report(child, "82185-0", conclusion="Detected"),
+    lambda child: report(child, "82180-1", conclusion="Neisseria meningitidis DETECTED"),
+    lambda child: child.report(fields=under("82180-1"), culture="Neisseria meningitidis DETECTED"),
+    lambda child: child.report(blood_culture="Aerobic bottle: No growth. Anaerobic bottle: Clostridium septicum"),
+    lambda child: child.report(blood_culture="No growth at 1 day. Updated: Eikenella corrodens"),
+    lambda child: child.report(blood_culture="Pending", fields={"note": [{"text": "Gram positive cocci in clusters"}]}),
+    lambda child: child.report(fields=under("X", "Blood culture"), culture="Positive"),
+    lambda child: child.report(fields=under("X"), culture="Campylobacter jejuni"),
+]
+
+
+@pytest.mark.parametrize("story", BACTERIA)
+def test_bacteria_count_however_they_are_reported(hospital, story):
+    child = admitted(hospital)
+
+    story(child)
+
+    assert (child.verdict, "may show bacteria" in child.assessment.reason) == ("not-low-risk", True)
+
+
+def test_a_change_of_bed_is_no_new_admission_on_a_feed_that_gives_only_the_present_one(hospital):
+    child = admitted(hospital, hours_ago=74, crp=3, lactate=6)
+    child.encounter["meta"] = {"versionId": "2"}
+    move(child, (70, None))
+    child.report(after=70.5 * HOUR, **WELL, crp=3)
+
+    assert (child.verdict, child.issued.period[0]) == ("not-low-risk", int(child.arrival))
+
+
+def test_a_correction_under_a_new_id_is_as_timely_as_what_it_corrects(hospital):
+    child, same = admitted(hospital, hours_ago=5), {"identifier": [{"system": "urn:lab", "value": "X"}]}
+    child.report(crp=2, fields=same | {"issued": iso(child.arrival + HOUR)})
+    child.report(crp=250, fields=same | {"issued": iso(child.arrival + 4 * HOUR), "status": "corrected"})
+
+    assert values(child)["crp_mg_l"] == 250
+
+
 SIGNS = {
     "lactate": lambda child: child.report(after=10 * HOUR, lactate=2.1),
     "hypotensive": lambda child: child.report(after=10 * HOUR, systolic_pressure=77),
@@ -168,6 +218,10 @@ SIGNS = {
         fields={"code": records.coded(records.LOINC, "664-3")}, culture="GNR seen"
     ),
     "PCR": lambda child: child.report(fields={"code": records.coded("urn:lab", "PCR9")}, culture="Detected"),
+    "cerebrospinal": lambda child: child.report(fields=under("26465-5"), wbc="2500 /uL"),
+    "severe sepsis": lambda child: child.diagnose("R65.21", recordedDate=iso(child.arrival + 11 * HOUR)),
+    "hypotensive for": lambda child: child.report(after=9 * HOUR, fields=under("85354-9"), culture="55/30"),
+    "a vasoactive": lambda child: dose(child, "Norepi drip, Luer lock syringe", 3),
     "was given": lambda child: dose(child, "NORepinephrine 4 mg/250 mL", 10),
     "was ordered": lambda child: child.medicine("MedicationRequest", "Dopamine", authoredOn=iso(child.arrival)),
 }
@@ -182,7 +236,7 @@ def test_a_sign_of_sepsis_takes_back_low_risk_until_it_is_retracted(hospital, wo
 
     assert (child.verdict, words in child.assessment.reason) == ("not-low-risk", True)
     assert hospital.ehr.holds[child.issued.id].assessment.verdict == "not-low-risk"
-    child.add(sign | {"status": "entered-in-error"})
+    hospital.delete(sign)
     assert child.verdict == "low-risk"
 
 
@@ -201,6 +255,15 @@ HARMLESS = {
         fields={"code": records.coded(records.LOINC, "13317-3")}, culture="MRSA isolated"
     ),
     "a virus": lambda child: child.report(fields={"code": records.coded(records.LOINC, "82176-9")}, culture="Detected"),
+    "a blood group": lambda child: child.report(fields=under("882-1", "ABO and Rh"), culture="A positive"),
+    "breathing support": lambda child: child.report(fields=under("X"), culture="Continuous positive airway pressure"),
+    "a named virus": lambda child: child.report(fields=under("X", "Rhinovirus PCR"), culture="Detected"),
+    "a culture so far": lambda child: child.report(
+        blood_culture="NGTD", culture="Specimen received, culture in progress"
+    ),
+    "a clean stain": lambda child: child.report(fields=under("664-3"), culture="No WBC or organisms seen"),
+    "normal flora": lambda child: child.report(fields=under("624-7"), culture="Normal respiratory flora"),
+    "an anaesthetic": lambda child: dose(child, "lidocaine 1%-EPINEPHrine 1:100,000", 1),
     "a nebuliser": lambda child: dose(child, "Racemic epinephrine", 1),
     "a pressure at the limit": lambda child: child.report(after=10 * HOUR, systolic_pressure=78),
     "the next day's lactate": lambda child: child.report(after=25 * HOUR, lactate=5),
@@ -254,3 +317,12 @@ def test_an_assessment_stays_as_it_was_once_its_inputs_are_pruned(hospital):
         hospital.wait(8 * DAY)
 
     assert (len(child.chart.facts("spo2")), child.verdict, child.issued.withdrawn) == (0, "low-risk", False)
+
+
+def test_late_results_that_would_cross_the_cut_block_it_but_leave_the_probability(hospital):
+    child = admitted(hospital)
+    before = child.issued.probability
+
+    child.report(fields={"issued": iso(child.arrival + 2.5 * HOUR)}, crp=280, temperature=40.2, wbc=30)
+
+    assert (child.verdict, child.issued.probability) == ("not-low-risk", before)

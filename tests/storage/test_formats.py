@@ -1,5 +1,6 @@
 """What each release stored opens whole."""
 
+import gzip
 import json
 import shutil
 from pathlib import Path
@@ -9,10 +10,14 @@ import pytest
 from services.ingest.fhir.records import Fate
 from services.ingest.replay import replay
 from services.ingest.unmapped import Unmapped
+from services.sbi.spec import SPEC as SBI
+from shared.modelling.assessment import Grade, Lane
+from shared.modelling.model import Context, Deployed
 from shared.storage.ports import FORMAT
 from shared.web.audit import trail
-from tests.support.hospital import NOW
+from tests.support.hospital import NOW, Hospital
 from tests.support.machine import InProcess
+from tests.support.picu import admitted
 from tests.support.servers import free_port, verdict
 
 
@@ -56,3 +61,13 @@ def test_charts_and_models_go_on_amending_the_same_assessments(opened):
 
 def test_input_can_be_replayed(opened):
     assert replay(opened.machine.log, opened.machine.configuration.terms) == {Fate.READ: 11, Fate.SET_ASIDE: 1}
+
+
+def test_a_stored_rule_out_gives_what_it_gave(tmp_path):
+    packed = Path(__file__).with_name("models-1") / "sbi.json.gz"
+    (tmp_path / "model.json").write_bytes(gzip.decompress(packed.read_bytes()))
+    model = Deployed(SBI, SBI.load(tmp_path, Context(None)), "stored", Grade.SITE, Lane.LIVE)
+
+    child = admitted(Hospital([model]), crp=40, wbc=14)
+
+    assert (child.verdict, child.issued.probability) == ("low-risk", pytest.approx(0.033917443))

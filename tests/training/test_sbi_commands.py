@@ -119,3 +119,12 @@ def test_a_model_of_columns_that_the_live_service_cannot_compute_is_not_installe
     done = febris(folder, "models", "add", "sbi", folder / "model")
 
     assert (done.returncode, "cannot compute: <script>$x^$, age, crp" in done.stderr) == (1, True)
+
+
+def test_a_live_column_in_another_unit_is_refused(tmp_path):
+    table = admissions(500).select("sbi", temperature_c_max=pl.col("CRP") + 50)
+    table.write_csv(tmp_path / "t.csv")
+
+    done = febris(tmp_path, "train", "sbi", tmp_path / "t.csv", "--out", tmp_path / "model", "--label", "sbi")
+
+    assert "temperature_c_max has a median of" in done.stderr

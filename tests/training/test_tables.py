@@ -88,6 +88,11 @@ def test_dates_that_could_be_either_way_round_are_refused(tmp_path):
         cohort(saved(tmp_path, "patient_id,day,crp,sbi\n1,01/02/2024,1,0"), "day")
 
 
+@pytest.mark.parametrize("day", ["2022-01-31", "01/31/22", "31.01.2022", "20220131"])
+def test_a_date_is_read_as_people_write_it(tmp_path, day):
+    assert cohort(saved(tmp_path, f"patient_id,day,crp,sbi\n1,{day},1,0"), "day").days.tolist() == [19023]
+
+
 def test_whole_patients_are_held_out_and_the_latest_where_there_are_dates(tmp_path):
     table = TABLE.with_columns(
         (pl.int_range(200) % 100).alias("Patient ID"), day=pl.date(2024, 1, 1) + pl.duration(days=pl.int_range(200))

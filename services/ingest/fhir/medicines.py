@@ -82,6 +82,7 @@ def _use(
     product = reader.refer(medicine.medication_reference, "Medication")
     display = Codeable(text=medicine.medication_reference.display if medicine.medication_reference else "")
     vasoactive = _is_vasoactive(reader, coded) or _is_vasoactive(reader, display)
+    vasoactive &= not any(dosage.as_needed_boolean or dosage.as_needed_codeable_concept for dosage in dosages)
     if name is None and display.text:
         displayed = _identify(reader, display)
         name = (displayed or None) if product else displayed  # the product may know a brand's ingredients

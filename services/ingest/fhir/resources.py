@@ -163,6 +163,10 @@ class Encounter(Clinical, frozen=True):
     part_of: Reference | None = None
 
 
+class Annotation(Element, frozen=True):
+    text: str = ""
+
+
 class Component(Element, frozen=True):
     code: Codeable = Codeable()
     value_quantity: Quantity | None = None
@@ -199,6 +203,7 @@ class Observation(Clinical, frozen=True):
     based_on: tuple[Reference, ...] = ()
     has_member: tuple[Reference, ...] = ()
     derived_from: tuple[Reference, ...] = ()
+    note: tuple[Annotation, ...] = ()
     component: tuple[Component, ...] = ()
 
 
@@ -267,6 +272,8 @@ class Dosage(Element, frozen=True):
     route: Codeable = Codeable()
     method: Codeable = Codeable()
     timing: Timing = Timing()
+    as_needed_boolean: bool = False
+    as_needed_codeable_concept: Codeable | None = None
 
 
 class Medicine(Clinical, frozen=True):

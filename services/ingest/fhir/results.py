@@ -1,13 +1,16 @@
 """What was found: Observation, DiagnosticReport and Specimen."""
 
+import re
+
 from msgspec.structs import replace
 
+from services.ingest.fhir.mentions import bacteria_under, is_commensal, mentions_growth, named_bacteria
 from services.ingest.fhir.reader import Reader, Stated, codes_of
 from services.ingest.fhir.resources import Codeable, DiagnosticReport, Observation, Specimen
 from services.ingest.fhir.values import Valued, as_sent, growth, impression, values_of
-from services.ingest.terminology.cultures import NO_GROWTH, growth_in, growth_of, names_only_commensals
+from services.ingest.terminology.cultures import NO_GROWTH, growth_in, growth_of
 from services.ingest.terminology.terms import Concept, Term
-from services.ingest.terminology.values import LONGEST_TEXT, UnusableError, Value
+from services.ingest.terminology.values import LONGEST_TEXT, Amount, UnusableError, Value, quantity
 from shared.chart.facts import Fact, Kind, Rank, Status
 
 _RANKS = {
@@ -17,6 +20,7 @@ _RANKS = {
     **dict.fromkeys(("cancelled", "entered-in-error"), Rank.RETRACTED),
 }
 _NO_CODE = Codeable()
+_PRESSURES = re.compile(r"(\d{1,3}) ?/ ?(\d{1,3})(?: ?\(\d{1,3}\))?(?: ?mm ?hg)?", re.IGNORECASE)
 _CULTURES = frozenset({"urine-culture", "blood-culture", "csf-culture", "culture", "isolate", "colony-count"})
 
 
@@ -39,19 +43,20 @@ def _isolates(result: Valued, reader: Reader) -> list[str]:
     return [] if denied else found
 
 
-def _mentions_growth(text: str, reader: Reader) -> bool:
-    return bool(set(growth_in(reader.terms, text[:LONGEST_TEXT])) - {NO_GROWTH})
+def _words(result: Valued) -> tuple[str, Codeable]:
+    colonies = as_sent(result) if result.value_quantity and "cfu" in result.value_quantity.unit.lower() else ""
+    coded = result.value_codeable_concept or _NO_CODE
+    return result.value_string or colonies or " ; ".join(coded.texts), coded
 
 
-def _is_detected(result: Valued, reader: Reader) -> bool:
-    value = result.value_codeable_concept or Codeable(text=as_sent(result))
-    return reader.answer("assay", value, *result.interpretation, worded=True) is not None
-
-
-def _is_commensal(result: Valued, reader: Reader) -> bool:
-    value = result.value_codeable_concept or Codeable(text=result.value_string or "")
-    texts = " ; ".join(value.texts or result.code.texts)[:LONGEST_TEXT]
-    return reader.answer("flora", value) is not None or names_only_commensals(reader.terms, texts)
+def _pressures(result: Valued, reader: Reader) -> list[Value]:
+    if result.value_string is None:
+        return []
+    both = _PRESSURES.fullmatch(result.value_string[:100].strip())
+    if both is None:
+        return [Value("unmapped-abnormal", answer="critical")]
+    concepts = (reader.terms.concepts[f"{name}-pressure"] for name in ("systolic", "diastolic"))
+    return [quantity(reader.terms, c, Amount(float(n), float(n))) for c, n in zip(concepts, both.groups(), strict=True)]
 
 
 def _without_test(result: Valued, reader: Reader) -> list[Value]:
@@ -67,11 +72,16 @@ def _without_test(result: Valued, reader: Reader) -> list[Value]:
     reader.note_unknown(result.code)
     if reader.flaw and not result.code.coding:
         return []
-    # These two can only stop a model from reassuring.
-    if result.value_quantity is None and (_mentions_growth(as_sent(result), reader) or _is_detected(result, reader)):
-        return [Value("growth-mentioned", answer="unidentified")]
-    flagged = result.interpretation and reader.answer("flag", *result.interpretation) == "abnormal"
-    return [Value("unmapped-abnormal")] if flagged else []
+    # These can only stop a model from reassuring.
+    text, coded = _words(result)
+    if text or coded.coding:
+        found = bacteria_under(result.code, reader, text, coded)
+        found += [Value("growth-mentioned", answer="unidentified")] * mentions_growth(text, reader)
+    if result.interpretation and not found:
+        alarm = reader.answer("alarm", *result.interpretation)
+        if alarm or reader.answer("flag", *result.interpretation) == "abnormal":
+            return [Value("unmapped-abnormal", answer=alarm)]
+    return found
 
 
 def _values(result: Valued, concept: Concept | None, term: Term | None, reader: Reader) -> list[Value]:
@@ -81,7 +91,14 @@ def _values(result: Valued, concept: Concept | None, term: Term | None, reader: 
         return []
     if concept.key == "complaint":
         return [Value(key, answer="present") for key in reader.findings(result.value_codeable_concept or Codeable())]
-    return values_of(result, concept, term, reader)
+    if concept.key == "blood-pressure":
+        return _pressures(result, reader) or [Value(concept.key)]
+    values = values_of(result, concept, term, reader)
+    if concept.key == "other-microbiology":
+        values += named_bacteria(reader, *_words(result))
+    elif concept.type == "culture" and isinstance(result, Observation) and values[0].answer in (None, NO_GROWTH):
+        values += named_bacteria(reader, "\n".join(note.text for note in result.note))
+    return values
 
 
 def read_observation(observation: Observation, reader: Reader) -> Stated:
@@ -108,8 +125,9 @@ def read_observation(observation: Observation, reader: Reader) -> Stated:
         except UnusableError as error:
             assert concept is not None
             values, problem = [Value(concept.key)], reader.put_aside(f"{concept.name} {error}.", sent)
-        if values and values[0].answer == "gram-positive" and _is_commensal(result, reader):
-            values.append(Value("commensal"))
+        if values and values[0].answer in ("gram-positive", "mixed") and values[-1].concept != "commensal":
+            text, coded = _words(result)
+            values += [Value("commensal")] * is_commensal(reader, text or " ; ".join(result.code.texts), coded)
         for value in values or [Value("")]:
             stated.culture |= value.concept in _CULTURES
             stated.facts.append(
@@ -139,6 +157,9 @@ def read_observation(observation: Observation, reader: Reader) -> Stated:
 def _concluded(report: DiagnosticReport, concept: Concept, reader: Reader) -> list[str]:
     if concept.type == "study":
         return [found] if (found := impression(list(report.conclusion_code), reader)) else []
+    if concept.key.endswith("bacterial-pcr"):
+        stated = Codeable(text=report.conclusion[:LONGEST_TEXT].strip(". "))
+        return [found] if (found := reader.answer("grade", *report.conclusion_code, stated, worded=True)) else []
     if concept.type != "culture":
         return []
     answers = {answer for coded in report.conclusion_code for answer in growth(coded, coded.text, reader)}
@@ -185,8 +206,14 @@ def read_report(report: DiagnosticReport, reader: Reader) -> Stated:
         )
         for answer in answers or [""]
     ]
-    if culture and report.result and _mentions_growth(report.conclusion, reader):
+    if culture and report.result and mentions_growth(report.conclusion, reader):
         facts.append(replace(facts[0], concept="growth-mentioned", answer="unidentified", parts=()))
+    said = []
+    if term is None:
+        said = bacteria_under(report.code, reader, report.conclusion, *report.conclusion_code)
+    elif concept and concept.key.endswith(("culture", "microbiology", "pcr", "stain")):
+        said = named_bacteria(reader, report.conclusion, *report.conclusion_code)
+    facts += [replace(facts[0], concept=each.concept, answer=each.answer, problem=None, parts=()) for each in said]
     return Stated(facts, rank, time, issued=issued, culture=culture, code=code)
 
 

@@ -23,17 +23,28 @@ def _in_sentence(terms: Terminology, sentence: str) -> list[str]:
     if "advice" in wording:
         return []
     if "negated" in wording:
-        return [NO_GROWTH] if "none" in growth and not organisms else []
+        return [NO_GROWTH] if "none" in growth and not set(organisms) - {"fungus"} else []
     if "mixed" in growth:
         # "Mixed gram-positive flora" names no isolate; "mixed flora with E. coli" does.
         return ["mixed", *(organism for organism in organisms if organism != "gram-positive")]
+    if not organisms and terms.worded("sign", sentence) and "none" not in growth:
+        return ["unidentified"]
     return list(organisms) or [NO_GROWTH if answer == "none" else answer for answer in growth[:1]]
+
+
+def _sentences(text: str) -> list[str]:
+    return list(filter(None, (" ".join(sentence.split()).rstrip("*. !") for sentence in _SENTENCE_END.split(text))))
+
+
+def bacteria_in(terms: Terminology, text: str) -> list[str]:
+    """For a text that may be about anything, where "positive" or "growth" alone means nothing."""
+    telling = (each for each in _sentences(text) if terms.worded("organism", each) or terms.worded("sign", each))
+    return [found for found in growth_in(terms, "\n".join(telling)) if found not in (NO_GROWTH, "fungus")]
 
 
 def growth_in(terms: Terminology, text: str) -> list[str]:
     """Empty where the text settles nothing. Any sign of growth outweighs a "no growth" beside it."""
-    sentences = (" ".join(sentence.split()).rstrip("*. !") for sentence in _SENTENCE_END.split(text))
-    found = {answer for sentence in sentences if sentence for answer in _in_sentence(terms, sentence)}
+    found = {answer for sentence in _sentences(text) for answer in _in_sentence(terms, sentence)}
     return sorted(found - {NO_GROWTH, "unidentified"} or found - {NO_GROWTH} or found)
 
 

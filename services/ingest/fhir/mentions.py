@@ -1,0 +1,35 @@
+"""Bacteria that a result speaks of, outside the places where a culture's result is looked for."""
+
+from services.ingest.fhir.reader import Reader
+from services.ingest.fhir.resources import Codeable
+from services.ingest.terminology.cultures import NO_GROWTH, bacteria_in, growth_in, names_only_commensals
+from services.ingest.terminology.values import LONGEST_TEXT, Value
+
+
+def mentions_growth(text: str, reader: Reader) -> bool:
+    return bool(set(growth_in(reader.terms, text[:LONGEST_TEXT])) - {NO_GROWTH})
+
+
+def is_commensal(reader: Reader, text: str, *coded: Codeable) -> bool:
+    return reader.answer("flora", *coded) is not None or names_only_commensals(reader.terms, text[:LONGEST_TEXT])
+
+
+def named_bacteria(reader: Reader, text: str, *coded: Codeable) -> list[Value]:
+    text = "\n".join([text, *(words for each in coded for words in each.texts)])[:LONGEST_TEXT]
+    found = {term.answer for term in reader.meanings(*coded) if term.family == "organism"} - {"fungus"}
+    values = [
+        Value("bacteria-mentioned", answer=a) for a in sorted({*found, *bacteria_in(reader.terms, text)}, key=str)
+    ]
+    return values + [Value("commensal")] * (bool(values) and is_commensal(reader, text, *coded))
+
+
+def bacteria_under(test: Codeable, reader: Reader, text: str, *coded: Codeable) -> list[Value]:
+    """For a test with an unknown code. A blood group is "positive" too, so that word needs the test's name."""
+    kind = reader.answer("test", test, worded=True)
+    if kind == "not-for-infection":
+        return []
+    looks_for_them = kind == "bacteriology" or reader.answer("organism", test, worded=True)
+    detected = reader.answer("assay", Codeable(text=text), *coded, worded=True)
+    worded = text[:500].casefold().strip().endswith("detected") or not text
+    positive = (detected and (worded or looks_for_them)) or (looks_for_them and mentions_growth(text, reader))
+    return named_bacteria(reader, text, *coded) or [Value("bacteria-mentioned", answer="unidentified")] * bool(positive)
