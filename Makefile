@@ -2,9 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: install demo test test-cluster lint bench bench-cluster bench-training
+.PHONY: install install-imaging demo test test-cluster lint bench bench-cluster bench-training
 
 install: .venv/installed
+
+install-imaging: .venv/installed
+	$(PIP) --editable '.[imaging]'
 
 demo: install
 	$(BIN)/febris demo

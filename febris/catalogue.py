@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from services.bn.spec import SPEC as UTI
+from services.imaging.reading import Setup
+from services.imaging.spec import SPEC as DMSA
 from services.ingest.terminology.site import site_path
 from services.ingest.terminology.terms import Terminology
 from services.risk.spec import SPEC as IED
@@ -17,6 +19,7 @@ from shared.modelling.registry import Registry
 MODEL_SERVICES = {
     "bn": UTI,
     "sbi": SBI,
+    "imaging": DMSA,
     "risk": IED,
 }
 SPECS = tuple(MODEL_SERVICES.values())
@@ -34,12 +37,19 @@ def profile_of(settings: Settings) -> Path | None:
 
 
 def context_of(settings: Settings, terms: Terminology) -> Context:
-    return Context(settings, frozenset(terms.site.complete_feeds))
+    return Context(settings, frozenset(terms.site.complete_feeds), terms.site.scan_labels)
 
 
 def deploy_all(specs: Sequence[ModelSpec], settings: Settings, terms: Terminology, demo: Lane | None) -> list[Deployed]:
     context = context_of(settings, terms)
     return [deployed for spec in specs for deployed in Registry(settings.home).deploy(spec, context, demo)]
+
+
+def scan_setup(settings: Settings, terms: Terminology, models: Sequence[Deployed], home: Path) -> Setup:
+    """`home` is where the scans are kept."""
+    versions = (m.version for m in models if m.spec is DMSA and (m.grade, m.version) != DMSA.built_in)
+    networks = {version: Registry(settings.home).folder(DMSA.name, version) for version in versions}
+    return Setup(home, dict(terms.site.scan_labels), networks, settings.pacs_url, settings.pacs_token)
 
 
 def how_to_install(spec: ModelSpec) -> str:

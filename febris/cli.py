@@ -19,14 +19,16 @@ models_app = typer.Typer(help="Install and choose model versions.", **_STYLE)
 app.add_typer(models_app, name="models")
 
 Paths = Annotated[
-    list[Path], typer.Argument(metavar="PATH...", help="FHIR JSON or NDJSON files, gzipped or not, or folders.")
+    list[Path], typer.Argument(metavar="PATH...", help="FHIR JSON or NDJSON (gzipped or not), DICOM, or folders.")
 ]
-Model = Annotated[str, typer.Argument(metavar="MODEL", help="uti, sbi or ied.")]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="uti, sbi, dmsa or ied.")]
 Site = Annotated[str | None, typer.Option(metavar="NAME", help="A site profile's name or path.")]
 Port = Annotated[int | None, typer.Option(help="Default: 8080.")]
 Host = Annotated[str | None, typer.Option(help="Default: 127.0.0.1. Any but loopback needs a token.")]
-Data = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Tables (CSV, Excel, Parquet), or a FHIR export.")]
-Labels = Annotated[str | None, typer.Option(metavar="FILE", help="A table of outcomes for an export.")]
+Data = Annotated[
+    list[Path], typer.Argument(metavar="PATH...", help="Tables (CSV, Excel, Parquet), a FHIR export, or scans.")
+]
+Labels = Annotated[str | None, typer.Option(metavar="FILE", help="A table of outcomes, for an export or scans.")]
 Label = Annotated[str | None, typer.Option(metavar="COLUMN", help="The outcome: 1 or 0.")]
 PatientColumn = Annotated[str | None, typer.Option("--id", metavar="COLUMN", help="The patient.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -83,11 +85,12 @@ def assess(
     ] = None,
     site: Site = None,
     demo_models: DemoModels = False,
+    pictures: Annotated[Path | None, typer.Option(metavar="DIR", help="Save each scan's kidney outlines here.")] = None,
 ) -> None:
     """Score files or folders, with no server."""
     from febris.commands.assess import run
 
-    run(_settings(site=site), paths, as_json=as_json, as_of=as_of, demo_models=demo_models)
+    run(_settings(site=site), paths, as_json=as_json, as_of=as_of, demo_models=demo_models, pictures=pictures)
 
 
 @app.command()
@@ -105,7 +108,7 @@ def serve(
 
 @app.command()
 def run(
-    service: Annotated[str, typer.Argument(metavar="SERVICE", help="ingest, bn, sbi, risk or publish.")],
+    service: Annotated[str, typer.Argument(metavar="SERVICE", help="ingest, bn, sbi, imaging, risk or publish.")],
     port: Port = None,
     host: Host = None,
     site: Site = None,
@@ -218,6 +221,18 @@ def evaluate(
     from febris.commands.train import evaluate
 
     evaluate(_settings(site=site), folder, paths, as_json=as_json, label=label, id=id, labels=labels)
+
+
+@app.command()
+def phantoms(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    count: Annotated[int, typer.Option(min=1, max=100_000)] = 180,
+    seed: Annotated[int, typer.Option(min=0, help="Of the first.")] = 0,
+) -> None:
+    """Simulate DMSA scans, with records and outcomes."""
+    from febris.commands.phantoms import run
+
+    run(folder, count, seed)
 
 
 @models_app.command("list")

@@ -9,6 +9,7 @@ from febris.catalogue import SPECS
 from febris.configuration import Configuration
 from febris.platforms import OneMachine
 from febris.process import Process
+from services.imaging import jobs
 from services.ingest.replay import replay
 from shared.chart.time import DAY, MINUTE, Clock
 from shared.config.settings import Settings
@@ -37,6 +38,7 @@ class Machine(Process):
             replay(self.log, configuration.terms)
         self.add_ingest()
         self.add_scoring(SCORING)
+        self.add_scan_reading(on_celery=False)
         self.add_publish()
         self.workers.append(Worker("retention", self.trim, MINUTE))
 
@@ -44,6 +46,7 @@ class Machine(Process):
         """Facts can be made again from the input, so they go once read. The rest goes only if a retention is set."""
         read = {scope: consumer.stage.state.positions()[0].offset for scope, consumer in self.consumers.items()}
         self.log.trim(Topic.FACTS, below=read.pop(SCORING))
+        self.log.trim(Topic.SCANS, below=read.pop(jobs.SCOPE))
         if days := self._settings.retention_days:
             before = self._platform.clock() - days * DAY
             self.log.trim(Topic.INPUT, before=before)

@@ -1,23 +1,31 @@
 """One process: any set of services, with their routes, workers and status, on either platform."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
 from fastapi import APIRouter, FastAPI
 from prometheus_client import Gauge
 
+from febris.catalogue import scan_setup
 from febris.configuration import Configuration
 from febris.platforms import Consumer, Platform
+from services.imaging import jobs
+from services.imaging.isolation import Isolated
+from services.imaging.reading import Setup
+from services.imaging.workers import CeleryQueue, LocalQueue, Reader
 from services.ingest.routes import Ingest
+from services.ingest.stow import stow_router
 from services.publish import watching, writeback
 from services.publish.ehr import FhirServer
 from services.publish.ledger import Ledger
 from services.publish.routes import read_router
+from shared.chart.time import DAY, HOUR
 from shared.config.settings import Settings
 from shared.runtime.scorer import Scorer
 from shared.runtime.scoring import PARKED, STANDING, Scoring
 from shared.runtime.worker import Worker
+from shared.storage.blobs import PICTURES, RECEIVED, Blobs
 from shared.storage.ports import Topic
 from shared.web.app import create_app
 from shared.web.appender import Appender
@@ -29,6 +37,7 @@ LEDGER = "ledger"
 LAG = Gauge("febris_lag", "Work that a stage has not yet passed on, over all its replicas", ["stage"])
 REBUILDING = Gauge("febris_rebuilding", "1 while a stage is catching up with the log and publishing nothing", ["stage"])
 PARKED_PATIENTS = Gauge("febris_parked_patients", "Patients whose scoring fails and is being tried again", ["stage"])
+UNREAD_SCANS = Gauge("febris_scans_unread", "Scans that are being read, or are waiting for a worker or the PACS")
 BACKLOG = Gauge("febris_write_backlog", "Patients with an assessment waiting to go to the EHR")
 REJECTED = Gauge("febris_write_rejected", "Assessments that the EHR has rejected and does not have")
 
@@ -49,6 +58,7 @@ class Process:
     def add_ingest(self) -> None:
         ingest = Ingest(self._appender, lambda: self.configuration.terms, self._platform.clock)
         self._routers.append(ingest.router())
+        self._routers.append(stow_router(ingest, Blobs(self._settings.home / RECEIVED)))
         self._reports.append(ingest.status)
 
     def add_scoring(self, scope: str) -> None:
@@ -66,6 +76,31 @@ class Process:
 
         self._reports.append(report)
 
+    def add_scan_reading(self, *, on_celery: bool) -> None:
+        settings, platform, configuration = self._settings, self._platform, self.configuration
+        state, lease = platform.state(jobs.SCOPE, jobs.LISTED), settings.scan_seconds + 2
+
+        def setup() -> Setup:
+            return scan_setup(settings, configuration.terms, configuration.deployed.models, settings.home)
+
+        isolated = self._resources.enter_context(closing(Isolated(settings.scan_seconds)))
+        reader = Reader(platform.log, platform.clock, setup, isolated)
+        queue = CeleryQueue(reader, settings.redis or "", settings.prefix, lease) if on_celery else LocalQueue(reader)
+        self.workers.append(queue.worker)
+        consumer = self.consumers[jobs.SCOPE] = platform.consumer(
+            jobs.SCOPE, Topic.SCANS, state, jobs.Jobs(queue.submit, lease)
+        )
+        self._lags = {jobs.SCOPE: lambda: consumer.stage.unread() + state.count(jobs.QUEUED)} | self._lags
+        if days := settings.retention_days:
+            received = Blobs(settings.home / RECEIVED)
+            self.workers.append(Worker("scan retention", lambda: received.trim(platform.clock() - days * DAY), HOUR))
+
+        def report() -> Json:
+            UNREAD_SCANS.set(unread := state.count(jobs.JOBS))
+            return {"scans_unread": unread}
+
+        self._reports.append(report)
+
     def add_publish(self) -> None:
         platform, state = self._platform, self._platform.state(LEDGER)
         ledger = Ledger(state, platform.log.partitions())
@@ -73,7 +108,8 @@ class Process:
         self._lags[LEDGER] = self.consumers[LEDGER].stage.lag
         watch = partial(watching.show, state, platform.log.partitions(), platform.clock)
         self.workers.append(Worker("watching", watch, poll_seconds=5))
-        self._routers.append(read_router(ledger, Audit(self._appender, platform.clock)))
+        audit, pictures = Audit(self._appender, platform.clock), Blobs(self._settings.home / PICTURES)
+        self._routers += [read_router(kind, ledger, audit, pictures) for kind in ("RiskAssessment", "Observation")]
         if self._settings.ehr_url:
             self._add_write_back(self._settings.ehr_url)
         else:

@@ -19,10 +19,13 @@ x-service: &service
     FEBRIS_TOKEN: ${FEBRIS_TOKEN:?Set FEBRIS_TOKEN to a secret of 16 characters or more}
     FEBRIS_EHR_URL: ${FEBRIS_EHR_URL:-}
     FEBRIS_EHR_TOKEN: ${FEBRIS_EHR_TOKEN:-}
+    FEBRIS_PACS_URL: ${FEBRIS_PACS_URL:-}
+    FEBRIS_PACS_TOKEN: ${FEBRIS_PACS_TOKEN:-}
     FEBRIS_SITE: /etc/febris/site.toml
     HF_HOME: /tmp/downloads
   volumes:
     - models:/var/lib/febris/models
+    - scans:/var/lib/febris/scans
     - ./site:/etc/febris:ro
 
 services:
@@ -36,6 +39,9 @@ services:
   sbi:
     <<: *service
     command: [run, sbi]
+  imaging:
+    <<: *service
+    command: [run, imaging]
   risk:
     <<: *service
     command: [run, risk]
@@ -99,6 +105,7 @@ secrets:
 
 volumes:
   models:
+  scans:
   kafka:
   redis:
   prometheus:

@@ -211,3 +211,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, model: sbi, lane: live, input: crp_mg_l}
             exp_annotations: {summary: "crp_mg_l is no longer as sbi knew it in training"}
+  - interval: 1m
+    input_series:
+      - series: febris_scans_unread
+        values: 0x9 1x80
+    alert_rule_test:
+      - {alertname: FebrisScansUnread, eval_time: 50m}
+      - alertname: FebrisScansUnread
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: "Scans are waiting to be read"}

@@ -92,6 +92,12 @@ groups:
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.model }} nearly always has too little data"}
 
+      - alert: FebrisScansUnread
+        expr: max(min_over_time(febris_scans_unread[30m])) > 0
+        for: 30m
+        labels: {severity: ticket}
+        annotations: {summary: "Scans are waiting to be read"}
+
       - alert: FebrisNpvBelowTarget
         expr: max by (model, lane, stratum) (febris_realised_npv_at_best - febris_target_npv) < 0
         for: 15m

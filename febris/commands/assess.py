@@ -1,25 +1,33 @@
 """`febris assess`"""
 
+import re
 import sys
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 from rich.table import Table
 
-from febris.catalogue import SPECS, deploy_all, how_to_install, profile_of
+from febris.catalogue import SPECS, deploy_all, how_to_install, profile_of, scan_setup
 from febris.commands.reading import Files, tally_in_words
 from febris.offline import Scored, Scratch
 from febris.terminal import console, plain, progress, say
+from services.imaging.isolation import Isolated
+from services.ingest.fhir.records import Reading
 from services.ingest.fhir.times import span
+from services.ingest.files import Part
 from services.ingest.terminology.terms import Terminology
-from services.publish.resource import rationale, risk_assessment
+from services.publish.resource import as_fhir, rationale
 from shared.chart.facts import identifier_in
 from shared.chart.time import iso
 from shared.config.settings import Settings
+from shared.dicom.requests import asked_by
 from shared.errors import FebrisError
 from shared.modelling.assessment import Issued, Lane, in_percent
+from shared.storage.blobs import PICTURES, RECEIVED, Blobs
 
 _STYLES = {"likely": "bold red", "high-risk": "bold red", "uncertain": "yellow", "raised-risk": "yellow"}
 _CAUSES_SHOWN = 5
@@ -38,7 +46,7 @@ def _print_bundle(patients: Iterable[Scored]) -> None:
     write, opening = sys.stdout.buffer.write, b',"entry":[\n'
     write(b'{"resourceType":"Bundle","type":"collection"')
     for issued in (issued for scored in patients for issued in scored.issued):
-        write(opening + msgspec.json.encode({"fullUrl": f"urn:uuid:{issued.id}", "resource": risk_assessment(issued)}))
+        write(opening + msgspec.json.encode({"fullUrl": f"urn:uuid:{issued.id}", "resource": as_fhir(issued)}))
         opening = b",\n"
     write(b"\n]}\n" if opening == b",\n" else b"}\n")
     sys.stdout.buffer.flush()
@@ -74,6 +82,14 @@ def _print_tables(patients: Iterable[Scored]) -> None:
         out.print(table, "")
 
 
+def _save_pictures(scored: Scored, blobs: Blobs, folder: Path) -> None:
+    for issued in scored.issued:
+        if png := blobs.get(issued.assessment.picture or ""):
+            folder.mkdir(parents=True, exist_ok=True)
+            name = re.sub(r"[^\w.-]", "_", re.split(r"[/|]", scored.patient)[-1])[:80]
+            (folder / f"{name}-{iso(issued.period[0])[:10]}-{issued.id[:8]}.png").write_bytes(png)
+
+
 def _summarise(files: Files, patients: int) -> None:
     say(f"{patients:,} patient{'' if patients == 1 else 's'}. {tally_in_words(files.tally)}", stderr=True)
     for example, count in files.unmapped.commonest_causes()[:_CAUSES_SHOWN]:
@@ -82,15 +98,33 @@ def _summarise(files: Files, patients: int) -> None:
         say(f"{unknown:,} codes mean nothing to Febris. `febris unmapped PATH...` lists them.", stderr=True)
 
 
-def run(settings: Settings, paths: Sequence[Path], *, as_json: bool, as_of: str | None, demo_models: bool) -> None:
+def run(
+    settings: Settings,
+    paths: Sequence[Path],
+    *,
+    as_json: bool,
+    as_of: str | None,
+    demo_models: bool,
+    pictures: Path | None,
+) -> None:
     terms = Terminology.of(profile_of(settings))
     moment = None if as_of is None else _as_of(as_of, terms)
     models = deploy_all(SPECS, settings, terms, Lane.SILENT if demo_models else None)
     absent = {spec.name: how_to_install(spec) for spec in SPECS if all(model.spec is not spec for model in models)}
     files = Files(paths)
     failed: list[str] = []
-    with closing(Scratch()) as scratch:
-        files.read(terms, lambda reading: scratch.save(reading.records))
+    with closing(Scratch()) as scratch, TemporaryDirectory(prefix="febris-") as folder:
+        setup, asked = scan_setup(settings, terms, models, Path(folder)), set()
+
+        def keep(reading: Reading, part: Part) -> None:
+            scratch.save(reading.records)
+            asked.update(asked_by(reading.records))
+            if part.kind == "dicom":
+                Blobs(setup.home / RECEIVED).put(part.data)
+
+        files.read(terms, keep)
+        with closing(Isolated(settings.scan_seconds)) as isolated:
+            scratch.save([isolated.read(each, setup).record(each, time.time()) for each in asked])
         patients = scratch.patients()
 
         def scored() -> Iterator[Scored]:
@@ -102,6 +136,8 @@ def run(settings: Settings, paths: Sequence[Path], *, as_json: bool, as_of: str 
                     failed.extend(
                         f"{name} failed on {each.patient}: {error!r}" for name, error in each.failures.items()
                     )
+                    if pictures:
+                        _save_pictures(each, Blobs(setup.home / PICTURES), pictures)
                     yield each
 
         (_print_bundle if as_json else _print_tables)(scored())

@@ -20,7 +20,6 @@ from febris.demo.ehr import stand_in_ehr
 from febris.demo.hospital import events
 from febris.machine import Machine
 from febris.terminal import say
-from services.ingest.files import Part
 from services.ingest.loading import Sender
 from shared.config.settings import Settings
 from shared.modelling.assessment import Lane
@@ -80,7 +79,7 @@ def run(user: Settings, *, port: int, seconds: float | None, fetch: bool) -> Non
         say(f"Febris itself is at {address}/status. Stop with Ctrl-C.\n")
         sender, started = stack.enter_context(closing(Sender(address, None))), time.monotonic()
         for event in events(time.time):
-            sender.send(Part(event.body, ndjson=False, first_line=1, stored_bytes=0))
+            sender.send(event.part)
             say(event.caption)
             if seconds is not None and time.monotonic() + event.pause - started >= seconds:
                 return

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from febris.terminal import progress, say
+from services.ingest.dicom import header_of, read_header
 from services.ingest.fhir.body import UnreadableError, read_body
 from services.ingest.fhir.records import Fate, Reading, read_entries
 from services.ingest.files import Part, find_files, parts_of
@@ -20,6 +21,15 @@ def tally_in_words(tally: Counter[Fate]) -> str:
         f"{tally.total():,} entries: {tally[Fate.READ]:,} read, {tally[Fate.UNUSED]:,} of types not used, "
         f"{tally[Fate.SET_ASIDE]:,} set aside."
     )
+
+
+def _read(file: Path, part: Part, terms: Terminology) -> Reading:
+    if part.kind == "dicom":
+        return read_header(header_of(part.data), terms, time.time())
+    body = read_body(part.data, ndjson=part.ndjson, first_line=part.first_line)
+    for entry in body.entries:
+        entry.place = f"{file}, {entry.place}"
+    return read_entries(body.entries, terms, time.time())
 
 
 @dataclass
@@ -43,14 +53,11 @@ class Files:
                     self.unreadable += 1
                     say(f"{file}: {str(error).replace('The body', 'The file')}", stderr=True)
 
-    def read(self, terms: Terminology, keep: Callable[[Reading], None] = lambda _: None) -> None:
+    def read(self, terms: Terminology, keep: Callable[[Reading, Part], None] = lambda *_: None) -> None:
         def take(file: Path, part: Part) -> Counter[Fate]:
-            body = read_body(part.data, ndjson=part.ndjson, first_line=part.first_line)
-            for entry in body.entries:
-                entry.place = f"{file}, {entry.place}"
-            reading = read_entries(body.entries, terms, time.time())
+            reading = _read(file, part, terms)
             self.unmapped.add(reading.leftovers())
-            keep(reading)
+            keep(reading, part)
             return reading.tally
 
         self.each_part("Reading", take)

@@ -54,6 +54,8 @@ def run_service(settings: Settings, name: str, *, demo_models: bool) -> None:
         process = Process(settings, Cluster(settings, resources), configuration, resources)
         if specs:
             process.add_scoring(name)
+            if name == "imaging":
+                process.add_scan_reading(on_celery=True)
         elif name == "ingest":
             process.add_ingest()
         else:

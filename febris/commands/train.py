@@ -29,7 +29,7 @@ _COLUMNS = ("label", "id", "time", "exposed", "antibiotic_days")
 def _charts(paths: Sequence[Path], terms: Terminology) -> Iterator[Chart]:
     files = Files(paths)
     with closing(Scratch()) as scratch:
-        files.read(terms, lambda reading: scratch.save(reading.records))
+        files.read(terms, lambda reading, _: scratch.save(reading.records))
         files.require_all_readable()
         say(tally_in_words(files.tally), stderr=True)
         with progress() as bar:

@@ -1,5 +1,6 @@
 """A simulated hospital: a few stories, told in turn and over again with new patients."""
 
+import zlib
 from collections.abc import Iterator
 from itertools import count, zip_longest
 from typing import NamedTuple
@@ -8,16 +9,20 @@ import msgspec
 
 from febris.demo import records
 from febris.demo.records import Json
+from services.imaging.phantoms import phantom
+from services.imaging.simulated import as_dataset, as_file
+from services.ingest.files import Part
 from shared.chart.time import DAY, HOUR, MINUTE, Clock
 
 YEAR = 365.25 * DAY
 
-Story = Iterator[tuple[str, list[Json]]]
+Story = Iterator[tuple[str, list[Json] | bytes]]
+"""Each step is resources, or a DICOM file."""
 
 
 class Event(NamedTuple):
     caption: str
-    body: bytes
+    part: Part
     pause: float
     """Seconds until the next."""
 
@@ -89,6 +94,12 @@ def child_in_the_picu(name: str, now: float) -> Story:
         yield "lactate rises to 3.8", results(2.5, lactate=3.8)
 
 
+def child_with_a_scan(name: str, now: float) -> Story:
+    made = phantom(zlib.crc32(name.encode()))
+    yield "had pyelonephritis three weeks ago", records.child_after_a_uti(name, made.age_years, now)
+    yield "has a DMSA scan", as_file(as_dataset(made, name, now - HOUR))
+
+
 def older_adult(name: str, now: float) -> Story:
     patient = records.patient(name, now - 74 * YEAR)
     clinic = records.encounter(f"{name}-clinic", patient, "AMB", now - 3 * YEAR, now - 3 * YEAR + HOUR)
@@ -103,8 +114,15 @@ STORIES = {
     "child": child_with_a_mislabelled_sample,
     "newborn": newborn_without_pyuria,
     "picu": child_in_the_picu,
+    "scan": child_with_a_scan,
     "adult": older_adult,
 }
+
+
+def _part(sent: list[Json] | bytes) -> Part:
+    if isinstance(sent, bytes):
+        return Part(sent, False, 1, 0, "dicom")
+    return Part(msgspec.json.encode(records.bundle(sent)), False, 1, 0)
 
 
 def events(clock: Clock) -> Iterator[Event]:
@@ -114,6 +132,4 @@ def events(clock: Clock) -> Iterator[Event]:
         for steps in zip_longest(*told):
             for name, step in zip(names, steps, strict=True):
                 if step:
-                    yield Event(
-                        f"{name}: {step[0]}", msgspec.json.encode(records.bundle(step[1])), 1.0 if round_ == 1 else 4.0
-                    )
+                    yield Event(f"{name}: {step[0]}", _part(step[1]), 1.0 if round_ == 1 else 4.0)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from shared.chart.time import iso, moment
+from shared.chart.time import DAY, MONTH, iso, moment
 
 Json = dict[str, Any]
 
@@ -81,6 +81,13 @@ def _in_visit(resource_type: str, resource_id: str, visit: Json) -> Json:
 
 def condition(resource_id: str, visit: Json, icd10: str, time: float) -> Json:
     return _in_visit("Condition", resource_id, visit) | {"code": coded(ICD10, icd10), "recordedDate": iso(time)}
+
+
+def child_after_a_uti(name: str, years: float, now: float) -> list[Json]:
+    """Its record number is its name."""
+    child = patient(name, now - 12 * years * MONTH) | {"identifier": [{"system": "urn:example:mrn", "value": name}]}
+    visit = encounter(f"{name}-visit", child, "AMB", now - 20 * DAY, now - 20 * DAY + 3600)
+    return [child, visit, condition(f"{name}-uti", visit, "N10", now - 20 * DAY)]
 
 
 def culture_order(resource_id: str, visit: Json, time: float) -> Json:

@@ -1,10 +1,11 @@
-"""FHIR files and folders, as bodies that are each within the limits."""
+"""Files and folders, as bodies that are each within the limits."""
 
 import gzip
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from services.ingest.fhir.body import (
     GZIP_MAGIC,
@@ -15,6 +16,7 @@ from services.ingest.fhir.body import (
     too_large,
     unzipped,
 )
+from shared.dicom.requests import MAX_FILE_BYTES, is_dicom
 from shared.errors import FebrisError
 
 _SUFFIXES = (".json", ".ndjson", ".jsonl")
@@ -28,14 +30,23 @@ class Part:
     first_line: int
     stored_bytes: int
     """How much of the file on disk it took, for showing progress."""
+    kind: Literal["fhir", "dicom"] = "fhir"
 
 
 def _suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
+def _is_for_febris(file: Path) -> bool:
+    """Cameras and discs often give DICOM files no suffix."""
+    if not file.is_file() or _suffix(file) in (*_SUFFIXES, ".dcm"):
+        return not file.is_dir() and _suffix(file) in (*_SUFFIXES, ".dcm")
+    with file.open("rb") as stream:
+        return is_dicom(stream.read(132)) and file.name.upper() != "DICOMDIR"
+
+
 def find_files(paths: Sequence[Path]) -> list[Path]:
-    """A file that is named is always read. In a folder, only those whose names say JSON, and none that is hidden."""
+    """A file that is named is always read. In a folder, only JSON and DICOM, and none that is hidden."""
     found = []
     for path in paths:
         if not path.exists():
@@ -44,9 +55,9 @@ def find_files(paths: Sequence[Path]) -> list[Path]:
             found.append(path)
             continue
         visible = (p for p in path.rglob("*") if not any(part.startswith(".") for part in p.relative_to(path).parts))
-        inside = sorted(file for file in visible if _suffix(file) in _SUFFIXES and not file.is_dir())
+        inside = sorted(filter(_is_for_febris, visible))
         if not inside:
-            raise FebrisError(f"{path} holds no .json or .ndjson file, gzipped or not.")
+            raise FebrisError(f"{path} holds no .json or .ndjson file, gzipped or not, and no DICOM.")
         found += inside
     return found
 
@@ -55,6 +66,9 @@ def parts_of(path: Path) -> Iterator[Part]:
     """NDJSON of any length is cut between lines; JSON comes whole. Raises UnreadableError."""
     try:
         with path.open("rb") as file:
+            if is_dicom(file.peek(132)) or _suffix(path) == ".dcm":
+                yield Part(file.read(MAX_FILE_BYTES + 1), False, 1, path.stat().st_size, "dicom")
+                return
             stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file
             data = unzipped(stream.read(_BYTES_PER_PART))
             if is_document(data) or (_suffix(path) not in _SUFFIXES[1:] and not is_ndjson(data)):

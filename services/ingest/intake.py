@@ -2,16 +2,19 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
+from services.ingest.dicom import Header, read_header
 from services.ingest.fhir.body import Body, Entry, UnreadableError, read_body
 from services.ingest.fhir.records import Reading, read_entries
 from services.ingest.fhir.resources import Request
 from services.ingest.terminology.terms import Terminology
 from shared.chart.facts import Fact, Record
+from shared.dicom.requests import scan_requests
 from shared.runtime.messages import Arrival, encode, event
 from shared.storage.ports import MAX_MESSAGE_BYTES, Log, Message, Topic, scan
 
@@ -29,6 +32,8 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True):
     """The address below `/fhir`, where it names a resource or a type."""
     piece: tuple[int, int] = (0, 1)
     """Which piece of the body this holds, and of how many."""
+    kind: Literal["fhir", "dicom"] = "fhir"
+    """Of a DICOM file, the body is only its Header."""
 
 
 def body_of(received: Input) -> Body:
@@ -45,6 +50,8 @@ def body_of(received: Input) -> Body:
 
 
 def read(received: Input, terms: Terminology) -> Reading:
+    if received.kind == "dicom":
+        return read_header(msgspec.json.decode(received.body, type=Header), terms, received.received)
     return read_entries(body_of(received).entries, terms, received.received)
 
 
@@ -67,11 +74,12 @@ def _packed(holder: str, records: list[Record], replayed: bool) -> list[Message]
     return _packed(holder, records[:half], replayed) + _packed(holder, records[half:], replayed)
 
 
-def arrivals(records: Iterable[Record], *, replayed: bool = False) -> list[Message]:
+def arrivals(records: list[Record], *, replayed: bool = False) -> list[Message]:
     by_holder = defaultdict(list)
     for record in records:
         by_holder[record.holder].append(record)
-    return [message for holder, held in by_holder.items() for message in _packed(holder, held, replayed)]
+    packed = [message for holder, held in by_holder.items() for message in _packed(holder, held, replayed)]
+    return packed + scan_requests(records)
 
 
 def _stored(received: Input) -> list[Message]:

@@ -1,10 +1,12 @@
 """Sending files to a running Febris."""
 
+import secrets
 import time
 from collections import Counter
 
 import httpx
 
+from services.ingest.dicom import header_of
 from services.ingest.fhir.body import UnreadableError
 from services.ingest.fhir.records import Fate
 from services.ingest.files import Part
@@ -30,11 +32,17 @@ class Sender:
 
     def _post(self, part: Part) -> httpx.Response:
         """Sending twice does no harm, so whatever may pass is tried again."""
-        headers = {"Content-Type": "application/fhir+ndjson" if part.ndjson else FHIR_JSON}
+        url, content, kind = self._url, part.data, "application/fhir+ndjson" if part.ndjson else FHIR_JSON
+        if part.kind == "dicom":
+            url, mark = f"{url.removesuffix('/fhir')}/dicomweb/studies", secrets.token_hex(16)
+            content = (
+                f"--{mark}\r\nContent-Type: application/dicom\r\n\r\n".encode() + content + f"\r\n--{mark}--".encode()
+            )
+            kind = f'multipart/related; type="application/dicom"; boundary={mark}'
         for attempt in range(_TRIES):
             pause = 0.25 * 2**attempt
             try:
-                response = self._client.post(self._url, content=part.data, headers=headers)
+                response = self._client.post(url, content=content, headers={"Content-Type": kind})
             except httpx.InvalidURL as error:
                 raise FebrisError(f"{self._url} is not a valid address: {error}.") from error
             except httpx.TransportError as error:
@@ -52,7 +60,11 @@ class Sender:
 
     def send(self, part: Part) -> Counter[Fate]:
         """Raises UnreadableError where the server refuses this body, and FebrisError where it would refuse any."""
+        if part.kind == "dicom":
+            header_of(part.data)
         response = self._post(part)
+        if part.kind == "dicom" and response.status_code == 200:
+            return Counter([Fate.READ])
         if response.status_code in _ABOUT_THE_BODY:
             raise UnreadableError(diagnostics(response))
         if not response.is_success or TALLY_HEADER not in response.headers:

@@ -73,7 +73,7 @@ def _target(request: Request, resource_type: str, resource_id: str | None) -> st
     return f"{resource_type}?identifier={quote(request.query_params['identifier'])}"
 
 
-async def _content(request: Request) -> bytes:
+async def content_of(request: Request) -> bytes:
     if request.headers.get("content-encoding", "gzip").lower() not in ("gzip", "x-gzip", "identity"):
         raise UnreadableError("The only Content-Encoding that Febris reads is gzip.", 415)
     if int(request.headers.get("content-length", 0)) > MAX_BYTES:
@@ -89,7 +89,7 @@ async def _content(request: Request) -> bytes:
 
 class Ingest:
     def __init__(self, appender: Appender, terms: Callable[[], Terminology], clock: Clock) -> None:
-        self._appender, self._terms, self._clock = appender, terms, clock
+        self.appender, self._terms, self._clock = appender, terms, clock
         self._last_received = 0.0
         self._large_bodies = asyncio.Semaphore(2)
         self._entries = {fate: ENTRIES.labels(fate) for fate in Fate}
@@ -106,11 +106,9 @@ class Ingest:
 
     async def _store(self, request: Request, check: Check, target: str = "") -> tuple[Body, Reading]:
         try:
-            content = await _content(request)
-            # Arrival breaks the last tie between versions, so no two requests may share a time.
-            self._last_received = max(self._clock(), math.nextafter(self._last_received, math.inf))
+            content = await content_of(request)
             ndjson = "ndjson" in request.headers.get("content-type", "").lower()
-            received = intake.Input(self._last_received, content, ndjson, request.method, target)
+            received = intake.Input(self.now(), content, ndjson, request.method, target)
             if len(content) <= (_SMALL_GZIP if content.startswith(GZIP_MAGIC) else _SMALL_BODY):
                 body, reading, messages = self._read(received, check)
             else:
@@ -119,14 +117,28 @@ class Ingest:
         except UnreadableError as error:
             REFUSED.labels(error.status).inc()
             raise HTTPException(error.status, str(error)) from error
-        await self._appender.append(messages)
+        await self._append(received, reading, messages)
+        return body, reading
+
+    def now(self) -> float:
+        """Arrival breaks the last tie between versions, so no two inputs may share a time."""
+        self._last_received = max(self._clock(), math.nextafter(self._last_received, math.inf))
+        return self._last_received
+
+    async def take(self, received: intake.Input) -> Reading:
+        """For small input that comes by another door."""
+        reading = intake.read(received, self._terms())
+        await self._append(received, reading, intake.messages(received, reading))
+        return reading
+
+    async def _append(self, received: intake.Input, reading: Reading, messages: list[Message]) -> None:
+        await self.appender.append(messages)
         for fate, count in reading.tally.items():
             self.tally[fate] += count
             self._entries[fate].inc(count)
         if reading.unknown:
             UNKNOWN_CODES.inc(reading.unknown.total())
         LAST_INPUT.set(received.received)
-        return body, reading
 
     async def _take_any(self, request: Request, check: Check) -> Response:
         body, reading = await self._store(request, check)

@@ -12,7 +12,7 @@ SETTLE_SECONDS = 5.0
 def _differs(latest: Issued, sent: Issued, resend_points: float) -> bool:
     def gist(issued: Issued) -> tuple[object, ...]:
         assessment = issued.assessment
-        figures = issued.probability is None, assessment.predictions[0].relative_risk
+        figures = issued.probability is None, assessment.predictions[0].relative_risk, assessment.measurements
         return assessment.verdict, issued.withdrawn, issued.grade, issued.ended, assessment.period, figures
 
     points = 100 * abs((latest.probability or 0.0) - (sent.probability or 0.0))

@@ -5,7 +5,7 @@ from typing import Protocol
 import httpx
 import msgspec
 
-from services.publish.resource import IDENTIFIER_SYSTEM, risk_assessment
+from services.publish.resource import IDENTIFIER_SYSTEM, as_fhir
 from shared.modelling.assessment import Issued
 from shared.web.client import diagnostics, http_client, retry_after
 from shared.web.outcomes import FHIR_JSON
@@ -35,10 +35,11 @@ class Ehr(Protocol):
 class FhirServer:
     def __init__(self, url: str, token: str | None) -> None:
         # R4B, because the package's top level is R5. Importing it is slow, so only a server that writes back does.
+        from fhir.resources.R4B.observation import Observation
         from fhir.resources.R4B.riskassessment import RiskAssessment
 
-        self._validate = RiskAssessment.model_validate
-        self._url = f"{url.rstrip('/')}/RiskAssessment"
+        self._validators = {"RiskAssessment": RiskAssessment.model_validate, "Observation": Observation.model_validate}
+        self._url = url.rstrip("/")
         self._client = http_client(token, TIMEOUT_SECONDS)
 
     def close(self) -> None:
@@ -46,16 +47,16 @@ class FhirServer:
 
     def put(self, issued: Issued, *, amends: bool) -> None:
         """A conditional update, since a conditional create ignores its body on a match and so cannot correct."""
-        resource = risk_assessment(issued, for_ehr=True, amends=amends)
+        resource = as_fhir(issued, for_ehr=True, amends=amends)
         if not resource["subject"].keys() & {"reference", "identifier"}:
             raise RejectedError("The patient came with neither an id nor an identifier.")
         try:
-            self._validate(resource)
+            self._validators[resource["resourceType"]](resource)
         except ValueError as error:
             raise RejectedError(f"It is not valid FHIR: {error}") from error
         try:
             response = self._client.put(
-                self._url,
+                f"{self._url}/{resource['resourceType']}",
                 params={"identifier": f"{IDENTIFIER_SYSTEM}|{issued.id}"},
                 content=msgspec.json.encode(resource),
                 headers={"Content-Type": FHIR_JSON, "Accept": FHIR_JSON},

@@ -1,4 +1,4 @@
-"""An assessment as a FHIR R4 RiskAssessment."""
+"""An assessment as a FHIR R4 RiskAssessment, or as an Observation where it holds measurements and no risk."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ Json = dict[str, Any]
 
 IDENTIFIER_SYSTEM = "urn:febris:assessment"
 
+_UCUM = "http://unitsofmeasure.org"
 _DISCLAIMER = "Decision support with no regulatory clearance. It does not replace clinical judgement."
 _DEMO_WARNING = "DEMO-GRADE MODEL, NOT FOR PATIENT CARE."
 # As R4 words its rule ras-2, a prediction with no probability[x] at all fails it, and servers that apply the rule
@@ -73,7 +74,25 @@ def _status(assessment: Assessment, *, withdrawn: bool, amends: bool) -> str:
     )
 
 
-def risk_assessment(issued: Issued, *, version: int | None = None, for_ehr: bool = False, amends: bool = False) -> Json:
+def _observation(issued: Issued, whole: Json) -> Json:
+    """The measurements, with as much of a RiskAssessment's envelope as fits."""
+    components = [
+        {
+            "code": {"coding": [_coding("measurement", each.code, each.label)], "text": each.label},
+            "valueQuantity": {"value": each.value, "unit": each.unit, "system": _UCUM, "code": each.unit},
+        }
+        for each in issued.assessment.measurements
+    ]
+    return {
+        "resourceType": "Observation",
+        "status": whole["status"],
+        "code": {"coding": [_coding("measurement", "split-renal-function")], "text": "Split renal function"},
+        "subject": whole["subject"],
+        "effectiveDateTime": iso(issued.period[0]),
+    } | ({"component": components} if components else {})
+
+
+def as_fhir(issued: Issued, *, version: int | None = None, for_ehr: bool = False, amends: bool = False) -> Json:
     """The EHR's copy has no id, which the EHR chooses, and is found by its identifier."""
     assessment = issued.assessment
     period = dict(zip(("start", "end"), map(iso, issued.period), strict=True))
@@ -86,7 +105,9 @@ def risk_assessment(issued: Issued, *, version: int | None = None, for_ehr: bool
         _coding("grade", issued.grade),
         *([_coding("lane", Lane.SILENT)] if issued.lane is Lane.SILENT else []),
     ]
-    resource = {
+    basis = [_reference(key, for_ehr=for_ehr) for key in assessment.basis]
+    scans = [each for key, each in zip(assessment.basis, basis, strict=True) if type_of(key) == "ImagingStudy"]
+    resource: Json = {
         "resourceType": "RiskAssessment",
         "id": None if for_ehr else issued.id,
         "meta": meta,
@@ -99,8 +120,15 @@ def risk_assessment(issued: Issued, *, version: int | None = None, for_ehr: bool
         "subject": _reference(issued.patient, for_ehr=for_ehr, name=issued.identifier),
         "encounter": assessment.encounter and _reference(assessment.encounter, for_ehr=for_ehr),
         "occurrenceDateTime": iso(issued.as_of),
-        "basis": [_reference(key, for_ehr=for_ehr) for key in assessment.basis],
+        "basis": basis,
         "prediction": predictions,
         "note": [{"text": text} for text in (*assessment.notes, _DISCLAIMER)],
     }
+    if issued.resource_type == "Observation":
+        kept = {name: resource[name] for name in ("id", "meta", "identifier", "method")}
+        notes = [{"text": text} for text in (rationale(issued), *assessment.notes, _DISCLAIMER)]
+        resource = _observation(issued, resource) | kept | {"derivedFrom": scans, "note": notes}
+    elif assessment.measurements:
+        resource["contained"] = [_observation(issued, resource) | {"id": "split"}]
+        resource["basis"] = [*basis, {"reference": "#split"}]
     return {name: value for name, value in resource.items() if value}

@@ -7,9 +7,10 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
 
 from services.publish.ledger import Ledger, Version
-from services.publish.resource import risk_assessment
+from services.publish.resource import as_fhir
 from shared.chart.facts import name_for
 from shared.modelling.assessment import Lane
+from shared.storage.blobs import Blobs
 from shared.web.audit import Audit
 from shared.web.outcomes import Json, fhir_response
 
@@ -39,8 +40,8 @@ def _codes(token: str) -> set[str]:
 
 def _entry(request: Request, version: Version) -> Json:
     return {
-        "fullUrl": f"{request.base_url}fhir/RiskAssessment/{version.issued.id}",
-        "resource": risk_assessment(version.issued, version=version.number),
+        "fullUrl": f"{request.base_url}fhir/{version.issued.resource_type}/{version.issued.id}",
+        "resource": as_fhir(version.issued, version=version.number),
     }
 
 
@@ -51,17 +52,17 @@ def _bundle(bundle_type: str, total: int, entries: Sequence[Json], links: dict[s
 
 
 def _one(version: Version) -> Response:
-    resource = risk_assessment(version.issued, version=version.number)
+    resource = as_fhir(version.issued, version=version.number)
     return fhir_response(resource, headers=_PRIVATE | {"ETag": f'W/"{version.number}"'})
 
 
-def read_router(ledger: Ledger, audit: Audit) -> APIRouter:
-    router = APIRouter(prefix="/fhir/RiskAssessment")
+def read_router(resource_type: str, ledger: Ledger, audit: Audit, pictures: Blobs) -> APIRouter:
+    router = APIRouter(prefix=f"/fhir/{resource_type}")
 
     async def current(request: Request, assessment_id: str) -> Version:
         version = await asyncio.to_thread(ledger.current, assessment_id)
-        if version is None:
-            raise HTTPException(404, "There is no RiskAssessment with this id.")
+        if version is None or version.issued.resource_type != resource_type:
+            raise HTTPException(404, f"There is no {resource_type} with this id.")
         await audit.record(request, [version.issued.patient])
         return version
 
@@ -78,7 +79,8 @@ def read_router(ledger: Ledger, audit: Audit) -> APIRouter:
         found = [
             version
             for version in await asyncio.to_thread(ledger.of_subject, subject)
-            if version.issued.lane in _codes(tag or Lane.LIVE)
+            if version.issued.resource_type == resource_type
+            and version.issued.lane in _codes(tag or Lane.LIVE)
             and version.issued.model in _codes(method or version.issued.model)
         ]
         await audit.record(request, [version.issued.patient for version in found] or [subject])
@@ -88,6 +90,14 @@ def read_router(ledger: Ledger, audit: Audit) -> APIRouter:
     @router.get("/{assessment_id}")
     async def read(request: Request, assessment_id: str) -> Response:
         return _one(await current(request, assessment_id))
+
+    @router.get("/{assessment_id}/$picture")
+    async def picture(request: Request, assessment_id: str) -> Response:
+        """The scan, with the kidneys' outlines."""
+        name = (await current(request, assessment_id)).issued.assessment.picture
+        if (png := await asyncio.to_thread(pictures.get, name or "")) is None:
+            raise HTTPException(404, "It has no picture.")
+        return Response(png, headers=_PRIVATE, media_type="image/png")
 
     @router.get("/{assessment_id}/_history")
     async def history(
@@ -101,7 +111,7 @@ def read_router(ledger: Ledger, audit: Audit) -> APIRouter:
         entries = [
             _entry(request, version)
             | {
-                "request": {"method": "PUT", "url": f"RiskAssessment/{assessment_id}"},
+                "request": {"method": "PUT", "url": f"{resource_type}/{assessment_id}"},
                 "response": {"status": "201" if version.number == 1 else "200", "etag": f'W/"{version.number}"'},
             }
             for version in await asyncio.to_thread(ledger.history, assessment_id, numbers)
@@ -116,7 +126,7 @@ def read_router(ledger: Ledger, audit: Audit) -> APIRouter:
         await current(request, assessment_id)
         found = await asyncio.to_thread(ledger.history, assessment_id, [number])
         if not found:
-            raise HTTPException(404, "This RiskAssessment has no such version.")
+            raise HTTPException(404, f"This {resource_type} has no such version.")
         return _one(found[0])
 
     return router

@@ -27,6 +27,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     tls_key: Path | None = None
     ehr_url: str | None = None
     ehr_token: Annotated[str, msgspec.Meta(pattern=r"^[!-~]+\Z")] | None = None
+    pacs_url: str | None = None
+    pacs_token: Annotated[str, msgspec.Meta(pattern=r"^[!-~]+\Z")] | None = None
+    scan_seconds: Annotated[float, msgspec.Meta(ge=1)] = 60.0
     kafka: str | None = None
     kafka_partitions: Annotated[int, msgspec.Meta(ge=1, le=1024)] = 12
     kafka_replicas: Annotated[int, msgspec.Meta(ge=1)] | None = None
@@ -50,10 +53,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def __post_init__(self) -> None:
         if self.uti_unlikely_percent > self.uti_likely_percent:
             raise ValueError("uti_unlikely_percent must not be above uti_likely_percent")
-        if self.ehr_url is not None:
-            url = urlsplit(self.ehr_url)
+        for name, example in (("ehr_url", "ehr.example/fhir"), ("pacs_url", "pacs.example/dicom-web")):
+            url = urlsplit(getattr(self, name) or "http://unset")
             if url.scheme not in ("http", "https") or not url.hostname or url.query:
-                raise ValueError("ehr_url must be the base address of a FHIR server, such as https://ehr.example/fhir")
+                raise ValueError(f"{name} must be a server's base address, such as https://{example}")
         if (self.kafka_username is None) != (self.kafka_password is None):
             raise ValueError("kafka_username and kafka_password go together")
         if (self.tls_certificate is None) != (self.tls_key is None):

@@ -7,6 +7,8 @@ from msgspec import Struct
 from shared.chart.time import DAY, soonest
 
 INSUFFICIENT_DATA = "insufficient-data"
+MEASURED = "measured"
+"""In place of a verdict, where there are measurements but no risk. It is published as an Observation."""
 
 RENEWAL = 30 * DAY
 """An assessment with a rolling horizon is issued afresh this long before that horizon runs out."""
@@ -49,6 +51,13 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     """The probability with this finding less the probability without it, in percentage points."""
 
 
+class Measurement(Struct, frozen=True):
+    code: str
+    label: str
+    value: float
+    unit: str
+
+
 class Watch(Struct, frozen=True, omit_defaults=True):
     """What one admission adds to the monitoring of a trained rule-out."""
 
@@ -79,6 +88,9 @@ class Assessment(Struct, frozen=True, omit_defaults=True):
     notes: tuple[str, ...] = ()
     preliminary: bool = False
     watch: Watch | None = None
+    measurements: tuple[Measurement, ...] = ()
+    picture: str | None = None
+    """The name of a blob."""
 
 
 class Issued(Struct, frozen=True, omit_defaults=True):
@@ -113,6 +125,10 @@ class Issued(Struct, frozen=True, omit_defaults=True):
     @property
     def probability(self) -> float | None:
         return self.assessment.predictions[0].probability
+
+    @property
+    def resource_type(self) -> str:
+        return "Observation" if self.assessment.verdict == MEASURED else "RiskAssessment"
 
     def is_over(self, now: float) -> bool:
         return self.period[1] <= now

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -36,6 +36,7 @@ class Context:
     settings: Settings
     complete_feeds: frozenset[str] = frozenset()
     """The feeds in which the site takes silence to mean "not done" or "none"."""
+    scan_labels: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

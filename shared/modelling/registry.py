@@ -1,7 +1,6 @@
 """Installed model versions: `models/NAME/VERSION/` holds the files, and `models/NAME/index.json` says which run."""
 
 import hashlib
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from filelock import FileLock
 from shared.errors import FebrisError
 from shared.modelling.assessment import Grade, Lane
 from shared.modelling.model import Context, Deployed, ModelSpec, Package
+from shared.storage.blobs import write_durably
 
 FORMAT = 1
 
@@ -27,15 +27,6 @@ class Index(msgspec.Struct):
 
 def _version(files: dict[str, bytes]) -> str:
     return hashlib.sha256(msgspec.msgpack.encode(files, order="sorted")).hexdigest()[:12]
-
-
-def _write(path: Path, content: bytes) -> None:
-    draft = path.with_name(f".{path.name}.draft")
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
 
 
 class Registry:
@@ -71,7 +62,7 @@ class Registry:
         with self._editing(name) as index:
             (self._root / name / version).mkdir(exist_ok=True)
             for filename, content in package.files.items():
-                _write(self._root / name / version / filename, content)
+                write_durably(self._root / name / version / filename, content)
             index.grades[version] = package.grade
             if index.live[-1:] == [version]:
                 return version, Lane.LIVE
@@ -127,4 +118,4 @@ class Registry:
         with FileLock(self._root / name / ".lock"):
             index = self.index(name)
             yield index
-            _write(self.index_path(name), msgspec.json.format(msgspec.json.encode(index)))
+            write_durably(self.index_path(name), msgspec.json.format(msgspec.json.encode(index)))

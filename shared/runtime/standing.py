@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from shared.chart.chart import Chart
 from shared.chart.time import soonest
-from shared.modelling.assessment import INSUFFICIENT_DATA, RENEWAL, Assessment, Issued, Lane
+from shared.modelling.assessment import INSUFFICIENT_DATA, MEASURED, RENEWAL, Assessment, Issued, Lane
 from shared.modelling.model import Deployed, ModelSpec, Result
 from shared.telemetry.logs import logger
 
@@ -16,7 +16,8 @@ from shared.telemetry.logs import logger
 def _without_verdict(issued: Issued, reason: str) -> Issued:
     before = issued.assessment
     outcome = replace(before.predictions[0], probability=None, relative_risk=None)
-    emptied = Assessment(before.episode, INSUFFICIENT_DATA, reason, (outcome,), before.period, before.horizon)
+    verdict = MEASURED if before.verdict == MEASURED else INSUFFICIENT_DATA
+    emptied = Assessment(before.episode, verdict, reason, (outcome,), before.period, before.horizon)
     return replace(issued, assessment=emptied)
 
 

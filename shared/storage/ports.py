@@ -29,6 +29,7 @@ class Topic(StrEnum):
     SET_ASIDE = "set-aside"
     ASSESSMENTS = "assessments"
     AUDIT = "audit"
+    SCANS = "scans"
 
 
 class Message(NamedTuple):

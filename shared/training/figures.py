@@ -1,7 +1,7 @@
 """The plots of a model card, as SVG."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import matplotlib
@@ -21,6 +21,19 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
+
+
+def plotted(draw: Callable[..., object], rows: int = 1, columns: int = 1, size: tuple[float, float] = (5, 3.75)) -> str:
+    """`draw` is given each of the panels."""
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+        draw(*figure.subplots(rows, columns, squeeze=False).flat)
+        figure.savefig(svg := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None})
+    return svg.getvalue()[svg.getvalue().index("<svg") :]
+
+
+def roc_figure(labels: Flags, scores: Mapping[str, Array]) -> str:
+    return plotted(lambda axes: _roc(axes, labels, scores))
 
 
 def _roc(axes: Axes, labels: Flags, scores: Mapping[str, Array]) -> None:
@@ -56,9 +69,7 @@ def rule_out_figure(
     cut: float | None,
     importance: Sequence[tuple[str, float]],
 ) -> str:
-    with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(10, 7.5), layout="constrained")
-        roc, calibration, npv, bars = figure.subplots(2, 2).flat
+    def draw(roc: Axes, calibration: Axes, npv: Axes, bars: Axes) -> None:
         _roc(roc, scored.labels, rivals)
         _calibration(calibration, scored)
         _yield(npv, scored, target, cut)
@@ -66,5 +77,5 @@ def rule_out_figure(
             range(0, -len(importance), -1), [size for _, size in importance], tick_label=[n[:30] for n, _ in importance]
         )
         bars.set(title="Importance", xlabel="Mean effect on the log odds")
-        figure.savefig(svg := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None})
-    return svg.getvalue()[svg.getvalue().index("<svg") :]
+
+    return plotted(draw, 2, 2)

@@ -14,6 +14,7 @@ from shared.errors import FebrisError
 MAX_BYTES = 1 << 30
 ROW = "\0row"
 """The column that says where each row came from, for messages."""
+TABLE_SUFFIXES = (".csv", ".csv.gz", ".tsv", ".parquet", ".xlsx", ".xlsm", ".xls", ".ods")
 
 _TITLE_ROWS = 30
 _SEPARATORS = ",;\t|"

@@ -24,6 +24,7 @@ from tests.cluster.deployment import Deployment
 from tests.support.load import home_with_a_live_network
 from tests.support.needs import need
 from tests.support.picu import install_simulated_model, well_child_in_picu
+from tests.support.scans import imaging_study, scan
 from tests.support.servers import eventually, free_port
 from tests.support.stories import adult_at_high_risk, febrile_child
 
@@ -70,6 +71,12 @@ def do_one_of_everything(cluster, number):
     ingest.post("/fhir", json=records.bundle([*child, unknown, *adult_at_high_risk(f"a{number}", now)]))
     cleared = [each for days in (0, 8) for each in well_child_in_picu(f"p{number}-{days}", now - days * DAY)]
     ingest.post("/fhir", json=records.bundle(cleared))
+    ingest.post(
+        "/fhir",
+        json=records.bundle(
+            [*records.child_after_a_uti(f"s{number}", 4, now), imaging_study(scan(), f"s{number}", now)]
+        ),
+    )
     ingest.delete(f"/fhir/Encounter/c{number - 3}-visit")
     ingest.post("/fhir", content=b"<xml/>")
     ingest.get("/status", headers={"Authorization": ""})

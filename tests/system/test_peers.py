@@ -9,7 +9,7 @@ from fhir.resources.R4B import get_fhir_model_class
 from fhirpy import SyncFHIRClient
 
 from febris.demo import records
-from services.publish.resource import risk_assessment
+from services.publish.resource import as_fhir
 from tests.support.load import assert_nothing_lost_or_doubled, home_with_a_live_network, under_load
 from tests.support.servers import Server, eventually, medplum, validator_findings, verdict
 from tests.support.stories import adult_at_high_risk, febrile_child
@@ -69,7 +69,7 @@ def outputs(served, hospital):
     addresses = [f"RiskAssessment?patient={name}" for name in ("child", "adult", "guarded", "waiting", "nobody")]
     addresses += ["metadata", "RiskAssessment", f"RiskAssessment/{served.assessments('child')[0]['id']}/_history"]
     hospital.send(*sent)
-    found += [risk_assessment(issued, for_ehr=True) for issued in hospital.ehr.writes]
+    found += [as_fhir(issued, for_ehr=True) for issued in hospital.ehr.writes]
     return found + [served.client.get(f"/fhir/{address}").json() for address in addresses]
 
 

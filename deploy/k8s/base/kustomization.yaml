@@ -3,12 +3,13 @@ kind: Kustomization
 namespace: febris
 resources:
   - namespace.yaml
-  - models.yaml
+  - volumes.yaml
   - network.yaml
   - ../tools
   - ../services/ingest
   - ../services/bn
   - ../services/sbi
+  - ../services/imaging
   - ../services/risk
   - ../services/publish
 configMapGenerator:

@@ -15,3 +15,6 @@ spec:
           - path: /fhir
             pathType: Prefix
             backend: {service: {name: febris-ingest, port: {name: http}}}
+          - path: /dicomweb
+            pathType: Prefix
+            backend: {service: {name: febris-ingest, port: {name: http}}}

@@ -2,7 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: febris
-resources: [../base, gateway.yaml, to-ehr.yaml]
+resources: [../base, gateway.yaml, to-ehr.yaml, to-pacs.yaml]
 images:
   - {name: febris, newName: registry.hospital.example/febris, newTag: 0.1.0}
 configMapGenerator:
@@ -12,6 +12,7 @@ configMapGenerator:
       - FEBRIS_KAFKA=kafka-bootstrap.data.svc:9093
       - FEBRIS_KAFKA_USERNAME=febris
       - FEBRIS_EHR_URL=https://ehr.hospital.example/fhir
+      - FEBRIS_PACS_URL=https://pacs.hospital.example/dicom-web
       - FEBRIS_ALLOWED_HOSTS=febris.hospital.example
   - name: febris-site  # mounted at /etc/febris, so a certificate for FEBRIS_KAFKA_CA can go here too
     behavior: replace

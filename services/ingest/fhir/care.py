@@ -1,10 +1,11 @@
-"""What was ordered, diagnosed and done: ServiceRequest, Condition and Procedure."""
+"""What was ordered, diagnosed and done: ServiceRequest, Condition, Procedure and ImagingStudy."""
 
 from msgspec.structs import replace
 
 from services.ingest.fhir.reader import Reader, Stated, codes_of
-from services.ingest.fhir.resources import Clinical, Codeable, Condition, Procedure, ServiceRequest
+from services.ingest.fhir.resources import Clinical, Codeable, Condition, ImagingStudy, Procedure, ServiceRequest
 from shared.chart.facts import Fact, Kind, Rank, Status
+from shared.dicom.requests import SCAN, is_uid, scan_fact
 
 _WITHDRAWN = frozenset({"entered-in-error", "cancelled", "revoked", "not-done", "not-taken"})
 _NOT_YET = frozenset({"draft", "preparation", "intended"})
@@ -113,3 +114,18 @@ def read_procedure(procedure: Procedure, reader: Reader) -> Stated:
     elif rank is not Rank.REGISTERED:
         facts = _one_for_each_finding(fact, procedure.code, reader)
     return Stated(facts, rank, time, code=code)
+
+
+def read_imaging_study(study: ImagingStudy, reader: Reader) -> Stated:
+    """Its endpoint is not read: images are fetched only from the configured PACS."""
+    time, slack = reader.span(study.started)
+    modalities = {coding.code.upper() for coding in (*study.modality, *(each.modality for each in study.series))} - {""}
+    uids = (found.value.removeprefix("urn:oid:") for found in study.identifier if found.system == "urn:dicom:uid")
+    fact, rank = Fact(reader.source, Kind.PROCEDURE, None, time, slack), progress(study.status)
+    if rank is not Rank.RETRACTED and (not modalities or "NM" in modalities):
+        if uid := next(filter(is_uid, uids), None):
+            fact = scan_fact(reader.source, reader.refer(study.subject, "Patient") or "", uid, time, slack)
+        elif modalities:
+            problem = reader.put_aside("An ImagingStudy has no identifier of the system urn:dicom:uid to fetch it by.")
+            fact = replace(fact, concept=SCAN, problem=problem)
+    return Stated([fact], rank, time)

@@ -21,6 +21,7 @@ READERS: dict[str, Callable[[Any, Reader], Stated]] = {
     "ServiceRequest": care.read_order,
     "Condition": care.read_condition,
     "Procedure": care.read_procedure,
+    "ImagingStudy": care.read_imaging_study,
     "Medication": medicines.read_product,
     "MedicationRequest": medicines.read_prescription,
     "MedicationAdministration": medicines.read_dose,

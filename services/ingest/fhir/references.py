@@ -16,6 +16,9 @@ from shared.chart.facts import DERIVED, name_for
 ENTITIES = frozenset({"Patient", "Encounter", "Location", "Medication", "Specimen"})
 """Things that an identifier names. A result's identifier may be its order's, and shared by many."""
 
+RECORD_NUMBER = "urn:febris:record-number"
+"""Stands for the system of a Patient's first identifier, until the site profile names one."""
+
 ID = r"[^\s/?#]{1,512}"
 _LITERAL = re.compile(rf"(?:(https?://\S{{1,512}})/|/)?([A-Z][A-Za-z]{{1,60}}/{ID})(?:/_history/{ID})?/?")
 _CONDITIONAL = re.compile(r"(?:https?://\S*/|/)?([A-Z][A-Za-z]{1,60})\?(identifier|_id)=([^&]{1,2048})")
@@ -51,7 +54,16 @@ def names_of(resource_type: str, resource: Resource, site: Site) -> tuple[str, .
     usable = [found for found in resource.identifier if _fits(found) and (found.system or resource_type == "Patient")]
     if isinstance(resource, Patient):
         usable.sort(key=preference)
+        if usable and site.patient_identifier_system is None:
+            usable.append(Identifier(RECORD_NUMBER, usable[0].value))
     return tuple(dict.fromkeys([name_for(resource_type, found.system, found.value) for found in usable]))
+
+
+def record_number(value: str, issuer: str, site: Site) -> str:
+    """The name of a patient whom DICOM or HL7 v2 knows by a number, and perhaps by who issued it."""
+    foreign = f"urn:febris:issuer:{issuer}" if issuer and site.issuers else None
+    system = site.issuers.get(issuer) or (issuer if ":" in issuer else foreign) or site.patient_identifier_system
+    return name_for("Patient", system or RECORD_NUMBER, value)
 
 
 def base_of(full_url: str) -> str | None:

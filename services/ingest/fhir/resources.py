@@ -12,6 +12,7 @@ READ_TYPES = (
     "ServiceRequest",
     "Condition",
     "Procedure",
+    "ImagingStudy",
     "Medication",
     "MedicationRequest",
     "MedicationAdministration",
@@ -258,6 +259,16 @@ class Procedure(Clinical, frozen=True):
     code: Codeable = Codeable()
     performed_date_time: str = ""
     performed_period: Period = Period()
+
+
+class Series(Element, frozen=True):
+    modality: Coding = Coding()
+
+
+class ImagingStudy(Clinical, frozen=True):
+    started: str = ""
+    modality: tuple[Coding, ...] = ()
+    series: tuple[Series, ...] = ()
 
 
 class Repeat(Element, frozen=True):

@@ -15,6 +15,7 @@ BUILT_IN = Path(__file__).parent / "sites"
 
 Setting = Literal["emergency", "inpatient", "icu", "picu", "other"]
 Feed = Literal["labs", "imaging", "medicines", "symptoms"]
+ScanLabel = Literal["posterior", "anterior", "other-view", "dmsa", "other-tracer"]
 
 
 class LocalCode(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -36,6 +37,8 @@ class Site(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     codes: dict[str, dict[str, str | LocalCode]] = {}
     units: dict[str, str] = {}
     answers: dict[str, str] = {}
+    issuers: dict[str, str] = {}
+    scan_labels: dict[str, ScanLabel] = {}
 
     def __post_init__(self) -> None:
         try:

@@ -5,6 +5,7 @@ labels:
   - pairs: {app.kubernetes.io/name: febris, app.kubernetes.io/component: ingest}
     includeSelectors: true
 resources: [../../service]
+components: [../../parts/scans]
 patches:
   - target: {kind: Deployment}
     patch: |

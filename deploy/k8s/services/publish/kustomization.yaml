@@ -5,7 +5,7 @@ labels:
   - pairs: {app.kubernetes.io/name: febris, app.kubernetes.io/component: publish}
     includeSelectors: true
 resources: [../../service]
-components: [../../parts/redis]
+components: [../../parts/redis, ../../parts/scans]
 patches:
   - target: {kind: Deployment}
     patch: |

@@ -1,0 +1,28 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+nameSuffix: -imaging
+labels:
+  - pairs: {app.kubernetes.io/name: febris, app.kubernetes.io/component: imaging}
+    includeSelectors: true
+resources: [../../service]
+components: [../../parts/redis, ../../parts/models, ../../parts/scans]
+patches:
+  - target: {kind: Deployment}
+    patch: |
+      - {op: add, path: /spec/template/spec/containers/0/args, value: [run, imaging]}
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: {name: FEBRIS_PACS_TOKEN, valueFrom: {secretKeyRef: {name: febris, key: pacs-token, optional: true}}}
+  - target: {kind: HorizontalPodAutoscaler}
+    patch: |
+      - op: add
+        path: /spec/metrics
+        value:
+          - type: External
+            external:
+              metric: {name: febris_lag, selector: {matchLabels: {stage: imaging}}}
+              target: {type: AverageValue, averageValue: "1000"}
+          - type: External
+            external:
+              metric: {name: febris_lag, selector: {matchLabels: {stage: scans}}}
+              target: {type: AverageValue, averageValue: "50"}

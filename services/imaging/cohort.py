@@ -1,0 +1,108 @@
+"""Scans and a table of outcomes, as one row for each child."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from services.imaging import frames
+from services.imaging.measuring import Measured, measured_frames
+from services.imaging.simulated import MAKER
+from shared.dicom.files import BadDicomError, opened, text
+from shared.dicom.requests import MAX_FILE_BYTES, is_dicom
+from shared.errors import FebrisError
+from shared.inference.arrays import Array, Flags
+from shared.training import columns
+from shared.training.card import flow, flow_in_words
+from shared.training.cohort import require_columns
+from shared.training.job import Job, Json
+from shared.training.tables import TABLE_SUFFIXES, read_tables
+
+RIVALS = {"reflux": ("reflux", "vur"), "cortical defect": ("cortical_defect", "defect")}
+"""The paper's other predictors, each with the names that its column may have."""
+
+
+@dataclass(frozen=True)
+class Cohort:
+    crops: Array
+    weaker_percent: Array
+    labels: Flags
+    rivals: dict[str, Flags]
+    simulated: bool
+    flow: list[Json]
+
+
+@dataclass(frozen=True)
+class _Scan:
+    order: tuple[str, float]
+    crop: Array
+    left_percent: float
+    simulated: bool
+
+
+def _files(paths: Sequence[Path]) -> Iterator[Path]:
+    for path in paths:
+        if not path.exists():
+            raise FebrisError(f"{path} does not exist.")
+        yield from sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
+
+
+def _first_scans(files: list[Path], job: Job) -> tuple[dict[str, _Scan], dict[str, str]]:
+    """For each Patient ID, the earliest posterior image that can be measured, or else why there is none."""
+    scans: dict[str, _Scan] = {}
+    why_not: dict[str, str] = {}
+    labels = job.context.scan_labels
+    for file in files:
+        with file.open("rb") as stream:
+            if not is_dicom(start := stream.read(132)) or file.name.upper() == "DICOMDIR":
+                continue
+            try:
+                dataset = opened(start + stream.read(MAX_FILE_BYTES))
+            except BadDicomError as error:
+                job.say(f"{file}: {error}")
+                continue
+        patient, is_dmsa = text(dataset, "PatientID").lower(), frames.tracer_of(dataset, labels) == "dmsa"
+        why_not.setdefault(
+            patient, "No image is known to be a posterior DMSA view. See scan_labels in the site profile."
+        )
+        for frame, _, found in measured_frames(dataset, labels) if is_dmsa else ():
+            if frame.view == "posterior" and found is None:
+                why_not[patient] = frame.problem
+            elif frame.view == "posterior" and found:
+                scan = _scan(found, text(dataset, "StudyDate"), text(dataset, "Manufacturer") == MAKER)
+                scans[patient] = min(scan, scans.get(patient, scan), key=lambda each: each.order)
+    return scans, why_not
+
+
+def _scan(found: Measured, date: str, simulated: bool) -> _Scan:
+    return _Scan((date, -found.left.counts - found.right.counts), found.crop, found.left_percent, simulated)
+
+
+def cohort_of(job: Job) -> Cohort:
+    files, options = list(_files(job.paths)), job.options
+    tables = [Path(options.labels)] if options.labels else [f for f in files if f.name.lower().endswith(TABLE_SUFFIXES)]
+    if len(tables) != 1:
+        raise FebrisError("Give one table of outcomes, beside the scans or after --labels.")
+    label = options.label or "recurrence"
+    table = read_tables(tables, label)
+    key = options.id or next((name for name in ("patient_id", "id", "mrn") if name in table.columns), "patient")
+    require_columns(table, [key])
+    if (wrong := table[key].is_null() | table[key].is_duplicated()).any():
+        columns.refuse(table, key, wrong, "but each child needs one row, with the Patient ID of their scan.")
+    scans, why_not = _first_scans(files, job)
+    absent = [why_not.get(name, "No scan bears this Patient ID.") for name in table[key] if name not in scans]
+    steps = flow("children in the table", len(table), Counter(absent))
+    job.say(flow_in_words(steps))
+    table = table.filter(table[key].is_in(list(scans))).sort(key)
+    kept = [scans[name] for name in table[key]]
+    named = {rival: name for rival, names in RIVALS.items() for name in names if name in table.columns}
+    return Cohort(
+        np.array([scan.crop for scan in kept]),
+        np.array([min(scan.left_percent, 100 - scan.left_percent) for scan in kept]),
+        columns.flags(table, label),
+        {rival: columns.flags(table, name) for rival, name in named.items()},
+        any(scan.simulated for scan in kept),
+        steps,
+    )

@@ -1,0 +1,86 @@
+"""Doing jobs: on a thread beside the server, or as a Celery worker."""
+
+import ssl
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from services.imaging.isolation import CRASHED, Isolated
+from services.imaging.jobs import Job, began, decode_job, ended
+from services.imaging.reading import Setup
+from shared.chart.time import Clock
+from shared.runtime.messages import encode
+from shared.runtime.worker import Worker
+from shared.storage.ports import Log, StorageError
+
+
+class Reader:
+    def __init__(self, log: Log, clock: Clock, setup: Callable[[], Setup], isolated: Isolated) -> None:
+        self._log, self._clock, self._setup, self._isolated = log, clock, setup, isolated
+
+    def do(self, job: Job) -> None:
+        """A try that dies reports nothing, and its lease brings the job round again."""
+        self._log.append([began(job)])
+        if (reading := self._isolated.read(job.asked, self._setup())) is not CRASHED:
+            self._log.append(ended(job, reading, self._clock()))
+
+
+class LocalQueue:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._waiting: dict[str, Job] = {}
+        self.worker = Worker("scan reader", self.step, poll_seconds=5)
+
+    def submit(self, job: Job) -> None:
+        self._waiting[job.asked.key] = job
+        self.worker.nudge()
+
+    def step(self) -> int:
+        if not self._waiting:
+            return 0
+        self._reader.do(self._waiting.pop(next(iter(self._waiting.copy()))))
+        return 1
+
+
+class CeleryQueue:
+    """Every replica is also a worker. A task that has waited out its lease is dropped, as a fresh one has been sent."""
+
+    def __init__(self, reader: Reader, redis_url: str, prefix: str, lease_seconds: float) -> None:
+        from celery import Celery
+
+        self._lease = lease_seconds
+        self._app = Celery("febris", broker=redis_url.replace("unix://", "redis+socket://", 1), set_as_current=False)
+        self._app.conf.update(
+            broker_transport_options={"global_keyprefix": f"{prefix}:celery:", "socket_timeout": 10},
+            broker_use_ssl={"ssl_cert_reqs": ssl.CERT_REQUIRED} if redis_url.startswith("rediss") else None,
+            broker_connection_retry_on_startup=True,
+            broker_connection_max_retries=None,
+            task_publish_retry=False,
+            task_ignore_result=True,
+            worker_prefetch_multiplier=1,
+            worker_enable_remote_control=False,
+        )
+
+        def read_scan(job: bytes) -> None:
+            with suppress(StorageError):  # its lease brings it round again
+                reader.do(decode_job(job))
+
+        self._task = self._app.task(read_scan, name="febris.read_scan", shared=False)
+        self._thread: threading.Thread | None = None
+        self.worker = Worker("scan reader", self._keep_running, poll_seconds=1)
+
+    def submit(self, job: Job) -> None:
+        from kombu.exceptions import OperationalError
+
+        try:
+            self._task.apply_async((encode(job),), expires=self._lease, argsrepr="()")
+        except OperationalError as error:
+            raise StorageError(f"Celery: {error}") from error
+
+    def _keep_running(self) -> int:
+        if self._thread is None or not self._thread.is_alive():
+            alone = dict.fromkeys(("without_gossip", "without_mingle", "without_heartbeat"), True)
+            controller = self._app.WorkController(pool="solo", concurrency=1, **alone)
+            self._thread = threading.Thread(target=controller.start, name="celery", daemon=True)
+            self._thread.start()
+        return 0

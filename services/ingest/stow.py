@@ -1,0 +1,84 @@
+"""STOW-RS: DICOM that a camera or a PACS pushes. A file is acknowledged once it and its record are stored."""
+
+import asyncio
+from typing import Any
+
+import msgspec
+from fastapi import APIRouter, HTTPException, Request, Response
+
+from services.ingest import intake
+from services.ingest.dicom import Header, header_of
+from services.ingest.fhir.body import UnreadableError
+from services.ingest.routes import REFUSED, Ingest, content_of
+from shared.runtime.messages import Leftovers, SetAside
+from shared.storage.blobs import Blobs
+from shared.web.multipart import parts_in
+
+MAX_FILES = 200
+
+_NOT_SUPPORTED, _NOT_UNDERSTOOD = 0x0122, 0xC000
+
+
+def _element(representation: str, *values: Any) -> dict[str, Any]:
+    return {"vr": representation, "Value": values}
+
+
+def _kept(parts: list[bytes], study: str | None, blobs: Blobs) -> list[Header | UnreadableError]:
+    found: list[Header | UnreadableError] = []
+    for data in parts:
+        try:
+            header = header_of(data)
+            if study not in (None, header.study):
+                raise UnreadableError("The file is of another study than the address names.")
+        except UnreadableError as error:
+            found.append(error)
+        else:
+            blobs.put(data)
+            found.append(header)
+    return found
+
+
+def _reply(stored: list[Header], failed: list[UnreadableError]) -> Response:
+    reasons = [
+        {
+            "00081197": _element("US", _NOT_SUPPORTED if e.status == 415 else _NOT_UNDERSTOOD),
+            "00000902": _element("LO", str(e)),
+        }
+        for e in failed
+    ]
+    instances = [{"00081150": _element("UI", h.sop_class), "00081155": _element("UI", h.instance)} for h in stored]
+    body = {tag: _element("SQ", *items) for tag, items in (("00081198", reasons), ("00081199", instances)) if items}
+    status = 409 if not stored else 202 if failed else 200
+    return Response(msgspec.json.encode(body), status, media_type="application/dicom+json")
+
+
+def stow_router(ingest: Ingest, blobs: Blobs) -> APIRouter:
+    router = APIRouter(prefix="/dicomweb/studies")
+
+    @router.post("")
+    @router.post("/{study}")
+    async def store_instances(request: Request) -> Response:
+        """multipart/related; type="application/dicom\""""
+        try:
+            content = await content_of(request)
+            parts = await asyncio.to_thread(parts_in, content, request.headers.get("content-type", ""))
+        except UnreadableError as error:
+            REFUSED.labels(error.status).inc()
+            raise HTTPException(error.status, str(error)) from error
+        except ValueError as error:
+            REFUSED.labels(400).inc()
+            raise HTTPException(400, f"The body is not DICOM as STOW-RS sends it: {error}.") from error
+        if not 0 < len(parts) <= MAX_FILES:
+            raise HTTPException(413 if parts else 400, f"A request must hold from 1 to {MAX_FILES} files.")
+        found = await asyncio.to_thread(_kept, parts, request.path_params.get("study"), blobs)
+        stored, failed = (
+            [h for h in found if isinstance(h, Header)],
+            [e for e in found if isinstance(e, UnreadableError)],
+        )
+        for header in stored:
+            await ingest.take(intake.Input(ingest.now(), msgspec.json.encode(header), kind="dicom"))
+        if failed:
+            await ingest.appender.append(Leftovers([SetAside("a pushed file", str(e)) for e in failed]).messages())
+        return _reply(stored, failed)
+
+    return router

@@ -1,0 +1,1 @@
+"""What ingest and imaging both know of DICOM."""

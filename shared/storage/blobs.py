@@ -1,0 +1,53 @@
+"""Files that are too large for the log, each named by its digest. In a cluster the folder is a shared volume."""
+
+import hashlib
+import os
+import re
+import secrets
+from pathlib import Path
+
+from shared.storage.ports import StorageError
+
+RECEIVED, PICTURES = "scans/received", "scans/outlines"
+"""Below the home folder."""
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".{secrets.token_hex(8)}.draft")
+    with draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        os.fsync(folder)
+        os.close(folder)
+
+
+def name_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+class Blobs:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def put(self, content: bytes) -> str:
+        name = name_of(content)
+        try:
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_durably(self._folder / name, content)
+        except OSError as error:
+            raise StorageError(f"{self._folder}: {error.strerror}.") from error
+        return name
+
+    def get(self, name: str) -> bytes | None:
+        path = self._folder / name
+        return path.read_bytes() if re.fullmatch("[0-9a-f]{64}", name) and path.exists() else None
+
+    def trim(self, before: float) -> int:
+        old = [path for path in self._folder.glob("[!.]*") if path.stat().st_mtime < before]
+        for path in old:
+            path.unlink(missing_ok=True)
+        return len(old)

@@ -1,0 +1,145 @@
+import multiprocessing
+import threading
+import time
+
+from dicomweb_client import DICOMwebClient
+
+from febris.demo import records
+from services.imaging.simulated import as_file
+from services.ingest.unmapped import Unmapped
+from shared.chart.time import HOUR, MINUTE
+from shared.storage.ports import Topic
+from shared.storage.ports import scan as everything_in
+from tests.support.hospital import NOW
+from tests.support.machine import InProcess
+from tests.support.scans import imaging_study, orthanc, scan
+from tests.support.servers import Server, eventually, febris, free_port, verdict
+from tests.support.stories import adult_at_high_risk
+
+CHILD = records.child_after_a_uti("child", 4, NOW)
+
+
+def push(served, *files):
+    body = b"".join(b"--x\r\nContent-Type: application/dicom\r\n\r\n" + file + b"\r\n" for file in files) + b"--x--"
+    kind = 'multipart/related; type="application/dicom"; boundary=x'
+    return served.client.post("/dicomweb/studies", content=body, headers={"Content-Type": kind})
+
+
+def work(served):
+    """One try at each job that is due."""
+    served.settle()
+    (reader,) = (worker for worker in served.machine.workers if worker.name == "scan reader")
+    while reader._step():
+        pass
+    served.settle()
+
+
+def said(served):
+    (found,) = served.assessments("child")
+    return verdict(found), found["prediction"][0]["rationale"]
+
+
+def test_a_pushed_scan_waits_for_its_patient_holds_up_no_other_model_and_stays_out_of_the_log(served):
+    assert push(served, as_file(scan())).status_code == 200
+    served.post(records.bundle(adult_at_high_risk()))
+    assert (len(served.assessments("adult")), served.client.get("/status").json()["lag"]) == (1, 1)
+
+    work(served)
+    served.post(records.bundle(CHILD))
+
+    (found,) = served.assessments("child")
+    picture = served.client.get(f"/fhir/RiskAssessment/{found['id']}/$picture")
+    assert (verdict(found), picture.content[:4], served.client.get("/status").json()["lag"]) == (
+        "high-risk",
+        b"\x89PNG",
+        0,
+    )
+    assert max(len(entry.value) for topic in Topic for entry in everything_in(served.machine.log, topic)) < 5000
+
+
+def test_split_function_alone_is_an_observation_until_the_diagnosis_arrives(served):
+    served.post(CHILD[0])
+    push(served, as_file(scan()))
+    work(served)
+
+    def observed():
+        found = served.client.get("/fhir/Observation", params={"subject": "Patient/child"}).json()
+        return [entry["resource"]["status"] for entry in found["entry"]]
+
+    assert (observed(), served.assessments("child")) == (["final"], [])
+    served.post(records.bundle(CHILD))
+    assert (observed(), said(served)[0]) == (["entered-in-error"], "high-risk")
+
+
+def test_stow_says_which_files_it_did_not_take(served):
+    good, wrong = as_file(scan()), [as_file(scan())[:-5], as_file(scan(Modality="CT")), as_file(scan(PatientID=""))]
+
+    some, none = push(served, good, *wrong), push(served, b"no")
+
+    reasons = [item["00081197"]["Value"][0] for item in some.json()["00081198"]["Value"]]
+    assert (some.status_code, none.status_code, reasons) == (202, 409, [0xC000, 0x0122, 0xC000])
+    assert served.client.post("/dicomweb/studies", content=good).status_code == 400
+
+
+def test_a_scan_that_kills_its_reader_each_time_is_given_up_on_visibly(served):
+    served.post(records.bundle(CHILD))
+    push(served, as_file(scan()))
+
+    for _ in range(3):
+        killer = threading.Thread(target=lambda: eventually(multiprocessing.active_children)[0].kill())
+        killer.start()
+        work(served)
+        killer.join()
+        assert served.assessments("child") == []
+        served.now += 2 * MINUTE
+    served.settle()
+
+    assert (said(served)[0], "given up" in said(served)[1]) == ("needs-review", True)
+    assert (Unmapped.stored_in(served.machine.log).causes.total(), served.client.get("/status").json()["lag"]) == (1, 0)
+
+
+def test_a_study_that_reaches_the_pacs_late_is_fetched_then_and_checked_against_its_patient(tmp_path):
+    dataset, stranger = scan(), scan("someone-else")
+    with orthanc(tmp_path / "pacs") as pacs, InProcess(tmp_path / "home", pacs_url=pacs.url) as served:
+        served.post(records.bundle([*CHILD, imaging_study(dataset)]))
+        work(served)
+        assert (said(served)[0], "trying again" in said(served)[1]) == ("needs-review", True)
+
+        DICOMwebClient(pacs.url).store_instances([dataset, stranger])
+        served.now += MINUTE
+        work(served)
+        assert said(served)[0] == "high-risk"
+
+        served.post(imaging_study(stranger))
+        work(served)
+        wrong, right = served.assessments("child")
+        assert (right["status"], "another Patient ID" in wrong["prediction"][0]["rationale"]) == (
+            "entered-in-error",
+            True,
+        )
+
+
+def test_a_pacs_that_stays_away_is_given_up_on_after_about_a_day(tmp_path):
+    with InProcess(tmp_path, pacs_url=f"http://127.0.0.1:{free_port()}") as served:
+        served.post(records.bundle([*CHILD, imaging_study(scan())]))
+        for _ in range(32):
+            work(served)
+            served.now += HOUR
+
+        assert ("given up" in said(served)[1], served.client.get("/status").json()["scans_unread"]) == (True, 0)
+
+
+def test_a_third_party_client_and_load_can_push_and_a_killed_server_goes_on_with_the_job(tmp_path):
+    now = time.time()
+    (tmp_path / "scan").write_bytes(as_file(scan("second", 50, now - HOUR)))
+    with Server(tmp_path / "home", FEBRIS_SCAN_SECONDS="5") as server:
+        for name in ("first", "second"):
+            server.client.post("/fhir", json=records.bundle(records.child_after_a_uti(name, 4, now)))
+        assert febris(server.home, "load", tmp_path / "scan", "--to", server.url).returncode == 0
+        reply = DICOMwebClient(f"{server.url}/dicomweb").store_instances([dataset := scan("first", 30, now - HOUR)])
+        server.kill()
+        server.start()
+
+        assert reply.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == dataset.SOPInstanceUID
+        found = [eventually(lambda name=name: server.assessments(name))[0] for name in ("first", "second")]
+        assert list(map(verdict, found)) == ["high-risk", "low-risk"]

@@ -1,0 +1,52 @@
+import json
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+
+from services.imaging.network import WEIGHTS_FILE, Network
+from services.imaging.trainer import mcnemar
+from tests.support.needs import need
+from tests.support.servers import febris
+
+
+@pytest.fixture
+def learning():
+    need(find_spec("torch"), "needs torch, from `make install-imaging`")
+    from services.imaging import learning
+
+    return learning
+
+
+def test_numpy_gives_what_torch_gives(learning, tmp_path):
+    crops = np.random.default_rng(0).random((8, 64, 64))
+    network = learning.fitted(crops, np.arange(8) % 2 == 0)
+    (tmp_path / WEIGHTS_FILE).write_bytes(learning.weights_of(network))
+
+    assert list(map(Network(tmp_path).log_odds, crops)) == pytest.approx(learning.log_odds(network, crops), abs=1e-3)
+
+
+def test_mcnemar_counts_only_where_the_two_differ():
+    one, other = np.array([[1] * 9 + [0] + [1] * 50, [0] * 9 + [1] + [1] * 50], bool)
+
+    assert (mcnemar(one, other), mcnemar(one, one)) == (pytest.approx(22 / 1024), 1)
+
+
+def test_a_network_trained_on_phantoms_has_the_paper_s_table_and_is_never_live(learning, tmp_path):
+    home, scans, model = tmp_path / "home", tmp_path / "scans", tmp_path / "model"
+    febris(home, "phantoms", scans, "--count", "75")
+    assert (
+        "Too few cases"
+        in febris(home, "train", "dmsa", scans / "phantom-1.dcm", scans / "outcomes.csv", "--out", model).stderr
+    )
+
+    done = febris(home, "train", "dmsa", scans, "--out", model, OMP_NUM_THREADS="1")
+
+    assert done.returncode == 0, done.stderr
+    table = json.loads((model / "report.json").read_text())["predictors"]
+    assert list(table) == ["reflux", "cortical defect", "split function under 45.93%", "network"]
+    assert (0 < table["reflux"]["specificity_p"] <= 1, table["network"]["accuracy_p"]) == (True, None)
+    assert "demo grade" in febris(home, "models", "add", "dmsa", model).stdout
+    assert febris(home, "models", "promote", "dmsa").returncode == 1
+    shown = febris(home, "assess", scans / "phantom-1.dcm", scans / "records.ndjson", "--demo-models", "--json").stdout
+    assert ("DEMO-GRADE" in shown, "The network" in shown) == (True, True)
