@@ -26,6 +26,7 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.uti_query
+	$(BIN)/python -m benchmarks.scans
 	$(BIN)/python -m benchmarks.interfaces
 
 bench-cluster: .venv/installed-dev .tools/installed

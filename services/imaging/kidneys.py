@@ -119,7 +119,10 @@ def _background(coarse: Array, wider_than: float) -> Array:
 
 def _may_be_a_kidney(blob: Blob) -> bool:
     sized = _AREAS_MM2[0] <= blob.area * PIXEL_MM**2 <= _AREAS_MM2[1]
-    return sized and 0.8 * blob.width <= blob.height <= 4 * blob.width and blob.excess > 0.75 * blob.surroundings
+    solid = blob.area >= 0.45 * blob.height * blob.width  # an ellipse fills 0.79
+    return (
+        sized and solid and 0.8 * blob.width <= blob.height <= 4 * blob.width and blob.excess > 0.75 * blob.surroundings
+    )
 
 
 def _are_a_pair(one: Blob, other: Blob) -> bool:

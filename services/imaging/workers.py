@@ -49,7 +49,8 @@ class CeleryQueue:
         from celery import Celery
 
         self._lease = lease_seconds
-        self._app = Celery("febris", broker=redis_url.replace("unix://", "redis+socket://", 1), set_as_current=False)
+        self._app = Celery("febris", broker=redis_url.replace("unix://", "redis+socket://", 1))
+        self._app.set_default()  # where the worker's thread looks for its tasks
         self._app.conf.update(
             broker_transport_options={"global_keyprefix": f"{prefix}:celery:", "socket_timeout": 10},
             broker_use_ssl={"ssl_cert_reqs": ssl.CERT_REQUIRED} if redis_url.startswith("rediss") else None,

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.cluster
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 SECRET = {
+    "pacs-token": "a-token",
     "tokens": "ehr=a-token-of-some-length",
     "redis-url": "rediss://redis",
     "kafka-password": "x",
