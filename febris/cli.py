@@ -26,8 +26,10 @@ Site = Annotated[str | None, typer.Option(metavar="NAME", help="A site profile's
 Port = Annotated[int | None, typer.Option(help="Default: 8080.")]
 Host = Annotated[str | None, typer.Option(help="Default: 127.0.0.1. Any but loopback needs a token.")]
 Data = Annotated[
-    list[Path], typer.Argument(metavar="PATH...", help="Tables (CSV, Excel, Parquet), a FHIR export, or scans.")
+    list[Path], typer.Argument(metavar="PATH...", help="Tables (CSV, Excel, Parquet), a FHIR export, OMOP, or scans.")
 ]
+Since = Annotated[str | None, typer.Option(metavar="DATE", help="ied: the first day for an index visit.")]
+Until = Annotated[str | None, typer.Option(metavar="DATE", help="ied: the last day for one.")]
 Labels = Annotated[str | None, typer.Option(metavar="FILE", help="A table of outcomes, for an export or scans.")]
 Label = Annotated[str | None, typer.Option(metavar="COLUMN", help="The outcome: 1 or 0.")]
 PatientColumn = Annotated[str | None, typer.Option("--id", metavar="COLUMN", help="The patient.")]
@@ -198,6 +200,8 @@ def train(
     with_care: Annotated[
         bool, typer.Option("--with-care", help="sbi: use ventilation, lines, origin and planning too.")
     ] = False,
+    since: Since = None,
+    until: Until = None,
     site: Site = None,
 ) -> None:
     """Train a model on a hospital's own patients."""
@@ -214,13 +218,31 @@ def evaluate(
     label: Label = None,
     id: PatientColumn = None,
     labels: Labels = None,
+    since: Since = None,
+    until: Until = None,
     site: Site = None,
     as_json: AsJson = False,
 ) -> None:
     """Test a trained model on other patients."""
     from febris.commands.train import evaluate
 
-    evaluate(_settings(site=site), folder, paths, as_json=as_json, label=label, id=id, labels=labels)
+    options = {"label": label, "id": id, "labels": labels, "since": since, "until": until}
+    evaluate(_settings(site=site), folder, paths, as_json=as_json, **options)
+
+
+@app.command()
+def outreach(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="An OMOP extract or a FHIR export.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv or .parquet file.")],
+    model: Annotated[Path | None, typer.Option(metavar="DIR", help="A trained model. Default: the live one.")] = None,
+    as_of: Annotated[str | None, typer.Option(metavar="DATE", help="Default: the last day in the data.")] = None,
+    top: Annotated[int | None, typer.Option(min=1, help="List only this many.")] = None,
+    site: Site = None,
+) -> None:
+    """Rank a population by its risk of invasive E. coli disease."""
+    from febris.commands.train import outreach
+
+    outreach(_settings(site=site), paths, out, model, as_of, top)
 
 
 @app.command()

@@ -13,7 +13,7 @@ from shared.modelling.assessment import Issued
 from shared.modelling.model import Deployed, combined_needs
 from shared.runtime.charts import OpenChart
 from shared.runtime.identity import Identities
-from shared.runtime.records import HELD, RecordStore
+from shared.runtime.records import HELD, Reads, RecordStore
 from shared.runtime.stage import Work
 from shared.storage.sqlite_state import SqliteState, open_state
 
@@ -31,7 +31,8 @@ class Scored:
 
 
 class Scratch:
-    def __init__(self) -> None:
+    def __init__(self, reads: Reads | None) -> None:
+        self._reads = reads
         self._database = open_state(None)
         self._state = SqliteState(self._database, "scratch")
         self._store = RecordStore(Work(self._state, self._state.claim(0), 0.0))
@@ -43,7 +44,7 @@ class Scratch:
 
     def save(self, records: Sequence[Record]) -> None:
         self._saves += 1
-        self._store.save([(self._saves, record) for record in records], self._needs, now=0.0)
+        self._store.save([(self._saves, record) for record in records], self._needs, 0.0, self._reads)
 
     def patients(self) -> list[str]:
         holders = (holder for holder in self._state.keys(HELD) if holder != DIRECTORY)

@@ -27,6 +27,7 @@ from shared.config.settings import Settings
 from shared.dicom.requests import asked_by
 from shared.errors import FebrisError
 from shared.modelling.assessment import Issued, Lane, in_percent
+from shared.modelling.model import codes_read
 from shared.storage.blobs import PICTURES, RECEIVED, Blobs
 
 _STYLES = {"likely": "bold red", "high-risk": "bold red", "uncertain": "yellow", "raised-risk": "yellow"}
@@ -113,7 +114,7 @@ def run(
     absent = {spec.name: how_to_install(spec) for spec in SPECS if all(model.spec is not spec for model in models)}
     files = Files(paths)
     failed: list[str] = []
-    with closing(Scratch()) as scratch, TemporaryDirectory(prefix="febris-") as folder:
+    with closing(Scratch(codes_read(models))) as scratch, TemporaryDirectory(prefix="febris-") as folder:
         setup, asked = scan_setup(settings, terms, models, Path(folder)), set()
 
         def keep(reading: Reading, part: Part) -> None:

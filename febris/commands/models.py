@@ -8,7 +8,9 @@ from febris.catalogue import SPECS, how_to_install, spec_named
 from febris.terminal import say, show_table
 from services.bn.network import spelt, structure
 from services.bn.spec import load_plan
+from shared.chart.facts import CODED
 from shared.config.settings import Settings
+from shared.dicom.requests import SCAN
 from shared.errors import FebrisError
 from shared.modelling.assessment import Grade, Lane
 from shared.modelling.model import ModelSpec, Package
@@ -33,6 +35,8 @@ def _install(settings: Settings, spec: ModelSpec, package: Package) -> None:
     version, lane = Registry(settings.home).add(spec.name, package)
     silent = f"It is silent: scored but not shown to clinicians until `febris models promote {spec.name}`."
     say(f"Installed {spec.name} {version}, {package.grade} grade. {'It is live.' if lane is Lane.LIVE else silent}")
+    if CODED in spec.needs or SCAN in spec.needs:
+        say("Once a running server shows it in /status, run `febris replay`, so that it reaches earlier records too.")
 
 
 def add(settings: Settings, name: str, path: Path) -> None:

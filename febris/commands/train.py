@@ -1,6 +1,7 @@
 """`febris train` and `febris evaluate`"""
 
 import json
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from importlib import import_module
@@ -15,6 +16,7 @@ from febris.offline import Scratch
 from febris.terminal import progress, say, show_table
 from services.ingest.terminology.terms import Terminology
 from shared.chart.chart import Chart
+from shared.chart.facts import CODED
 from shared.config.settings import Settings
 from shared.errors import FebrisError
 from shared.inference.stored import CARD_FILE, MODEL_FILE, REPORT_FILE, Stored, read_stored
@@ -26,9 +28,9 @@ from shared.training.tables import column_name
 _COLUMNS = ("label", "id", "time", "exposed", "antibiotic_days")
 
 
-def _charts(paths: Sequence[Path], terms: Terminology) -> Iterator[Chart]:
+def _charts(spec: ModelSpec, paths: Sequence[Path], terms: Terminology) -> Iterator[Chart]:
     files = Files(paths)
-    with closing(Scratch()) as scratch:
+    with closing(Scratch(bool if CODED in spec.needs else None)) as scratch:
         files.read(terms, lambda reading, _: scratch.save(reading.records))
         files.require_all_readable()
         say(tally_in_words(files.tally), stderr=True)
@@ -50,8 +52,9 @@ def _prepared(settings: Settings, spec: ModelSpec, paths: Sequence[Path], given:
         paths,
         Options(**given),
         context_of(settings, terms),
+        now=time.time(),
         say=lambda text: say(text, stderr=True),
-        charts=lambda: _charts(paths, terms),
+        charts=lambda: _charts(spec, paths, terms),
         installed=lambda: next((registry.folder(spec.name, v) for v in registry.index(spec.name).live[-1:]), None),
     )
     job.refuse(spec.name, *(name for name in given if name not in trainer.options))
@@ -81,3 +84,14 @@ def evaluate(settings: Settings, folder: Path, paths: Sequence[Path], *, as_json
     show_table(evaluation.headings, evaluation.rows)
     for remark in evaluation.remarks:
         say(remark)
+
+
+def outreach(
+    settings: Settings, paths: Sequence[Path], out: Path, model: Path | None, as_of: str | None, top: int | None
+) -> None:
+    from services.risk.features import Trained
+    from services.risk.outreach import write_list
+
+    job = _prepared(settings, spec_named("ied"), paths, {})[1]
+    folder = model or job.installed()
+    say(write_list(job, Trained.read(folder) if folder else None, out, as_of, top))

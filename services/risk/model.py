@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from services.risk.exposures import LOOK_BACK, History, history_of
 from services.risk.groups import OVERALL_RATE, Exposure, Group, highest_group
+from services.risk.personal import Personal
 from shared.chart.chart import Chart
 from shared.chart.time import DAY
 from shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, Prediction
@@ -14,6 +17,7 @@ OLDER_MONTHS = 60 * 12
 UNSTUDIED_MONTHS = 83 * 12  # the study's data censored ages over 82
 HORIZON = 14 * DAY, 365 * DAY
 
+_FADING = 30 * DAY  # how often a probability is worked out again as its events recede
 _MOST_DOUBTS = 5
 
 
@@ -30,9 +34,24 @@ def _described(group: Group) -> str:
     )
 
 
+def _with_probability(assessment: Assessment, personal: Personal, chart: Chart, is_known: bool) -> Assessment:
+    """The verdict stays the published group's."""
+    if not is_known or (chart.whole_for is not None and personal.version not in chart.whole_for):
+        why = "until `febris replay` has been run" if is_known else "without two years of records"
+        return replace(assessment, notes=(*assessment.notes, f"There is no personal probability {why}."))
+    probability, reasons = personal.assess(chart)
+    words = (
+        f"This hospital's own model gives this patient a risk of {1e5 * probability:,.0f} in 100,000, against "
+        f"{1e5 * personal.trained.base_rate:,.0f} among all its adults{f', raised most by: {reasons}' * bool(reasons)}."
+    )
+    prediction = replace(assessment.predictions[0], probability=probability)
+    return replace(assessment, reason=f"{assessment.reason} {words}", predictions=(prediction,))
+
+
 class IedModel:
-    def __init__(self, high_relative_risk: float) -> None:
-        self._high = high_relative_risk
+    def __init__(self, high_relative_risk: float, personal: Personal | None) -> None:
+        self._high, self._personal = high_relative_risk, personal
+        self.reads = personal and personal.reads
 
     def assess(self, charts: Sequence[Chart]) -> list[Result]:
         return [self._result(chart) for chart in charts]
@@ -52,7 +71,11 @@ class IedModel:
         elif older is None:
             history.doubts.append("a full date of birth")
         first = chart.first_record.time if chart.first_record else None
-        assessment = self._assessment(chart, history, first is not None and first + LOOK_BACK <= chart.as_of)
+        has_two_years = first is not None and first + LOOK_BACK <= chart.as_of
+        assessment = self._assessment(chart, history, has_two_years)
+        if self._personal:
+            assessment = _with_probability(assessment, self._personal, chart, has_two_years and history.seen_lately)
+            history.changes.append((chart.as_of // _FADING + 1) * _FADING)
         birthdays = (day for months in (OLDER_MONTHS, UNSTUDIED_MONTHS) for day in chart.birthday(months=months) or ())
         changes = (*history.changes, *birthdays, *([] if first is None else [first + LOOK_BACK]))
         return Result((assessment,), look_again=min((time for time in changes if time > chart.as_of), default=None))

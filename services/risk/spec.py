@@ -1,22 +1,34 @@
 """The adult E. coli model, as the runtime knows it."""
 
+from pathlib import Path
+
 from services.risk.exposures import ALSO_TIED_TO_RISK, DIAGNOSES, LOOK_BACK
+from services.risk.features import Trained, package
 from services.risk.model import IedModel
+from services.risk.personal import Personal
 from shared.chart.chart import FIRST_RECORD
-from shared.chart.facts import UNREADABLE
+from shared.chart.facts import CODED, UNREADABLE
 from shared.chart.stays import STAY_CONCEPTS
 from shared.chart.time import DAY, FOREVER
 from shared.modelling.assessment import Grade
-from shared.modelling.model import ModelSpec
+from shared.modelling.model import Context, ModelSpec
 
 _VAGUEST_DATE = 366 * DAY  # a diagnosis dated by its year alone may have been made on that year's last day
 
+
+def _load(folder: Path | None, context: Context) -> IedModel:
+    personal = Personal(folder.name, Trained.read(folder), context.vocabulary.canonical) if folder else None
+    return IedModel(context.settings.ied_high_relative_risk, personal)
+
+
 SPEC = ModelSpec(
     name="ied",
-    title="Invasive E. coli disease in adults, by published exposure group",
-    needs=dict.fromkeys((*DIAGNOSES, *ALSO_TIED_TO_RISK, *STAY_CONCEPTS, UNREADABLE), LOOK_BACK + _VAGUEST_DATE)
-    | dict.fromkeys(("birth", "death", FIRST_RECORD), FOREVER),
+    title="Invasive E. coli disease in adults",
+    needs=dict.fromkeys((*DIAGNOSES, *ALSO_TIED_TO_RISK, *STAY_CONCEPTS, CODED, UNREADABLE), LOOK_BACK + _VAGUEST_DATE)
+    | dict.fromkeys(("birth", "sex", "death", FIRST_RECORD), FOREVER),
     revisable_for=FOREVER,
-    load=lambda _, context: IedModel(context.settings.ied_high_relative_risk),
+    load=_load,
     built_in=(Grade.PUBLISHED, "groups-1"),
+    package=package,
+    trainer="services.risk.trainer",
 )

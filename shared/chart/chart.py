@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -54,6 +54,8 @@ class Chart:
         self.aliases = frozenset(aliases) | {patient}
         self.as_of = as_of
         self.live = live
+        self.whole_for: Collection[str] | None = None
+        """The model versions whose codes it has kept from the start; None where it has kept all that are read."""
         self.versions: dict[str, Sequence[Record]] = {}
         self.first_record: Record | None = None
         self._standing: dict[str, Record] = {}

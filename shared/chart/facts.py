@@ -10,6 +10,11 @@ DIRECTORY = "directory"
 UNREADABLE = "unreadable"
 """The concept of a fact whose codes could not be read."""
 
+CODED = "coded"
+"""The concept under which a chart keeps a fact for the sake of its codes, where a trained model reads them."""
+
+LOW, NORMAL, HIGH = 1, 2, 3
+
 DERIVED = "febris-"
 """Starts the id of a resource that came without one. The sender does not know such an id."""
 
@@ -78,6 +83,8 @@ class Fact(Struct, frozen=True, omit_defaults=True, gc=False):
     """References downwards: a panel's members, a dose's product, a stay's location, a reason's Condition."""
     part_of: tuple[str, ...] = ()
     """References upwards: a parent encounter or location, the test or order that a result came from."""
+    level: int = 0
+    """LOW, NORMAL or HIGH, by the laboratory's own range or flag; 0 where it gave neither."""
 
 
 class Record(Struct, frozen=True, omit_defaults=True, gc=False):

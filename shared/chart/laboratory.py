@@ -11,7 +11,7 @@ from shared.chart.time import first_given, soonest
 
 NO_GROWTH = "no-growth"
 
-CULTURES = ("urine-culture", "blood-culture", "csf-culture", "culture")
+CULTURES = ("urine-culture", "blood-culture", "csf-culture", "sterile-culture", "culture")
 STAINS = ("gram-stain", "csf-gram-stain")
 PCRS = ("bacterial-pcr", "csf-bacterial-pcr")
 BACTERIOLOGY = (*CULTURES, *STAINS, *PCRS, "isolate", "colony-count", "growth-mentioned", "bacteria-mentioned")
@@ -21,7 +21,7 @@ MICROBIOLOGY_CONCEPTS = (*_MICROBIOLOGY, "commensal", "specimen", "encounter", R
 _MATERIALS = {"urine-culture": "urine", "blood-culture": "blood"} | dict.fromkeys(
     ("csf-culture", "csf-gram-stain", "csf-bacterial-pcr"), "csf"
 )
-_CONTEXTS = frozenset({*_MATERIALS, "culture", "urinalysis", "screening-swab"})
+_CONTEXTS = frozenset({*_MATERIALS, *CULTURES, "urinalysis", "screening-swab"})
 
 
 @dataclass(frozen=True)

@@ -31,9 +31,24 @@ class Model(Protocol):
         """A pure function: one result for each chart, with no I/O and no clock but the chart's as-of time."""
 
 
+class Vocabulary(Protocol):
+    """The terminology, for a model that goes by codes and not only by concepts. A coding is `system|code`."""
+
+    @property
+    def canonical(self) -> Callable[[str], str]:
+        """Gives one spelling for all of a system's addresses, and for an ICD code with or without its dot."""
+
+    def meanings(self, coding: str) -> set[str]: ...
+
+    def name_of(self, coding: str) -> str: ...
+
+    def growth_in(self, text: str) -> list[str]: ...
+
+
 @dataclass(frozen=True)
 class Context:
     settings: Settings
+    vocabulary: Vocabulary
     complete_feeds: frozenset[str] = frozenset()
     """The feeds in which the site takes silence to mean "not done" or "none"."""
     scan_labels: Mapping[str, str] = field(default_factory=dict)
@@ -87,6 +102,11 @@ class Deployed:
     def slot(self) -> tuple[str, Lane]:
         return self.spec.name, self.lane
 
+    @property
+    def reads(self) -> Callable[[str], bool] | None:
+        """A model may have a `reads` that says which codings it needs, whatever their concept."""
+        return getattr(self.model, "reads", None)
+
     def issue(self, chart: Chart, assessment: Assessment) -> Issued:
         name = "\n".join((self.spec.name, chart.patient, assessment.episode, self.lane))
         return Issued(
@@ -108,6 +128,11 @@ class Deployed:
             return [result for _, result in zip(charts, self.model.assess(charts), strict=True)]
         except Exception as error:
             return [error] if len(charts) == 1 else [self.assess_apart([chart])[0] for chart in charts]
+
+
+def codes_read(models: Sequence[Deployed]) -> Callable[[str], bool] | None:
+    tests = [model.reads for model in models if model.reads]
+    return (lambda coding: any(reads(coding) for reads in tests)) if tests else None
 
 
 def combined_needs(specs: Sequence[ModelSpec]) -> dict[str, float]:

@@ -5,12 +5,12 @@ hold. Of two partitions that race over one resource, at least one therefore sees
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
 
-from shared.chart.facts import Record
+from shared.chart.facts import CODED, DIRECTORY, Fact, Kind, Record
 from shared.runtime.messages import encode
 from shared.runtime.pruning import is_spent
 from shared.storage.ports import Row, Rows
@@ -50,11 +50,26 @@ def _merged(record: Record, stored: Record) -> Record:
     return replace(record, received=arrival[0], position=arrival[1], offset=stored.offset)
 
 
+Reads = Callable[[str], bool]
+
+
+def _coded(record: Record, reads: Reads | None) -> tuple[Fact, ...]:
+    """A product is shared by patients old and new, so its codes are kept whether or not a model reads them yet."""
+    found: dict[object, Fact] = {}
+    for fact in () if record.retracted else record.facts:
+        is_use = fact.parts and fact.kind in (Kind.PRESCRIPTION, Kind.DOSE, Kind.STATEMENT)
+        if (fact.kind is Kind.PRODUCT and fact.codes) or (reads and (is_use or any(map(reads, fact.codes)))):
+            found.setdefault((fact.source, fact.kind, fact.codes), replace(fact, concept=CODED))
+    return tuple(found.values())
+
+
 class RecordStore:
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
 
-    def save(self, arrivals: Sequence[tuple[int, Record]], needs: Mapping[str, float], now: float) -> list[Record]:
+    def save(
+        self, arrivals: Sequence[tuple[int, Record]], needs: Mapping[str, float], now: float, reads: Reads | None = None
+    ) -> list[Record]:
         """Store records with the offsets that they came at, and return those that are news.
 
         Only needed facts are kept, but so is a record with none: a version that no model reads still replaces
@@ -65,6 +80,8 @@ class RecordStore:
         news: dict[tuple[str, str], Record] = {}
         for offset, record in arrivals:
             facts = tuple([fact for fact in record.facts if fact.concept in needs])
+            if CODED in needs and (reads or record.holder == DIRECTORY):
+                facts += _coded(record, reads)
             record = replace(record, facts=facts, offset=offset)
             address = record.key, _field(record.holder, record)
             before = news.get(address) or self._readable(stored.get(record.key, {}).get(address[1]))

@@ -11,7 +11,7 @@ from prometheus_client import Counter
 from shared.chart.facts import DIRECTORY, Record, identifier_in, type_of
 from shared.chart.time import HOUR, soonest
 from shared.modelling.assessment import Issued
-from shared.modelling.model import Deployed, ModelSpec, combined_needs
+from shared.modelling.model import Deployed, ModelSpec, codes_read, combined_needs
 from shared.runtime.charts import OpenChart
 from shared.runtime.identity import Identities
 from shared.runtime.messages import (
@@ -68,6 +68,7 @@ class _Batch:
     """The keys that each holder has news of."""
     damaged: dict[str, bool] = field(default_factory=dict)
     received: dict[str, float] = field(default_factory=dict)
+    replayed: list[str] = field(default_factory=list)
 
 
 class Scoring:
@@ -93,13 +94,18 @@ class Scoring:
         store = RecordStore(work)
         batch = self._save(entries, store, work)
         holders = [holder for holder in batch.changes if holder != DIRECTORY]
-        patients = self._patients(holders, work)
+        coded = {model.version for model in self.models if model.reads}
+        patients = self._patients(holders, work, coded)
         touches: dict[str, Change] = defaultdict(Change)
         identities = Identities(store)
         if DIRECTORY in batch.saved:
             self._announce(store, DIRECTORY, batch.saved[DIRECTORY], touches)
         for patient in patients:
             patient.standing.damaged = batch.damaged.get(patient.key, patient.standing.damaged)
+            if coded or patient.standing.whole_for:
+                patient.standing.whole_for = coded & (
+                    coded if patient.key in batch.replayed else patient.standing.whole_for
+                )
             patient.received = batch.received.get(patient.key)
             try:
                 self._announce(store, patient.key, batch.saved.get(patient.key, set()), touches)
@@ -123,7 +129,6 @@ class Scoring:
         batch = _Batch()
         arrivals: list[tuple[int, Record]] = []
         replayed: set[int] = set()
-        finished = []
         for offset, holder, value in entries:
             try:
                 message = decode_event(value)
@@ -141,19 +146,20 @@ class Scoring:
                 else:
                     batch.changes.setdefault(holder, Change())
             elif isinstance(message, Replayed):
-                finished.append(holder)
+                batch.replayed.append(holder)
                 batch.damaged[holder], batch.changes[holder].reload = False, True
             elif message.scope == self.scope:
                 batch.changes[holder].keys.update(message.keys)
                 batch.changes[holder].reload |= message.reload
-        live = [record for record in store.save(arrivals, self._needs, work.now) if record.offset not in replayed]
+        saved = store.save(arrivals, self._needs, work.now, codes_read(self.models))
+        live = [record for record in saved if record.offset not in replayed]
         for record in live:
             batch.saved[record.holder].add(record.key)
             batch.received.setdefault(record.holder, record.received)
             batch.changes[record.holder].keys.add(record.key)
             if record.key == record.holder:
                 batch.changes[record.holder].reload = True
-        for holder in finished:
+        for holder in batch.replayed:
             batch.saved[holder] = store.keys_held_by([holder])
         return batch
 
@@ -163,15 +169,16 @@ class Scoring:
             touches[other].keys |= change.keys
             touches[other].reload |= change.reload
 
-    def _patients(self, holders: Sequence[str], work: Work) -> list[_Patient]:
+    def _patients(self, holders: Sequence[str], work: Work, coded: set[str]) -> list[_Patient]:
         """Take these patients out of the cache, or start them from what is stored."""
         stored = work.read(STANDING, [holder for holder in holders if holder not in self._cache])
         patients = []
         for holder in holders:
             patient = self._evict(holder)
             if patient is None:
-                value = stored.get(holder, {}).get("", encode(Standing()))
-                patient = _Patient(holder, Standing.stored_as(value), value)
+                value = stored.get(holder, {}).get("")
+                standing = Standing(whole_for=set(coded)) if value is None else Standing.stored_as(value)
+                patient = _Patient(holder, standing, value or b"")
             patient.failed = False
             if work.rebuilding:
                 patient.opened = None
@@ -204,8 +211,10 @@ class Scoring:
                 return
             patient.opened, patient.changed = OpenChart.load(store, identities, patient.key, work.now), None
             self._send(patient, standing.retire({model.slot for model in self.models}, work.now), work)
-            others = work.read(STANDING, patient.opened.chart.aliases - {patient.key}).values()
-            if standing.damaged or any(Standing.stored_as(other[""]).damaged for other in others):
+            stored = work.read(STANDING, patient.opened.chart.aliases - {patient.key}).values()
+            others = [Standing.stored_as(other[""]) for other in stored]
+            patient.opened.chart.whole_for = standing.whole_for.intersection(*(other.whole_for for other in others))
+            if standing.damaged or any(other.damaged for other in others):
                 raise LostMessageError
         if change.keys or change.reload:
             standing.prune_at = soonest(standing.prune_at, work.now + SHORT_GRACE)

@@ -39,6 +39,8 @@ class Standing(Struct, omit_defaults=True):
     """Tries at scoring that have failed in a row."""
     damaged: bool = False
     """A message for this patient could not be decoded, so the chart is incomplete until a replay."""
+    whole_for: set[str] = set()
+    """The model versions whose codes have been kept since this patient's first record, or since a replay."""
 
     @classmethod
     def stored_as(cls, value: bytes) -> "Standing":

@@ -33,22 +33,27 @@ def plotted(draw: Callable[..., object], rows: int = 1, columns: int = 1, size: 
 
 
 def roc_figure(labels: Flags, scores: Mapping[str, Array]) -> str:
-    return plotted(lambda axes: _roc(axes, labels, scores))
+    return plotted(lambda axes: draw_roc(axes, labels, scores))
 
 
-def _roc(axes: Axes, labels: Flags, scores: Mapping[str, Array]) -> None:
+def draw_roc(axes: Axes, labels: Flags, scores: Mapping[str, Array]) -> None:
     for name, each in scores.items():
         axes.plot(*roc_curve(labels, each)[:2], label=name, linewidth=1.2)
     axes.set(title="ROC", xlabel="1 – specificity", ylabel="Sensitivity")
     axes.legend(frameon=False, fontsize=8)
 
 
-def _calibration(axes: Axes, scored: Scored) -> None:
-    observed, predicted = calibration_curve(scored.labels, scored.scores, n_bins=10, strategy="quantile")
+def draw_calibration(axes: Axes, labels: Flags, scores: Array) -> None:
+    observed, predicted = calibration_curve(labels, scores, n_bins=10, strategy="quantile")
     top = max(observed.max(), predicted.max())
     axes.plot([0, top], [0, top], ":", color="grey")
     axes.plot(predicted, observed, "o-")
     axes.set(title="Calibration, by tenths", xlabel="Predicted", ylabel="Observed")
+
+
+def draw_bars(axes: Axes, bars: Sequence[tuple[str, float]], title: str, measure: str) -> None:
+    axes.barh(range(0, -len(bars), -1), [size for _, size in bars], tick_label=[name[:30] for name, _ in bars])
+    axes.set(title=title, xlabel=measure)
 
 
 def _yield(axes: Axes, scored: Scored, target: float, cut: float | None) -> None:
@@ -70,12 +75,9 @@ def rule_out_figure(
     importance: Sequence[tuple[str, float]],
 ) -> str:
     def draw(roc: Axes, calibration: Axes, npv: Axes, bars: Axes) -> None:
-        _roc(roc, scored.labels, rivals)
-        _calibration(calibration, scored)
+        draw_roc(roc, scored.labels, rivals)
+        draw_calibration(calibration, scored.labels, scored.scores)
         _yield(npv, scored, target, cut)
-        bars.barh(
-            range(0, -len(importance), -1), [size for _, size in importance], tick_label=[n[:30] for n, _ in importance]
-        )
-        bars.set(title="Importance", xlabel="Mean effect on the log odds")
+        draw_bars(bars, importance, "Importance", "Mean effect on the log odds")
 
     return plotted(draw, 2, 2)

@@ -27,6 +27,8 @@ class Options(Struct, frozen=True, kw_only=True, omit_defaults=True):
     antibiotic_days: str | None = None
     miss_cap: float | None = None
     with_care: bool = False
+    since: str | None = None
+    until: str | None = None
 
 
 def _is_fhir(path: Path) -> bool:
@@ -40,6 +42,7 @@ class Job:
     paths: Sequence[Path]
     options: Options
     context: Context
+    now: float
     say: Callable[[str], None]
     charts: Callable[[], Iterator[Chart]]
     """Reads the paths as FHIR, and gives all that is recorded of each patient."""

@@ -55,7 +55,7 @@ def test_it_gives_its_reasons_and_the_npv_that_it_can_claim(hospital):
 def test_a_model_with_no_certified_cut_clears_nobody():
     trained, models = demo.trained(), deployed()
     strata = {name: replace(s, certificate=replace(s.certificate, cut=None)) for name, s in trained.strata.items()}
-    uncertified = SbiModel(replace(trained, strata=strata), Context(None))
+    uncertified = SbiModel(replace(trained, strata=strata), Context(None, None))
     child = admitted(Hospital([type(m)(**vars(m) | {"model": uncertified}) for m in models if m.spec.name == "sbi"]))
 
     assert (child.verdict, "claims no NPV" in child.assessment.reason) == ("not-low-risk", True)

@@ -66,7 +66,7 @@ def test_input_can_be_replayed(opened):
 def test_a_stored_rule_out_gives_what_it_gave(tmp_path):
     packed = Path(__file__).with_name("models-1") / "sbi.json.gz"
     (tmp_path / "model.json").write_bytes(gzip.decompress(packed.read_bytes()))
-    model = Deployed(SBI, SBI.load(tmp_path, Context(None)), "stored", Grade.SITE, Lane.LIVE)
+    model = Deployed(SBI, SBI.load(tmp_path, Context(None, None)), "stored", Grade.SITE, Lane.LIVE)
 
     child = admitted(Hospital([model]), crp=40, wbc=14)
 

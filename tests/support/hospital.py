@@ -46,7 +46,7 @@ def terminology():
 
 
 def deployed(plan=None, complete=(), **settings):
-    context = Context(Settings(home=Path("unused"), **settings), frozenset(complete))
+    context = Context(Settings(home=Path("unused"), **settings), terminology(), frozenset(complete))
     uti = UtiModel(plan or demo_plan(), context)
     return [
         Deployed(spec, uti if spec.name == "uti" else spec.load(None, context), "test", Grade.PUBLISHED, Lane.LIVE)

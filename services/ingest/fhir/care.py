@@ -108,7 +108,7 @@ def read_procedure(procedure: Procedure, reader: Reader) -> Stated:
         encounter=reader.refer(procedure.encounter, "Encounter"),
     )
     concept, _, code = reader.concept(procedure.code)
-    facts = [fact]
+    facts = [replace(fact, kind=Kind.ORDER)]
     if rank is not Rank.REGISTERED and concept and (concept.type == "culture" or concept.key == "chest-film"):
         facts = [replace(fact, kind=Kind.ORDER, concept=concept.key, status=Status.PRELIMINARY, answer=None)]
     elif rank is not Rank.REGISTERED:

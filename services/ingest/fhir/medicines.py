@@ -102,13 +102,15 @@ def _use(
         end=reader.end(end),
         noted=reader.time(noted),
         status=Status.ACTIVE if rank is Rank.PRELIMINARY else Status.FINAL,
-        codes=codes_of(coded),
+        codes=() if rank is Rank.REGISTERED else codes_of(coded),
         answer=name or None,
         encounter=reader.refer(medicine.encounter or medicine.context, "Encounter"),
         parts=parts,
     )
     reasons = indications(medicine, fact, reader) if kind is Kind.PRESCRIPTION and rank is not Rank.REGISTERED else []
     facts = [fact, *reasons, *[replace(fact, concept="vasoactive", answer=None, parts=())] * vasoactive]
+    if product and not parts and rank is not Rank.REGISTERED:
+        facts.append(replace(fact, concept=None, codes=(), parts=(product,)))  # for the product's codes
     code = product or next(iter(fact.codes), "")
     return Stated(facts, rank, time if kind is Kind.DOSE else fact.noted, code=code, began=time)
 

@@ -6,12 +6,12 @@ from msgspec.structs import replace
 
 from services.ingest.fhir.mentions import bacteria_under, is_commensal, mentions_growth, named_bacteria
 from services.ingest.fhir.reader import Reader, Stated, codes_of
-from services.ingest.fhir.resources import Codeable, DiagnosticReport, Observation, Specimen
+from services.ingest.fhir.resources import Codeable, DiagnosticReport, Observation, Range, Specimen
 from services.ingest.fhir.values import Valued, as_sent, growth, impression, values_of
 from services.ingest.terminology.cultures import NO_GROWTH, growth_in, growth_of
 from services.ingest.terminology.terms import Concept, Term
 from services.ingest.terminology.values import LONGEST_TEXT, Amount, UnusableError, Value, quantity
-from shared.chart.facts import Fact, Kind, Rank, Status
+from shared.chart.facts import HIGH, LOW, NORMAL, Fact, Kind, Rank, Status
 
 _RANKS = {
     "registered": Rank.REGISTERED,
@@ -21,7 +21,9 @@ _RANKS = {
 }
 _NO_CODE = Codeable()
 _PRESSURES = re.compile(r"(\d{1,3}) ?/ ?(\d{1,3})(?: ?\(\d{1,3}\))?(?: ?mm ?hg)?", re.IGNORECASE)
-_CULTURES = frozenset({"urine-culture", "blood-culture", "csf-culture", "culture", "isolate", "colony-count"})
+_CULTURES = frozenset(
+    {"urine-culture", "blood-culture", "csf-culture", "sterile-culture", "culture", "isolate", "colony-count"}
+)
 
 
 def _rank(status: str) -> Rank:
@@ -101,6 +103,14 @@ def _values(result: Valued, concept: Concept | None, term: Term | None, reader: 
     return values
 
 
+def _level(result: Valued, reader: Reader) -> int:
+    value, usual = result.value_quantity and result.value_quantity.value, next(iter(result.reference_range), Range())
+    low, high = (end.value if isinstance(end.value, float) else None for end in (usual.low, usual.high))
+    if isinstance(value, float) and (low, high) != (None, None):
+        return LOW if low is not None and value < low else HIGH if high is not None and value > high else NORMAL
+    return {"low": LOW, "high": HIGH}.get(reader.answer("level", *result.interpretation) or "", 0)
+
+
 def read_observation(observation: Observation, reader: Reader) -> Stated:
     rank = _rank(observation.status)
     issued = reader.time(observation.issued)
@@ -149,6 +159,7 @@ def read_observation(observation: Observation, reader: Reader) -> Stated:
                     specimen=specimen,
                     parts=parts,
                     part_of=part_of,
+                    level=_level(result, reader) if result.reference_range or result.interpretation else 0,
                 )
             )
     return stated

@@ -86,6 +86,7 @@ class Terminology:
             text.casefold(): _term(_require(to, self._terms, "answer")) for text, to in site.answers.items()
         }
         self.lookup = lru_cache(maxsize=65536)(self._lookup)
+        self.canonical = lru_cache(maxsize=65536)(self._canonical)
         self.worded = lru_cache(maxsize=16384)(self._worded)
 
     @classmethod
@@ -124,6 +125,24 @@ class Terminology:
         if name in ("icd9", "icd10"):
             terms += self._codes.get(("ccc", (_chronic_conditions(name).map(code) or "").strip().lower()), ())
         return tuple(terms[:1] if terms and terms[0].family == IGNORE else (t for t in terms if t.family != IGNORE))
+
+    def _canonical(self, coding: str) -> str:
+        system, _, code = coding.rpartition("|")
+        name = self._systems.get(system, system)
+        return f"{name}|{_comparable(name, code)}"
+
+    def meanings(self, coding: str) -> set[str]:
+        system, _, code = coding.rpartition("|")
+        return {f"{term.family}:{term.answer}" if term.answer else term.family for term in self.lookup(system, code)}
+
+    def name_of(self, coding: str) -> str:
+        names = sorted(self.concepts[key].name for key in self.meanings(coding) & self.concepts.keys())
+        return " ".join([*coding.split("|"), *(f"({name})" for name in names if "hronic" not in name)][:3])
+
+    def growth_in(self, text: str) -> list[str]:
+        from services.ingest.terminology.cultures import growth_in  # which needs this class
+
+        return growth_in(self, text)
 
     def answers(self, family: str) -> Iterable[str]:
         """In the order of the data file."""

@@ -1,0 +1,57 @@
+"""The plots of the model card."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from sklearn.metrics import precision_recall_curve
+
+from services.risk.features import Feature
+from shared.inference.arrays import Array, Flags
+from shared.training.figures import draw_bars, draw_calibration, draw_roc, plotted
+
+_SHOWN = 15
+
+
+def performance_figure(labels: Flags, probabilities: Array) -> str:
+    def draw(roc: Axes, precision: Axes, calibration: Axes) -> None:
+        draw_roc(roc, labels, {"XGBoost": probabilities})
+        precisions, recalls, _ = precision_recall_curve(labels, probabilities, drop_intermediate=True)
+        precision.plot(recalls[:-1], precisions[:-1], linewidth=1.2)
+        precision.axhline(float(labels.mean()), linestyle=":", color="grey")
+        precision.set(title="Precision and recall", xlabel="Recall", ylabel="Precision", yscale="log")
+        draw_calibration(calibration, labels, probabilities)
+
+    return plotted(draw, 1, 3, (3.6, 3.2))
+
+
+def importance_figure(features: Sequence[Feature], overall: Array, exposed: Array) -> str:
+    def draw(*panels: Axes) -> None:
+        for axes, sizes, title in zip(panels, (overall, exposed), ("In everyone", "In those who have it"), strict=True):
+            draw_bars(axes, [(features[n].name, sizes[n]) for n in np.argsort(-sizes)[:_SHOWN]], title, "Mean |SHAP|")
+
+    return plotted(draw, 1, 2)
+
+
+def dependence_figure(features: Sequence[Feature], values: Array, effects: Array, columns: Sequence[int]) -> str:
+    """With so rare an outcome, the exponential of a SHAP value is a relative risk."""
+
+    def draw(*panels: Axes) -> None:
+        for axes in panels[len(columns) :]:
+            axes.set_axis_off()
+        for axes, column in zip(panels, columns, strict=False):
+            own = values[:, column]
+            edges = (
+                np.unique([0, *np.quantile(own[own > 0], np.linspace(0, 1, 13)[1:], method="lower")])
+                if own.any()
+                else [0]
+            )
+            bins = np.searchsorted(edges, own)
+            groups = [bins == number for number in np.unique(bins)]
+            middles = [own[rows].mean() for rows in groups]
+            low, middle, high = np.exp([np.percentile(effects[rows, column], [10, 50, 90]) for rows in groups]).T
+            axes.errorbar(middles, middle, [middle - low, high - middle], fmt="o-", markersize=3, linewidth=1)
+            axes.axhline(1, linestyle=":", color="grey")
+            axes.set(title=features[column].name[:38], xlabel=features[column].form.value, ylabel="Relative risk")
+
+    return plotted(draw, 2, 3, (3.6, 2.8))

@@ -1,0 +1,53 @@
+"""Tuning XGBoost by average precision, and asking it what it has learnt."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xgboost
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score
+from sklearn.model_selection import StratifiedKFold
+
+from shared.inference.arrays import Array, Flags
+
+FOLDS, SEEDS = 3, 10
+
+_FIXED = {"objective": "binary:logistic", "eta": 0.08, "subsample": 0.8, "colsample_bytree": 0.6, "max_bin": 64}
+_GRID = [{"max_depth": depth, "reg_lambda": penalty} for depth in (1, 2, 4) for penalty in (5, 40)]
+_ROUNDS = (50, 100, 200, 400)
+
+
+@dataclass(frozen=True)
+class Tuned:
+    settings: dict[str, Any]
+    rounds: int
+    slope: float
+    intercept: float
+    """Platt's, from the scores out of fold."""
+
+    def fit(self, values: sparse.csr_array, labels: Flags, seed: int = 0) -> xgboost.Booster:
+        return xgboost.train(_FIXED | self.settings | {"seed": seed}, xgboost.DMatrix(values, labels), self.rounds)
+
+
+def tune(values: sparse.csr_array, labels: Flags) -> Tuned:
+    scores = np.empty((len(_GRID), len(_ROUNDS), len(labels)))
+    for known, unknown in StratifiedKFold(FOLDS, shuffle=True, random_state=0).split(labels, labels):
+        fitted, scored = xgboost.DMatrix(values[known], labels[known]), xgboost.DMatrix(values[unknown])
+        for number, settings in enumerate(_GRID):
+            booster = xgboost.train(_FIXED | settings, fitted, _ROUNDS[-1])
+            for step, rounds in enumerate(_ROUNDS):
+                scores[number, step, unknown] = booster.predict(scored, output_margin=True, iteration_range=(0, rounds))
+    number, step = max(np.ndindex(scores.shape[:2]), key=lambda place: average_precision_score(labels, scores[place]))
+    platt = LogisticRegression(C=100).fit(scores[number, step][:, None], labels)
+    return Tuned(_GRID[number], _ROUNDS[step], float(platt.coef_[0, 0]), float(platt.intercept_[0]))
+
+
+def used_by(booster: xgboost.Booster) -> list[int]:
+    """Always with the first, which is age, so that a model with no splits still has a column."""
+    return sorted({0, *(int(name.removeprefix("f")) for name in booster.get_score())})
+
+
+def shap_values(booster: xgboost.Booster, values: sparse.csr_array) -> Array:
+    return booster.predict(xgboost.DMatrix(values), pred_contribs=True)[:, :-1].astype(float)
