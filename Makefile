@@ -33,6 +33,8 @@ bench-cluster: .venv/installed-dev .tools/installed
 	$(BIN)/python -m benchmarks.cluster
 
 bench-training: .venv/installed-dev
+	$(BIN)/python -m benchmarks.ied_training
+	$(BIN)/python -m benchmarks.meningitis
 	$(BIN)/python -m benchmarks.sbi_cohorts
 
 .tools/installed: tests/cluster/install-tools.sh

@@ -8,6 +8,7 @@ from services.imaging.reading import Setup
 from services.imaging.spec import SPEC as DMSA
 from services.ingest.terminology.site import site_path
 from services.ingest.terminology.terms import Terminology
+from services.meningitis.spec import SPEC as MENINGITIS
 from services.risk.spec import SPEC as IED
 from services.sbi.spec import SPEC as SBI
 from shared.config.settings import Settings
@@ -21,6 +22,7 @@ MODEL_SERVICES = {
     "sbi": SBI,
     "imaging": DMSA,
     "risk": IED,
+    "meningitis": MENINGITIS,
 }
 SPECS = tuple(MODEL_SERVICES.values())
 

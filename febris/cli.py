@@ -21,7 +21,7 @@ app.add_typer(models_app, name="models")
 Paths = Annotated[
     list[Path], typer.Argument(metavar="PATH...", help="FHIR JSON or NDJSON (gzipped or not), DICOM, or folders.")
 ]
-Model = Annotated[str, typer.Argument(metavar="MODEL", help="uti, sbi, dmsa or ied.")]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="uti, sbi, dmsa, ied or meningitis.")]
 Site = Annotated[str | None, typer.Option(metavar="NAME", help="A site profile's name or path.")]
 Port = Annotated[int | None, typer.Option(help="Default: 8080.")]
 Host = Annotated[str | None, typer.Option(help="Default: 127.0.0.1. Any but loopback needs a token.")]
@@ -110,7 +110,9 @@ def serve(
 
 @app.command()
 def run(
-    service: Annotated[str, typer.Argument(metavar="SERVICE", help="ingest, bn, sbi, imaging, risk or publish.")],
+    service: Annotated[
+        str, typer.Argument(metavar="SERVICE", help="ingest, bn, sbi, imaging, risk, meningitis or publish.")
+    ],
     port: Port = None,
     host: Host = None,
     site: Site = None,
@@ -200,6 +202,10 @@ def train(
     with_care: Annotated[
         bool, typer.Option("--with-care", help="sbi: use ventilation, lines, origin and planning too.")
     ] = False,
+    epsilon: Annotated[
+        float | None,
+        typer.Option(min=0, max=50, help="meningitis: the percent of the other class that a rule may cover."),
+    ] = None,
     since: Since = None,
     until: Until = None,
     site: Site = None,

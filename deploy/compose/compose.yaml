@@ -42,6 +42,9 @@ services:
   imaging:
     <<: *service
     command: [run, imaging]
+  meningitis:
+    <<: *service
+    command: [run, meningitis]
   risk:
     <<: *service
     command: [run, risk]

@@ -12,7 +12,7 @@ from febris.demo.records import Json
 from services.imaging.phantoms import phantom
 from services.imaging.simulated import as_dataset, as_file
 from services.ingest.files import Part
-from shared.chart.time import DAY, HOUR, MINUTE, Clock
+from shared.chart.time import DAY, HOUR, MINUTE, Clock, iso
 
 YEAR = 365.25 * DAY
 
@@ -94,6 +94,15 @@ def child_in_the_picu(name: str, now: float) -> Story:
         yield "lactate rises to 3.8", results(2.5, lactate=3.8)
 
 
+def child_with_meningitis(name: str, now: float) -> Story:
+    child = _Child(name, 9, "male", "R51.9", 38.6, now)
+    patient, visit, headache, *_ = child.admission
+    yield "has had a headache for four days", [patient, visit, headache | {"onsetDateTime": iso(now - 4.5 * DAY)}]
+    yield "blood: CRP 7", child.results(crp=7, neutrophils=6.2, glucose=92)
+    yield "CSF: 180 white cells", child.results(csf_wbc=180, csf_neutrophils=15, csf_protein=52, csf_glucose=58)
+    yield "Gram stain: no organisms", child.results(csf_gram_stain="No organisms seen")
+
+
 def child_with_a_scan(name: str, now: float) -> Story:
     made = phantom(zlib.crc32(name.encode()))
     yield "had pyelonephritis three weeks ago", records.child_after_a_uti(name, made.age_years, now)
@@ -115,6 +124,7 @@ STORIES = {
     "newborn": newborn_without_pyuria,
     "picu": child_in_the_picu,
     "scan": child_with_a_scan,
+    "headache": child_with_meningitis,
     "adult": older_adult,
 }
 

@@ -8,6 +8,7 @@ from services.bn.evidence import GRADED, ORGANISMS, URINE_WBC, Inputs, inputs_of
 from services.bn.guards import against_likely, against_unlikely
 from services.bn.plan import Evidence, Plan
 from shared.chart.chart import Chart
+from shared.chart.doubts import unusable_in_words
 from shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, Prediction, in_percent
 from shared.modelling.model import Context, Result
 
@@ -28,7 +29,7 @@ def _missing(case: Case, inputs: Inputs) -> tuple[str, ...]:
     tests = [(URINE_WBC.node, URINE_WBC.label), GRADED["urine-esterase"][:2], GRADED["urine-nitrite"][:2]]
     absent = [label for node, label in tests if node not in inputs.states]
     absent += ["a final urine culture"] * case.awaits_culture
-    unusable = (f"{fact.source} ({(fact.problem or '').rstrip('.')})" for fact in inputs.unusable)
+    unusable = map(unusable_in_words, inputs.unusable)
     return *dict.fromkeys(unusable), *absent
 
 

@@ -7,8 +7,9 @@ from services.sbi.admissions import Admission
 from services.sbi.columns import MEASURES
 from shared.chart.blood import NEUTROPHIL_CONCEPTS, neutrophil_counts
 from shared.chart.chart import REFERENCES, Chart
+from shared.chart.doubts import doubts_about
 from shared.chart.facts import UNREADABLE, Fact, Kind, Status
-from shared.chart.laboratory import BACTERIOLOGY, MICROBIOLOGY_CONCEPTS, Test, is_positive, microbiology
+from shared.chart.laboratory import BACTERIOLOGY, MICROBIOLOGY_CONCEPTS, Test, microbiology
 from shared.chart.medicines import MEDICINE_CONCEPTS, antibiotics, is_during
 from shared.chart.shock import HIGH_LACTATE, high_lactates, hypotensive, vasoactive_uses
 from shared.chart.stays import encounter_of
@@ -139,8 +140,6 @@ def doubts(chart: Chart, admission: Admission, basis: list[Fact]) -> Iterator[st
     """What would have to be known before the record can be trusted to hide no sign."""
     if not admission.is_timed:
         yield "the time of arrival in the PICU"
-    for fact in _unusable(chart, admission):
-        yield f"{fact.source} ({(fact.problem or '').rstrip('.')})"
     for fact in near(chart, admission, "unmapped-abnormal"):
         yield from [f"what {fact.source} is, which has a critical flag or an unreadable pressure"] * bool(fact.answer)
     for use in antibiotics(chart):
@@ -148,18 +147,4 @@ def doubts(chart: Chart, admission: Admission, basis: list[Fact]) -> Iterator[st
         if given and not use.names:
             yield f"which medicine {use.fact.source} is of"
     tests = [test.fact for test in _recent_tests(chart, admission)]
-    for report in (fact for fact in tests if fact.answer is None):
-        yield from (f"{part}, which {report.source} lists" for part in report.parts if not chart.has(part))
-    for fact in basis:
-        if any(rival.concept == fact.concept and rival.low != fact.low for rival in chart.rivals(fact.source)):
-            yield f"which version of {fact.source} is the latest"
-    for fact in tests:
-        if any(map(is_positive, chart.rivals(fact.source))):
-            yield f"which version of {fact.source} is the latest"
-    void = chart.disowned()
-    for fact in basis:
-        if fact.source in void or fact.specimen in void:
-            yield f"whether {fact.source} stands, as its report or specimen was retracted"
-    for fact in chart.postdated():
-        if fact.concept in _NEEDED and fact.kind is not Kind.PRESCRIPTION and (fact.time or 0.0) <= admission.expires:
-            yield f"the true time of {fact.source}, which is stamped in the future"
+    yield from doubts_about(chart, _unusable(chart, admission), basis, tests, _NEEDED, admission.expires)

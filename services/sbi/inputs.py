@@ -9,6 +9,7 @@ from services.sbi.admissions import Admission
 from services.sbi.columns import CHRONIC, CHRONIC_CONCEPTS, MEASURES, NEUTROPHILS, REQUIRED, WEIGHT, Measure, Vital
 from shared.chart.blood import NEUTROPHIL_CONCEPTS, neutrophil_counts
 from shared.chart.chart import REFERENCES, Chart
+from shared.chart.doubts import unusable_in_words
 from shared.chart.facts import Fact, Kind, Status
 from shared.chart.medicines import MEDICINE_CONCEPTS, antibiotics, is_during
 from shared.chart.stays import encounter_of
@@ -108,7 +109,7 @@ def _measured(chart: Chart, admission: Admission, measure: Measure) -> Part:
                 too_late.append((time, round(value, 6), fact))
                 part.notes.append(f"Issued after the window, and so not counted: {measure.wording} {fact.sent}.")
         elif fact.problem or value is None:
-            part.doubts.append(f"{fact.source} ({(fact.problem or '').rstrip('.')})")
+            part.doubts.append(unusable_in_words(fact))
         elif time is None or (measure is not WEIGHT and not opens <= time <= closes - slack):
             part.doubts += [f"the time of {fact.source} ({measure.wording})"] * (measure is not WEIGHT)
         else:

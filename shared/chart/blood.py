@@ -19,12 +19,14 @@ def _of_one_sample(fact: Fact, others: list[Fact]) -> Fact | None:
     return min((other for other in others if apart(other) <= 30 * MINUTE), key=apart, default=None)
 
 
-def neutrophil_counts(facts_of: Callable[[str], list[Fact]]) -> list[Fact]:
+def neutrophil_counts(
+    facts_of: Callable[[str], list[Fact]], concepts: tuple[str, str, str] = NEUTROPHIL_CONCEPTS
+) -> list[Fact]:
     """As reported, and otherwise from a share and a white count of the same sample."""
-    counts = list(facts_of("neutrophils"))
+    counts = list(facts_of(concepts[0]))
     reported = [fact for fact in counts if fact.low is not None]
-    whites = [fact for fact in facts_of("wbc") if not fact.problem and fact.low is not None]
-    for share in facts_of("neutrophils-percent"):
+    whites = [fact for fact in facts_of(concepts[2]) if not fact.problem and fact.low is not None]
+    for share in facts_of(concepts[1]):
         white = _of_one_sample(share, whites)
         if _of_one_sample(share, reported) or white is None or white.low is None or white.high is None:
             continue

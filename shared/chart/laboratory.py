@@ -15,7 +15,7 @@ CULTURES = ("urine-culture", "blood-culture", "csf-culture", "sterile-culture", 
 STAINS = ("gram-stain", "csf-gram-stain")
 PCRS = ("bacterial-pcr", "csf-bacterial-pcr")
 BACTERIOLOGY = (*CULTURES, *STAINS, *PCRS, "isolate", "colony-count", "growth-mentioned", "bacteria-mentioned")
-_MICROBIOLOGY = (*BACTERIOLOGY, "other-microbiology", "screening-swab")
+_MICROBIOLOGY = (*BACTERIOLOGY, "other-microbiology", "hsv-pcr", "screening-swab")
 MICROBIOLOGY_CONCEPTS = (*_MICROBIOLOGY, "commensal", "specimen", "encounter", REFERENCES)
 
 _MATERIALS = {"urine-culture": "urine", "blood-culture": "blood"} | dict.fromkeys(

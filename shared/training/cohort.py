@@ -103,10 +103,12 @@ def cohort_of(
     return Cohort(features, np.column_stack(values), columns.flags(table, label), patients, days)
 
 
-def _gives_away(values: Array, labels: Flags) -> bool:
+def _gives_away(values: Array, labels: Flags, separating: bool) -> bool:
     """It separates the labels by itself, or has a value (or any value at all) that only cases ever have."""
     measured = ~np.isnan(values)
-    if min(labels[measured].sum(), (~labels[measured]).sum()) >= 10:
+    if (separating or len(np.unique(values[measured])) <= 2) and min(
+        labels[measured].sum(), (~labels[measured]).sum()
+    ) >= 10:
         area = auroc(labels[measured], values[measured])[0]
         if max(area, 1 - area) >= _LEAKING_AUROC:
             return True
@@ -115,9 +117,12 @@ def _gives_away(values: Array, labels: Flags) -> bool:
     return any(labels[mark].all() and labels.mean() ** mark.sum() < _LEAKING_CHANCE for mark in marks)
 
 
-def refuse_leaks(cohort: Cohort) -> None:
+def refuse_leaks(cohort: Cohort, *, separating: bool = True) -> None:
+    """Without `separating`, a measurement may separate the labels by itself, as CRP did in meningitis."""
     pairs = zip(cohort.features, cohort.values.T, strict=True)
-    if leaking := sorted({feature.column for feature, values in pairs if _gives_away(values, cohort.labels)}):
+    if leaking := sorted(
+        {feature.column for feature, values in pairs if _gives_away(values, cohort.labels, separating)}
+    ):
         raise FebrisError(
             f"{', '.join(leaking)} gives the label away, so a model would look far better than it is. "
             f"Leave it out with {' '.join(f'--drop {name}' for name in leaking)}."

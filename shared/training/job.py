@@ -27,6 +27,7 @@ class Options(Struct, frozen=True, kw_only=True, omit_defaults=True):
     antibiotic_days: str | None = None
     miss_cap: float | None = None
     with_care: bool = False
+    epsilon: float | None = None
     since: str | None = None
     until: str | None = None
 

@@ -1,9 +1,11 @@
 """A file of outcomes, for the episodes in a FHIR export."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+import polars as pl
 
 from shared.chart.time import DAY
 from shared.errors import FebrisError
@@ -23,9 +25,11 @@ def _bare(name: str) -> str:
     return name.replace("|", "/").rpartition("/")[2].lower()
 
 
-def labels_for(episodes: Sequence[Episode], path: Path, label: str, key: str | None) -> list[bool | None]:
+def labels_for(
+    episodes: Sequence[Episode], path: Path, label: str, key: str | None, spellings: Mapping[str, str] | None = None
+) -> list[bool | None]:
     """None for an episode that no row is for. A `date` column tells a patient's episodes apart."""
-    table = read_tables([path], label)
+    table = read_tables([path], label).with_columns(pl.col(label).replace(spellings or {}))
     key = key or next((name for name in _KEYS if name in table.columns), None)
     if key is None or key not in table.columns:
         raise FebrisError(f'{path} needs a column "{key or "encounter"}" or "patient", with FHIR ids or identifiers.')

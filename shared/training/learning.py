@@ -37,8 +37,8 @@ _MOST_ROUNDS, _ROUNDS_PER_CHECK = 1500, 25
 Folds = list[tuple[Rows, Rows]]
 
 
-def folds_of(cohort: Cohort, count: int = FOLDS) -> Folds:
-    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=0)
+def folds_of(cohort: Cohort, count: int = FOLDS, seed: int = 0) -> Folds:
+    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
     return list(splitter.split(cohort.values, cohort.labels, cohort.patients))
 
 

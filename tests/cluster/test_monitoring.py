@@ -16,6 +16,7 @@ import yaml
 from febris.catalogue import SPECS
 from febris.commands.serve import SERVICES
 from febris.demo import records
+from febris.demo.hospital import child_with_meningitis
 from shared.chart.time import DAY
 from shared.storage.kafka_log import KafkaLog
 from shared.storage.ports import Message, Topic
@@ -76,6 +77,9 @@ def do_one_of_everything(cluster, number):
         json=records.bundle(
             [*records.child_after_a_uti(f"s{number}", 4, now), imaging_study(scan(), f"s{number}", now)]
         ),
+    )
+    ingest.post(
+        "/fhir", json=records.bundle([each for _, step in child_with_meningitis(f"m{number}", now) for each in step])
     )
     ingest.delete(f"/fhir/Encounter/c{number - 3}-visit")
     ingest.post("/fhir", content=b"<xml/>")

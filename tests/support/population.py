@@ -44,7 +44,7 @@ def tables(count, seed=0, *, planted=True, events=20, rate=0.002, first=0):
         some(0.4),
         some(0.05 + 0.4 * (age >= 60)),
     )
-    is_high, risk = rng.random(len(tested[0])) < 0.3, np.full(count, rate)
+    is_high, risk = rng.random(len(tested[0])) < 0.3, np.full(count, rate, float)
     groups = (uti[0], stays[0], steroid[0], age >= 60, tested[0][is_high]) if planted else ()
     for group, factor in zip(groups, PLANTED.values(), strict=False):
         risk[group] *= factor

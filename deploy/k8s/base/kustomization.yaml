@@ -10,6 +10,7 @@ resources:
   - ../services/bn
   - ../services/sbi
   - ../services/imaging
+  - ../services/meningitis
   - ../services/risk
   - ../services/publish
 configMapGenerator:

@@ -1,0 +1,21 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+nameSuffix: -meningitis
+labels:
+  - pairs: {app.kubernetes.io/name: febris, app.kubernetes.io/component: meningitis}
+    includeSelectors: true
+resources: [../../service]
+components: [../../parts/redis, ../../parts/models]
+patches:
+  - target: {kind: Deployment}
+    patch: |
+      - {op: add, path: /spec/template/spec/containers/0/args, value: [run, meningitis]}
+  - target: {kind: HorizontalPodAutoscaler}
+    patch: |
+      - op: add
+        path: /spec/metrics
+        value:
+          - type: External
+            external:
+              metric: {name: febris_lag, selector: {matchLabels: {stage: meningitis}}}
+              target: {type: AverageValue, averageValue: "1000"}

@@ -1,0 +1,96 @@
+"""How a chart becomes the rules' attributes. Live scoring and training both come through here."""
+
+from dataclasses import dataclass, field
+from math import floor, inf
+
+from services.meningitis.episodes import Episode, collected
+from services.meningitis.rules import Bounds
+from shared.chart.blood import neutrophil_counts
+from shared.chart.facts import Fact, Kind
+from shared.chart.time import DAY, HOUR
+
+HIGHEST = {
+    "crp_mg_l": "crp",
+    "procalcitonin_ng_ml": "procalcitonin",
+    "wbc_1e9_l": "wbc",
+    "csf_wbc_ul": "csf-wbc",
+    "csf_neutrophils_percent": "csf-neutrophils-percent",
+    "csf_protein_mg_dl": "csf-protein",
+}
+CSF_NEUTROPHILS = ("csf-neutrophils", "csf-neutrophils-percent", "csf-wbc")
+SYMPTOMS = ("fever", "headache", "stiff-neck", "vomiting", "lethargy", "irritability", "seizure", "meningitis")
+
+_OLDEST_ONSET = 21 * DAY
+_PAIRED = 6 * HOUR  # a blood glucose this near is compared with the fluid's
+
+
+@dataclass
+class Evidence:
+    values: dict[str, Bounds] = field(default_factory=dict)
+    basis: list[Fact] = field(default_factory=list)
+    unusable: list[Fact] = field(default_factory=list)
+
+    def take(self, attribute: str, facts: list[Fact], *, lowest: bool = False) -> None:
+        """The worst of several, so that a later result can contradict an earlier one."""
+        self.unusable += [fact for fact in facts if fact.problem]
+        known = [(f.low, f.high, f) for f in facts if f.low is not None and f.high is not None and not f.problem]
+        if known:
+            worst = min if lowest else max
+            self.values[attribute] = worst(low for low, _, _ in known), worst(high for _, high, _ in known)
+            self.basis.append(worst(known, key=lambda each: each[:2])[2])
+
+
+def _duration(episode: Episode, evidence: Evidence) -> None:
+    """In whole days. The day on which something was written down is no onset."""
+    stated = (fact for concept in SYMPTOMS for fact in episode.chart.facts(concept) if fact.kind is Kind.CONDITION)
+    onsets = [
+        (fact.time, fact.source, fact)
+        for fact in stated
+        if fact.answer == "present" and fact.time is not None and fact.time != fact.noted and fact.slack <= 2 * DAY
+        if -episode.slack <= episode.punctured - fact.time <= _OLDEST_ONSET
+        and (fact.end or inf) >= episode.punctured - DAY
+    ]
+    if onsets:
+        time, _, first = min(onsets, key=lambda each: each[:2])
+        # A date alone is counted as a clinician would: an onset on Monday is three days before Thursday.
+        days = (
+            floor((episode.punctured - time) / DAY)
+            if first.slack or not episode.slack
+            else round((episode.punctured - time) / DAY)
+        )
+        evidence.values["symptom_days"] = max(days, 0), max(days, 0)
+        evidence.basis.append(first)
+
+
+def _glucose(episode: Episode, evidence: Evidence) -> None:
+    chart, fluids = episode.chart, episode.facts("csf-glucose")
+    evidence.take("csf_glucose_mg_dl", fluids, lowest=True)
+    times = [collected(chart, fact) or episode.punctured for fact in fluids] or [episode.punctured]
+
+    def is_paired(fact: Fact) -> bool:
+        return any(abs((collected(chart, fact) or time) - time) <= _PAIRED + fact.slack for time in times)
+
+    evidence.take("glucose_mg_dl", list(filter(is_paired, episode.facts("glucose"))))
+    fluid, blood = evidence.values.get("csf_glucose_mg_dl"), evidence.values.get("glucose_mg_dl")
+    if fluid and blood and blood[0] > 0:
+        evidence.values["csf_glucose_ratio"] = round(fluid[0] / blood[1], 3), round(fluid[1] / blood[0], 3)
+
+
+def evidence_of(episode: Episode) -> Evidence:
+    chart, evidence = episode.chart, Evidence()
+    for attribute, concept in HIGHEST.items():
+        evidence.take(attribute, episode.facts(concept))
+    evidence.take("neutrophils_1e9_l", neutrophil_counts(episode.facts))
+    evidence.take("csf_neutrophils_ul", neutrophil_counts(episode.facts, CSF_NEUTROPHILS))
+    _glucose(episode, evidence)
+    _duration(episode, evidence)
+    if birth := chart.about_patient("birth"):
+        near = round(chart.age_in_months(episode.punctured) or 0)
+        turned = {
+            months: chart.has_turned(months=months, at=episode.punctured)
+            for months in range(max(near - 13, 0), near + 2)
+        }
+        possible = [months for months, has in turned.items() if has is not False] or [0]
+        evidence.values["age_months"] = max((m for m in possible if turned[m]), default=possible[0]), possible[-1]
+        evidence.basis.append(birth)
+    return evidence

@@ -1,0 +1,40 @@
+"""The meningitis model, as the runtime knows it."""
+
+from services.meningitis.episodes import OLDEST_MONTHS
+from services.meningitis.evidence import SYMPTOMS
+from services.meningitis.guards import LASTING, RECENT
+from services.meningitis.model import RESULTS, MeningitisModel
+from services.meningitis.rules import RuleSet, package, published
+from shared.chart.facts import UNREADABLE
+from shared.chart.laboratory import MICROBIOLOGY_CONCEPTS
+from shared.chart.medicines import MEDICINE_CONCEPTS
+from shared.chart.stays import STAY_CONCEPTS
+from shared.chart.time import DAY, FOREVER, MONTH
+from shared.modelling.assessment import Grade
+from shared.modelling.model import ModelSpec
+
+_REVISABLE = 28 * DAY
+_OF_THE_ILLNESS = (
+    *RESULTS,
+    *SYMPTOMS,
+    *MICROBIOLOGY_CONCEPTS,
+    *MEDICINE_CONCEPTS,
+    *STAY_CONCEPTS,
+    "vasoactive",
+    UNREADABLE,
+)
+
+SPEC = ModelSpec(
+    name="meningitis",
+    title="Bacterial or viral meningitis in children (Gowin et al. 2017)",
+    needs=dict.fromkeys(_OF_THE_ILLNESS, _REVISABLE + 21 * DAY)
+    | {concept: _REVISABLE + before for concept, (_, before) in RECENT.items()}
+    | dict.fromkeys(LASTING, OLDEST_MONTHS * MONTH)
+    | dict.fromkeys(("birth", "death"), FOREVER),
+    revisable_for=_REVISABLE,
+    load=lambda folder, _: MeningitisModel(RuleSet.read(folder) if folder else published()),
+    built_in=(Grade.PUBLISHED, "gowin-1"),
+    is_outgrown=lambda chart: bool(chart.has_turned(months=OLDEST_MONTHS + 3, at=chart.as_of)),
+    package=package,
+    trainer="services.meningitis.trainer",
+)
