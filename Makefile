@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: install install-imaging demo test test-cluster lint bench bench-cluster bench-training
+.PHONY: install install-imaging demo test test-cluster lint bench bench-cluster bench-training graphs
 
 install: .venv/installed
 
@@ -32,7 +32,11 @@ bench: .venv/installed-dev
 bench-cluster: .venv/installed-dev .tools/installed
 	$(BIN)/python -m benchmarks.cluster
 
+graphs: install
+	$(BIN)/python docs/draw_graphs.py
+
 bench-training: .venv/installed-dev
+	$(BIN)/python -m benchmarks.uti_training
 	$(BIN)/python -m benchmarks.ied_training
 	$(BIN)/python -m benchmarks.meningitis
 	$(BIN)/python -m benchmarks.sbi_cohorts

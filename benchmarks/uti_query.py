@@ -15,9 +15,10 @@ import numpy as np
 import pyagrum as gum
 
 from services.bn.demo import demo_tables
+from services.bn.groups import LATENT
 from services.bn.install import read_bif
 from services.bn.network import structure
-from services.bn.plan import LATENT, Plan
+from services.bn.plan import Plan
 
 TARGETS = (*LATENT, "EColi", "OtherGramNeg", "GramPos")
 QUERIES, ROUNDS, GOAL = 500, 3, 50

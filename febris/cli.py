@@ -177,11 +177,12 @@ def query(
     evidence: Annotated[list[str] | None, typer.Argument(metavar="[NODE=STATE]...")] = None,
     as_json: AsJson = False,
     demo_models: DemoModels = False,
+    next_test: Annotated[bool, typer.Option("--next", help="Rank the tests that are not yet done.")] = False,
 ) -> None:
     """Ask the UTI network directly."""
     from febris.commands import models
 
-    models.query(_settings(), model, evidence or [], as_json=as_json, demo_models=demo_models)
+    models.query(_settings(), model, evidence or [], as_json=as_json, demo_models=demo_models, next_test=next_test)
 
 
 @app.command()
@@ -202,6 +203,17 @@ def train(
     with_care: Annotated[
         bool, typer.Option("--with-care", help="sbi: use ventilation, lines, origin and planning too.")
     ] = False,
+    prior_weight: Annotated[
+        float | None,
+        typer.Option(min=0.001, help="uti: how many children each row of the prior is worth."),
+    ] = None,
+    fixed: Annotated[
+        list[str] | None, typer.Option(metavar="NODE", help="uti: one to hold. Default: ContaminationRisk.")
+    ] = None,
+    latent_phenotype: Annotated[
+        bool, typer.Option("--latent-phenotype", help="uti: do not assign phenotypes by clustering first.")
+    ] = False,
+    demo_models: Annotated[bool, typer.Option("--demo-models", help="uti: start from the stand-in.")] = False,
     epsilon: Annotated[
         float | None,
         typer.Option(min=0, max=50, help="meningitis: the percent of the other class that a rule may cover."),

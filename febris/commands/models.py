@@ -7,12 +7,13 @@ from pathlib import Path
 from febris.catalogue import SPECS, how_to_install, spec_named
 from febris.terminal import say, show_table
 from services.bn.network import spelt, structure
+from services.bn.next_test import Adviser
 from services.bn.spec import load_plan
 from shared.chart.facts import CODED
 from shared.config.settings import Settings
 from shared.dicom.requests import SCAN
 from shared.errors import FebrisError
-from shared.modelling.assessment import Grade, Lane
+from shared.modelling.assessment import Grade, Lane, NextTest
 from shared.modelling.model import ModelSpec, Package
 from shared.modelling.registry import Registry
 
@@ -77,7 +78,29 @@ def _evidence(pairs: Sequence[str]) -> dict[str, str]:
     return evidence
 
 
-def query(settings: Settings, name: str, pairs: Sequence[str], *, as_json: bool, demo_models: bool) -> None:
+def _show_tests(tests: Sequence[NextTest], *, as_json: bool) -> None:
+    if as_json:
+        keys = "result", "chance", "uti"
+        print(
+            json.dumps(
+                [
+                    {"test": t.name, "bits": t.bits, "results": [dict(zip(keys, r, strict=True)) for r in t.results]}
+                    for t in tests
+                ]
+            )
+        )
+    else:
+        rows = (
+            (t.name, f"{t.bits:.3f}", words, f"{chance:.1%}", f"{uti:.1%}")
+            for t in tests
+            for words, chance, uti in t.results
+        )
+        show_table(("Test", "Bits", "Result", "Its chance", "UTI then"), rows)
+
+
+def query(
+    settings: Settings, name: str, pairs: Sequence[str], *, as_json: bool, demo_models: bool, next_test: bool
+) -> None:
     spec = spec_named(name)
     if spec.name != "uti":
         raise FebrisError("Only uti is a network that can be queried.")
@@ -86,10 +109,12 @@ def query(settings: Settings, name: str, pairs: Sequence[str], *, as_json: bool,
     if not chosen:
         raise FebrisError(f"{how_to_install(spec)} Or try the stand-in with --demo-models.")
     grade, version = chosen.get(Lane.LIVE) or chosen[Lane.SILENT]
-    plan = load_plan(None if grade is Grade.DEMO else registry.folder(spec.name, version))
+    plan = load_plan(None if (grade, version) == spec.built_in else registry.folder(spec.name, version))
     found = plan.posteriors(evidence, [node for node in structure() if node not in evidence])
     say(f"uti {version}, {grade} grade. No guard applies to a query.", stderr=True)
-    if as_json:
+    if next_test:
+        _show_tests(Adviser(plan).ranked(evidence), as_json=as_json)
+    elif as_json:
         print(json.dumps(found))
     else:
         rows = ((node, "  ".join(f"{state} {p:.4f}" for state, p in states.items())) for node, states in found.items())

@@ -46,7 +46,8 @@ def _prepared(settings: Settings, spec: ModelSpec, paths: Sequence[Path], given:
     trainer: Trainer = import_module(spec.trainer).TRAINER
     given = {name: value for name, value in given.items() if value is not None}
     given |= {name: column_name(given[name]) for name in _COLUMNS if name in given}
-    given["drop"] = tuple(column_name(name) for names in given.get("drop", ()) for name in names.split(","))
+    for option in ("drop", "fixed"):
+        given[option] = tuple(column_name(name) for names in given.get(option, ()) for name in names.split(",") if name)
     terms, registry = Terminology.of(profile_of(settings)), Registry(settings.home)
     job = Job(
         paths,

@@ -1,12 +1,11 @@
 """The demo-grade network, built from the shares and effects in demo.toml."""
 
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
 
-from services.bn.network import Array, Tables, shape_of, structure
+from services.bn.network import Array, Tables, marginal, shape_of, structure
 from shared.config.files import read_toml
 
 VERSION = "demo-1"
@@ -35,23 +34,11 @@ def _weights(name: str, assumed: Assumed) -> Array:
     return weights
 
 
-def _chance_of_parents(name: str, tables: Tables) -> Array:
-    """The joint distribution of a node's parents with, on a first axis, the age group."""
-    nodes = structure()
-    ancestors = list(dict.fromkeys((_AGE, *nodes[name].parents)))
-    for ancestor in ancestors:
-        ancestors += [parent for parent in nodes[ancestor].parents if parent not in ancestors]
-    operands: list[Any] = [np.eye(len(nodes[_AGE].states)), [len(ancestors), 0]]
-    for ancestor in ancestors:
-        operands += [tables[ancestor], [ancestors.index(axis) for axis in (*nodes[ancestor].parents, ancestor)]]
-    return np.asarray(np.einsum(*operands, [len(ancestors), *map(ancestors.index, nodes[name].parents)], optimize=True))
-
-
 def _fitted(name: str, assumed: Assumed, tables: Tables) -> Array:
     """Iterative proportional fitting. A node that has no age among its parents is fitted over all ages."""
     shares = np.array([assumed.share or assumed.young] * 2 + [assumed.share or assumed.older] * 2)
     weights = _weights(name, assumed).reshape(-1, shares.shape[1])
-    chance = _chance_of_parents(name, tables).reshape(len(shares), -1)
+    chance = marginal(tables, (_AGE, *structure()[name].parents)).reshape(len(shares), -1)
     wanted = shares / shares.sum(1, keepdims=True) * chance.sum(1, keepdims=True)
     if _AGE not in structure()[name].parents:
         chance, wanted = chance.sum(0, keepdims=True), wanted.sum(0, keepdims=True)

@@ -11,6 +11,7 @@ import numpy as np
 from services.bn.network import FILE, Array, Tables, encode_tables, spelt, structure
 from services.bn.plan import Plan
 from shared.errors import FebrisError
+from shared.inference.stored import Stored, read_stored, site_package
 from shared.modelling.assessment import Grade
 from shared.modelling.model import Package
 
@@ -67,6 +68,26 @@ def tables_of(model: Any) -> Tables:
     return {name: _table(cpds[name], name) for name in structure()}
 
 
+def pgmpy_network(tables: Tables) -> Any:
+    from pgmpy.factors.discrete import TabularCPD
+    from pgmpy.models import DiscreteBayesianNetwork
+
+    nodes = structure()
+    network = DiscreteBayesianNetwork([(parent, name) for name, node in nodes.items() for parent in node.parents])
+    for name, node in nodes.items():
+        values = tables[name].reshape(-1, len(node.states)).T
+        states = {axis: list(nodes[axis].states) for axis in (name, *node.parents)}
+        sizes = [len(states[parent]) for parent in node.parents]
+        network.add_cpds(TabularCPD(name, len(node.states), values, list(node.parents) or None, sizes or None, states))
+    return network
+
+
+def as_bif(tables: Tables) -> bytes:
+    from pgmpy.readwrite import BIFWriter
+
+    return str(BIFWriter(pgmpy_network(tables))).encode()
+
+
 def gives_known_answers(tables: Tables) -> bool:
     plan = Plan(tables)
     found = (list(plan.posteriors(evidence, ["CauseUTI"])["CauseUTI"].values()) for evidence, _ in KNOWN_ANSWERS)
@@ -97,7 +118,14 @@ def read_bif(path: Path) -> Tables:
         raise FebrisError(f"{path} is not a valid network in BIF format: {error}") from error
 
 
+class Refitted(Stored, frozen=True, kw_only=True):
+    is_demo: bool
+    """It was refitted from the stand-in."""
+
+
 def package(path: Path) -> Package:
+    if path.is_dir():
+        return site_package(path, FILE, is_demo=read_stored(path, Refitted, "uti").is_demo)
     tables = read_bif(path)
     published = abs(weighted_sum(tables) - _PUBLISHED_SUM) < _SUM_TOLERANCE and gives_known_answers(tables)
     return Package(Grade.PUBLISHED if published else Grade.SITE, {FILE: encode_tables(tables)})

@@ -6,10 +6,11 @@ from functools import lru_cache
 from services.bn.cases import Case, cases_in
 from services.bn.evidence import GRADED, ORGANISMS, URINE_WBC, Inputs, inputs_of
 from services.bn.guards import against_likely, against_unlikely
+from services.bn.next_test import CULTURE, Adviser
 from services.bn.plan import Evidence, Plan
 from shared.chart.chart import Chart
 from shared.chart.doubts import unusable_in_words
-from shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, Prediction, in_percent
+from shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, NextTest, Prediction, in_percent
 from shared.modelling.model import Context, Result
 
 _UTI = Prediction("uti", "Urinary tract infection")
@@ -20,6 +21,7 @@ _CAUSES = (
 )
 _NAMED_FINDINGS = 4
 _LEAST_POINTS = 0.05
+_LEAST_BITS = 0.01
 _WITHHELD = "The network's probability is not safe to use here, and is withheld."
 
 Answer = tuple[tuple[Prediction, ...], tuple[Finding, ...]]
@@ -36,6 +38,8 @@ def _missing(case: Case, inputs: Inputs) -> tuple[str, ...]:
 class UtiModel:
     def __init__(self, plan: Plan, context: Context) -> None:
         self._plan, self._context = plan, context
+        self._adviser = Adviser(plan)
+        self._ranked = lru_cache(maxsize=4096)(lambda states, done: self._adviser.ranked(dict(states), done))
         self._answer = lru_cache(maxsize=4096)(self._ask)
 
     def assess(self, charts: Sequence[Chart]) -> list[Result]:
@@ -50,7 +54,7 @@ class UtiModel:
         to_come = [(group, node, name) for group, (node, name) in ORGANISMS.items() if node not in evidence]
         found = self._plan.posteriors(evidence, ("CauseUTI", "ContaminationRisk", *(node for _, node, _ in to_come)))
         chance = 1 - found["CauseUTI"]["None"]
-        predictions = (
+        predictions: tuple[Prediction, ...] = (
             Prediction(_UTI.outcome, _UTI.label, chance),
             *(Prediction(outcome, label, found["CauseUTI"][state]) for outcome, label, state in _CAUSES),
             Prediction(
@@ -61,6 +65,12 @@ class UtiModel:
                 for g, n, name in to_come
             ),
         )
+        grown = [node for node, _ in ORGANISMS.values() if evidence.get(node) == "Positive"]
+        if grown:  # a culture node bears the name of its state of CauseUTI
+            stray = 1 - sum(found["CauseUTI"][node] for node in grown)
+            predictions += (Prediction("growth-is-contamination", "What grew is not the cause of a UTI", stray),)
+        elif not to_come:
+            predictions += (Prediction("culture-false-negative", "The negative culture is false", chance),)
         moves = [
             (100 * (chance - self._chance({n: s for n, s in states if n not in nodes})), words)
             for words, nodes in findings
@@ -75,6 +85,10 @@ class UtiModel:
         inputs = inputs_of(case, self._context.complete_feeds)
         verdict, reason = INSUFFICIENT_DATA, "There is no urine result yet that the network can use."
         answer: Answer = (_UTI,), ()
+        done = frozenset(
+            fact.concept for fact in inputs.basis if fact.low is not None or fact.answer not in (None, "not-done")
+        )
+        tests: tuple[NextTest, ...] = self._ranked(tuple(inputs.states.items()), done)
         if inputs.has_urine_result:
             findings = tuple((words, tuple(nodes)) for words, nodes in inputs.findings.items())
             answer = self._answer(tuple(inputs.states.items()), findings)
@@ -87,11 +101,18 @@ class UtiModel:
             reason = (
                 f"UTI is {verdict}: {in_percent(chance)} among children treated for suspected UTI with these findings."
             )
+            if (last := answer[0][-1]).outcome == "growth-is-contamination":
+                reason += f" The chance that what grew is only contamination is {in_percent(last.probability or 0.0)}."
+            elif last.outcome == "culture-false-negative":
+                reason += " That is also the chance that the negative culture is false."
             if guards:
                 because = "; ".join(words for words, _ in guards)
                 reason = f"{because[0].upper()}{because[1:]}. {_WITHHELD}"
-                verdict, answer = "uncertain", ((_UTI,), ())
+                verdict, answer, tests = "uncertain", ((_UTI,), ()), ()
                 inputs.basis += [fact for _, facts in guards for fact in facts]
+        # The culture has been ordered already, and a child whose diagnosis is settled is spared more tests.
+        worth = next((test for test in tests if test.name != CULTURE and test.bits >= _LEAST_BITS), None)
+        reason += f" The most useful next test is {worth.name}." if worth else ""
         return Assessment(
             episode=episode.visits[0].encounter.source,
             verdict=verdict,
@@ -103,5 +124,6 @@ class UtiModel:
             findings=answer[1],
             missing=_missing(case, inputs),
             notes=tuple(inputs.notes),
+            next_tests=tests if inputs.has_urine_result else (),
             preliminary=case.awaits_culture,
         )

@@ -1,8 +1,9 @@
 """The network: its fixed structure, and tables for it in the form that Febris stores."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -35,6 +36,19 @@ def structure() -> dict[str, Node]:
 def shape_of(name: str) -> tuple[int, ...]:
     nodes = structure()
     return tuple(len(nodes[axis].states) for axis in (*nodes[name].parents, name))
+
+
+def marginal(tables: Tables, names: Sequence[str]) -> Array:
+    """The joint distribution of a few nodes, with no evidence. One may be named twice."""
+    ancestors = list(dict.fromkeys(names))
+    for ancestor in ancestors:
+        ancestors += [parent for parent in structure()[ancestor].parents if parent not in ancestors]
+    operands: list[Any] = []
+    for ancestor in ancestors:
+        operands += [tables[ancestor], [ancestors.index(axis) for axis in (*structure()[ancestor].parents, ancestor)]]
+    for number, name in enumerate(names, len(ancestors)):
+        operands += [np.eye(len(structure()[name].states)), [ancestors.index(name), number]]
+    return np.asarray(np.einsum(*operands, range(len(ancestors), len(ancestors) + len(names)), optimize=True))
 
 
 def spelt(text: str, names: Iterable[str], what: str) -> str:

@@ -46,4 +46,5 @@ SPEC = ModelSpec(
     is_outgrown=lambda chart: bool(chart.has_turned(months=OLDEST_MONTHS + 12, at=chart.as_of)),
     package=install.package,
     fetch=install.fetch,
+    trainer="services.bn.trainer",
 )

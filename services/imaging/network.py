@@ -10,7 +10,6 @@ from safetensors.numpy import load_file
 from shared.errors import FebrisError
 from shared.inference.arrays import Array
 from shared.inference.stored import Stored, read_stored, site_package
-from shared.modelling.assessment import Grade
 from shared.modelling.model import Package
 
 SIDE = 64
@@ -57,4 +56,4 @@ class Network:
 def package(folder: Path) -> Package:
     trained = Trained.read(folder)
     Network(folder)
-    return Package(Grade.DEMO if trained.simulated else Grade.SITE, site_package(folder, WEIGHTS_FILE).files)
+    return site_package(folder, WEIGHTS_FILE, is_demo=trained.simulated)

@@ -40,10 +40,10 @@ def read_stored(folder: Path, kind: type[S], model: str | None = None) -> S:
         raise FebrisError(f"{folder} is not a folder that `febris train` wrote: {error}.") from error
 
 
-def site_package(folder: Path, *more: str) -> Package:
+def site_package(folder: Path, *more: str, is_demo: bool = False) -> Package:
     """With its model card, which clinicians are shown."""
     names = MODEL_FILE, REPORT_FILE, CARD_FILE, *more
-    return Package(Grade.SITE, {name: (folder / name).read_bytes() for name in names})
+    return Package(Grade.DEMO if is_demo else Grade.SITE, {name: (folder / name).read_bytes() for name in names})
 
 
 class Feature(Struct, frozen=True, omit_defaults=True):

@@ -58,6 +58,14 @@ class Measurement(Struct, frozen=True):
     unit: str
 
 
+class NextTest(Struct, frozen=True):
+    name: str
+    bits: float
+    """The information about the main outcome that it is expected to give."""
+    results: tuple[tuple[str, float, float], ...]
+    """Each in words, with its chance and the probability that it would lead to."""
+
+
 class Watch(Struct, frozen=True, omit_defaults=True):
     """What one admission adds to the monitoring of a trained rule-out."""
 
@@ -89,6 +97,8 @@ class Assessment(Struct, frozen=True, omit_defaults=True):
     preliminary: bool = False
     watch: Watch | None = None
     measurements: tuple[Measurement, ...] = ()
+    next_tests: tuple[NextTest, ...] = ()
+    """The most informative first."""
     picture: str | None = None
     """The name of a blob."""
 

@@ -28,6 +28,10 @@ class Options(Struct, frozen=True, kw_only=True, omit_defaults=True):
     miss_cap: float | None = None
     with_care: bool = False
     epsilon: float | None = None
+    prior_weight: float | None = None
+    fixed: tuple[str, ...] = ()
+    latent_phenotype: bool = False
+    demo_models: bool = False
     since: str | None = None
     until: str | None = None
 

@@ -18,7 +18,7 @@ TABLE_SUFFIXES = (".csv", ".csv.gz", ".tsv", ".parquet", ".xlsx", ".xlsm", ".xls
 
 _TITLE_ROWS = 30
 _SEPARATORS = ",;\t|"
-_BLANKS = ["", "na", "n/a", "#n/a", "nan", "null", "-", "--", ".", "?", "missing", "unknown"]
+_BLANKS = ["", "na", "n/a", "#n/a", "nan", "null", "-", "--", ".", "?", "missing"]
 
 
 def column_name(text: str) -> str:
@@ -26,7 +26,7 @@ def column_name(text: str) -> str:
     return "_".join(text.casefold().replace("-", " ").split())
 
 
-def _text_grid(path: Path, key: str) -> pl.DataFrame:
+def _text_grid(path: Path, keys: Sequence[str]) -> pl.DataFrame:
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
@@ -39,7 +39,7 @@ def _text_grid(path: Path, key: str) -> pl.DataFrame:
     for line in text.split("\n", _TITLE_ROWS)[:_TITLE_ROWS]:
         for separator in _SEPARATORS:
             names = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
-            if len(names) > 1 and key in map(column_name, names):
+            if len(names) > 1 and not set(keys).isdisjoint(map(column_name, names)):
                 schema = dict.fromkeys(map(str, range(len(names))), pl.String)
                 padded = f"{separator * (len(names) - 1)}\n{text}".encode()
                 return pl.read_csv(padded, has_header=False, separator=separator, schema=schema, encoding="utf8-lossy")[
@@ -48,29 +48,31 @@ def _text_grid(path: Path, key: str) -> pl.DataFrame:
     return pl.DataFrame({"0": [text.lstrip().partition("\n")[0][:300]]})
 
 
-def _grid(path: Path, key: str) -> pl.DataFrame:
+def _grid(path: Path, keys: Sequence[str]) -> pl.DataFrame:
     """Every cell as text, with the header among the first rows."""
     if path.suffix.lower() == ".parquet":
         table = pl.read_parquet(path).cast(pl.String)
         return pl.concat([pl.DataFrame({name: [name] for name in table.columns}), table])
     if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
         return pl.read_excel(path, has_header=False, drop_empty_rows=False, infer_schema_length=0)
-    return _text_grid(path, key)
+    return _text_grid(path, keys)
 
 
-def _table(path: Path, key: str) -> pl.DataFrame:
+def _table(path: Path, keys: Sequence[str], blanks: list[str]) -> pl.DataFrame:
     try:
-        grid = _grid(path, key)
+        grid = _grid(path, keys)
     except Exception as error:  # the readers of the three formats share no error type
         if isinstance(error, FebrisError):
             raise
         cause = getattr(error, "strerror", None) if isinstance(error, OSError | zlib.error) else None
         raise FebrisError(f"{path} cannot be read as a table: {cause or str(error).partition(chr(10))[0]}.") from error
     rows = [[column_name(cell or "") for cell in row] for row in grid.head(_TITLE_ROWS).rows()]
-    header = next((number for number, row in enumerate(rows) if key in row), None)
+    header = next((number for number, row in enumerate(rows) if not set(keys).isdisjoint(row)), None)
     if header is None:
         found = ", ".join(filter(None, max(rows, key=lambda row: sum(map(bool, row)), default=[])))[:300]
-        raise FebrisError(f'{path} has no column "{key}". Its header seems to be: {found or "(the file is empty)"}.')
+        raise FebrisError(
+            f'{path} has no column "{keys[0]}". Its header seems to be: {found or "(the file is empty)"}.'
+        )
     # A column with no name is a row index that pandas or R has written.
     names = {
         old: new for old, new in zip(grid.columns, rows[header], strict=True) if new and not new.startswith("unnamed:")
@@ -78,14 +80,15 @@ def _table(path: Path, key: str) -> pl.DataFrame:
     if twice := {name for name in names.values() if list(names.values()).count(name) > 1}:
         raise FebrisError(f'{path} has two columns named "{min(twice)}".')
     cells = {new: pl.col(old).str.strip_chars().str.strip_chars('"').str.to_lowercase() for old, new in names.items()}
-    table = grid.select(**{name: pl.when(~cell.is_in(_BLANKS)).then(cell) for name, cell in cells.items()})
+    table = grid.select(**{name: pl.when(~cell.is_in(blanks)).then(cell) for name, cell in cells.items()})
     table = table.with_columns(pl.format("{}, row {}", pl.lit(str(path)), pl.int_range(1, pl.len() + 1)).alias(ROW))
     return table[header + 1 :].filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()))
 
 
-def read_tables(paths: Sequence[Path], key: str) -> pl.DataFrame:
-    """The header is the first row that holds `key`, which also tells the separator. Blank cells are null."""
-    tables = [_table(path, column_name(key)) for path in paths]
+def read_tables(paths: Sequence[Path], *keys: str, unknown_is_blank: bool = True) -> pl.DataFrame:
+    """The header is the first row that holds a key, which also tells the separator. Blank cells are null."""
+    blanks = _BLANKS + ["unknown"] * unknown_is_blank
+    tables = [_table(path, list(map(column_name, keys)), blanks) for path in paths]
     for path, table in zip(paths, tables, strict=True):
         if differing := set(table.columns) ^ set(tables[0].columns):
             raise FebrisError(f'{path} and {paths[0]} do not have the same columns: only one has "{min(differing)}".')

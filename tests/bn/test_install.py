@@ -3,10 +3,11 @@ import pytest
 
 from services.bn import install
 from services.bn.demo import demo_tables
+from services.bn.install import pgmpy_network
 from services.bn.network import FILE, decode_tables
 from shared.errors import FebrisError
 from shared.modelling.assessment import Grade
-from tests.support.networks import pgmpy_network, published_network
+from tests.support.networks import published_network
 
 
 def saved(network, path):

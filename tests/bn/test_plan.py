@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from services.bn.demo import assumptions, demo_tables
-from services.bn.install import KNOWN_ANSWERS
+from services.bn.install import KNOWN_ANSWERS, pgmpy_network
 from services.bn.network import shape_of, structure
 from services.bn.plan import Plan
 from shared.errors import FebrisError
 from tests.support.hospital import demo_plan
-from tests.support.networks import pgmpy_network, pgmpy_posterior, published_network
+from tests.support.networks import pgmpy_posterior, published_network
 
 NODES = structure()
 EVIDENCE = st.fixed_dictionaries({}, optional={name: st.sampled_from(node.states) for name, node in NODES.items()})

@@ -2,21 +2,10 @@
 
 from functools import cache
 
+import numpy as np
+
+from services.bn.groups import LATENT
 from services.bn.network import structure
-
-
-def pgmpy_network(tables):
-    from pgmpy.factors.discrete import TabularCPD
-    from pgmpy.models import DiscreteBayesianNetwork
-
-    nodes = structure()
-    network = DiscreteBayesianNetwork([(parent, name) for name, node in nodes.items() for parent in node.parents])
-    for name, node in nodes.items():
-        values = tables[name].reshape(-1, len(node.states)).T
-        states = {axis: list(nodes[axis].states) for axis in (name, *node.parents)}
-        sizes = [len(states[parent]) for parent in node.parents]
-        network.add_cpds(TabularCPD(name, len(node.states), values, list(node.parents) or None, sizes or None, states))
-    return network
 
 
 @cache
@@ -31,3 +20,32 @@ def pgmpy_posterior(network, evidence, target):
 
     factor = VariableElimination(network).query([target], evidence, show_progress=False)
     return dict(zip(factor.state_names[target], factor.values.tolist(), strict=True))
+
+
+def shifted(tables, seed=0, by=0.7):
+    """Every row of every table that a refit may change, tilted at random."""
+    rng, moved = np.random.default_rng(seed), {}
+    for name, table in tables.items():
+        tilted = table * np.exp(rng.normal(0, by * (name != "ContaminationRisk"), table.shape[-1]))
+        moved[name] = tilted / tilted.sum(-1, keepdims=True)
+    return moved
+
+
+def sampled(tables, count, seed=0, missing=0.2):
+    """With the latent nodes hidden, and other cells removed at random."""
+    rng, drawn = np.random.default_rng(seed), {}
+    for name, node in structure().items():
+        chances = np.broadcast_to(
+            tables[name][tuple(drawn[parent] for parent in node.parents)], (count, len(node.states))
+        )
+        drawn[name] = (rng.random((count, 1)) > chances.cumsum(1)[:, :-1]).sum(1)
+    return np.column_stack(
+        [(states + 1) * (name not in LATENT) * (rng.random(count) >= missing) for name, states in drawn.items()]
+    )
+
+
+def as_table(rows):
+    return {
+        name: [(None, *node.states)[state] for state in rows[:, n]]
+        for n, (name, node) in enumerate(structure().items())
+    }
