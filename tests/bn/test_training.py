@@ -87,8 +87,8 @@ def test_a_table_becomes_a_site_grade_network_that_is_also_a_bif_file(prior, tmp
     assert all(np.allclose(table, tables[name]) for name, table in read_bif(model / "network.bif").items())
     assert "site grade" in febris(home, "models", "add", "uti", model).stdout
     assert (
-        json.loads(febris(home, "evaluate", model, tmp_path / "t.csv", "--json").stdout)["auroc"]
-        > report["before"]["EColi"]["d"]["auroc"]
+        json.loads(febris(home, "evaluate", model, tmp_path / "t.csv", "--json").stdout)["log_loss"]
+        < report["before"]["EColi"]["d"]["log_loss"]
     )
 
 
