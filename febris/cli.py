@@ -19,7 +19,8 @@ models_app = typer.Typer(help="Install and choose model versions.", **_STYLE)
 app.add_typer(models_app, name="models")
 
 Paths = Annotated[
-    list[Path], typer.Argument(metavar="PATH...", help="FHIR JSON or NDJSON (gzipped or not), DICOM, or folders.")
+    list[Path],
+    typer.Argument(metavar="PATH...", help="FHIR JSON or NDJSON (gzipped or not), HL7 v2, DICOM, or folders."),
 ]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="uti, sbi, dmsa, ied or meningitis.")]
 Site = Annotated[str | None, typer.Option(metavar="NAME", help="A site profile's name or path.")]

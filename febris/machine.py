@@ -9,7 +9,9 @@ from febris.catalogue import SPECS
 from febris.configuration import Configuration
 from febris.platforms import OneMachine
 from febris.process import Process
+from febris.publishing import add_publish
 from services.imaging import jobs
+from services.ingest import health
 from services.ingest.replay import replay
 from shared.chart.time import DAY, MINUTE, Clock
 from shared.config.settings import Settings
@@ -39,7 +41,7 @@ class Machine(Process):
         self.add_ingest()
         self.add_scoring(SCORING)
         self.add_scan_reading(on_celery=False)
-        self.add_publish()
+        self.desk = add_publish(self, dict.fromkeys((spec.name for spec in SPECS), SCORING))
         self.workers.append(Worker("retention", self.trim, MINUTE))
 
     def trim(self) -> int:
@@ -47,9 +49,9 @@ class Machine(Process):
         read = {scope: consumer.stage.state.positions()[0].offset for scope, consumer in self.consumers.items()}
         self.log.trim(Topic.FACTS, below=read.pop(SCORING))
         self.log.trim(Topic.SCANS, below=read.pop(jobs.SCOPE))
-        if days := self._settings.retention_days:
-            before = self._platform.clock() - days * DAY
+        if days := self.settings.retention_days:
+            before = self.platform.clock() - days * DAY
             self.log.trim(Topic.INPUT, before=before)
-            self.log.trim(Topic.SET_ASIDE, before=before)
+            self.log.trim(Topic.SET_ASIDE, below=read.pop(health.SCOPE), before=before)
             self.log.trim(Topic.ASSESSMENTS, below=min(read.values()), before=before)
         return 0

@@ -13,7 +13,8 @@ from shared.errors import FebrisError
 from shared.runtime.stage import Handler, Stage
 from shared.runtime.worker import Worker
 from shared.storage.database import Database
-from shared.storage.ports import Log, State, Topic
+from shared.storage.ports import Keeper, Log, State, Topic
+from shared.storage.sqlite_keeper import SqliteKeeper
 from shared.storage.sqlite_log import SqliteLog
 from shared.storage.sqlite_state import SqliteState, open_state
 
@@ -40,6 +41,9 @@ class Platform(Protocol):
     @property
     def clock(self) -> Clock: ...
 
+    @property
+    def keeper(self) -> Keeper: ...
+
     def state(self, scope: str, listed: Collection[str] = ()) -> State:
         """`listed` names the tables that are counted or gone through."""
 
@@ -50,6 +54,7 @@ class OneMachine:
     def __init__(self, settings: Settings, resources: ExitStack, clock: Clock = time.time) -> None:
         self._home, self._resources, self.clock = settings.home, resources, clock
         self.log = resources.enter_context(closing(SqliteLog(settings.home / LOG_FILE, clock)))
+        self.keeper = resources.enter_context(closing(SqliteKeeper(settings.home / "keys.db")))
 
     @cached_property
     def _database(self) -> Database:
@@ -86,6 +91,12 @@ class Cluster:
         if self._settings.redis is None:
             raise FebrisError("Set FEBRIS_REDIS to Redis's URL, such as redis://127.0.0.1:6379.")
         return self._resources.enter_context(closing(connect_redis(self._settings.redis, self._settings.prefix)))
+
+    @property
+    def keeper(self) -> Keeper:
+        from shared.storage.redis_state import RedisKeeper
+
+        return RedisKeeper(self._redis, self._settings.prefix)
 
     def state(self, scope: str, listed: Collection[str] = ()) -> State:
         from shared.storage.redis_state import RedisState

@@ -222,3 +222,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket}
             exp_annotations: {summary: "Scans are waiting to be read"}
+  - interval: 1m
+    input_series:
+      - series: febris_subscription_events_missed
+        values: 1x70 3 3 1x20 4x30
+    alert_rule_test:
+      - {alertname: FebrisEventsMissed, eval_time: 72m}
+      - alertname: FebrisEventsMissed
+        eval_time: 110m
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: "A Subscription has counted events that never arrived"}

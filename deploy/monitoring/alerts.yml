@@ -92,6 +92,11 @@ groups:
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.model }} nearly always has too little data"}
 
+      - alert: FebrisEventsMissed
+        expr: max(min_over_time(febris_subscription_events_missed[10m])) > max(febris_subscription_events_missed offset 1h)
+        labels: {severity: page}
+        annotations: {summary: "A Subscription has counted events that never arrived"}
+
       - alert: FebrisScansUnread
         expr: max(min_over_time(febris_scans_unread[30m])) > 0
         for: 30m

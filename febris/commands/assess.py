@@ -20,7 +20,8 @@ from services.ingest.fhir.records import Reading
 from services.ingest.fhir.times import span
 from services.ingest.files import Part
 from services.ingest.terminology.terms import Terminology
-from services.publish.resource import as_fhir, rationale
+from services.publish.resource import as_fhir
+from services.publish.wording import rationale
 from shared.chart.facts import identifier_in
 from shared.chart.time import iso
 from shared.config.settings import Settings

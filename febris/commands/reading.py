@@ -11,6 +11,7 @@ from services.ingest.dicom import header_of, read_header
 from services.ingest.fhir.body import UnreadableError, read_body
 from services.ingest.fhir.records import Fate, Reading, read_entries
 from services.ingest.files import Part, find_files, parts_of
+from services.ingest.hl7.batches import read_batch
 from services.ingest.terminology.terms import Terminology
 from services.ingest.unmapped import Unmapped
 from shared.errors import FebrisError
@@ -26,6 +27,8 @@ def tally_in_words(tally: Counter[Fate]) -> str:
 def _read(file: Path, part: Part, terms: Terminology) -> Reading:
     if part.kind == "dicom":
         return read_header(header_of(part.data), terms, time.time())
+    if part.kind == "hl7":
+        return read_batch(part.data, terms, time.time())
     body = read_body(part.data, ndjson=part.ndjson, first_line=part.first_line)
     for entry in body.entries:
         entry.place = f"{file}, {entry.place}"

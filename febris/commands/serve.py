@@ -10,6 +10,7 @@ from febris.configuration import Configuration
 from febris.machine import Machine
 from febris.platforms import Cluster
 from febris.process import Process
+from febris.publishing import add_publish
 from shared.config.settings import Settings
 from shared.errors import FebrisError
 from shared.modelling.assessment import Lane
@@ -59,7 +60,7 @@ def run_service(settings: Settings, name: str, *, demo_models: bool) -> None:
         elif name == "ingest":
             process.add_ingest()
         else:
-            process.add_publish()
+            add_publish(process, {spec.name: service for service, spec in MODEL_SERVICES.items()})
         return process
 
     _run(settings, build)

@@ -53,6 +53,8 @@ def infant_with_a_uti(name: str, now: float) -> Story:
     yield "arrives with fever at 8 months", child.admission
     yield "dipstick: nitrite and large esterase", child.results(nitrite="POS", esterase="LG.")
     yield "microscopy: >182 white cells", child.results(urine_wbc=">182*.", bacteria="MANY")
+    home = records.encounter(child.visit["id"], child.admission[0], "EMER", child.arrived, now - HOUR / 2)
+    yield "goes home", [home]
     yield "culture: E. coli", child.results(culture="Escherichia coli >100,000 CFU/mL")
 
 
@@ -129,7 +131,7 @@ STORIES = {
 }
 
 
-def _part(sent: list[Json] | bytes) -> Part:
+def as_part(sent: list[Json] | bytes) -> Part:
     if isinstance(sent, bytes):
         return Part(sent, False, 1, 0, "dicom")
     return Part(msgspec.json.encode(records.bundle(sent)), False, 1, 0)
@@ -142,4 +144,4 @@ def events(clock: Clock) -> Iterator[Event]:
         for steps in zip_longest(*told):
             for name, step in zip(names, steps, strict=True):
                 if step:
-                    yield Event(f"{name}: {step[0]}", _part(step[1]), 1.0 if round_ == 1 else 4.0)
+                    yield Event(f"{name}: {step[0]}", as_part(step[1]), 1.0 if round_ == 1 else 4.0)

@@ -15,7 +15,7 @@ from shared.chart.medicines import MEDICINE_CONCEPTS
 from shared.chart.stays import STAY_CONCEPTS
 from shared.chart.time import DAY, FOREVER
 from shared.modelling.assessment import Grade
-from shared.modelling.model import ModelSpec
+from shared.modelling.model import Card, ModelSpec, Tone
 
 _OF_THE_EPISODE = (
     *URINE_CONCEPTS,
@@ -39,6 +39,19 @@ def load_plan(folder: Path | None) -> Plan:
 SPEC = ModelSpec(
     name="uti",
     title="Urinary tract infection in children (Ramsay et al. 2022)",
+    card=Card(
+        name="UTI",
+        population="Children under 13 in the emergency department whose urine is cultured for a suspected UTI.",
+        source=(
+            "The Bayesian network of Ramsay et al. 2022, from 431 episodes at one hospital in Perth. "
+            "A site-grade version is refitted to this hospital's children."
+        ),
+        limits=(
+            "It has had no outside validation. It sees coded records only, and not how the child looks. "
+            "The cuts and the guards are Febris's own."
+        ),
+        tones={"likely": Tone.RAISED, "unlikely": Tone.REASSURING},
+    ),
     needs=dict.fromkeys(_OF_THE_EPISODE, 180 * DAY) | dict.fromkeys(("birth", "sex", "death", *HISTORY), FOREVER),
     revisable_for=90 * DAY,
     load=lambda folder, context: UtiModel(load_plan(folder), context),

@@ -10,7 +10,7 @@ from shared.chart.medicines import MEDICINE_CONCEPTS
 from shared.chart.time import DAY, FOREVER, MONTH
 from shared.dicom.requests import SCAN, SCAN_READING
 from shared.modelling.assessment import Grade
-from shared.modelling.model import Context, ModelSpec
+from shared.modelling.model import Card, Context, ModelSpec, Tone
 
 _REVISABLE = 400 * DAY
 
@@ -22,6 +22,19 @@ def _load(folder: Path | None, _: Context) -> DmsaModel:
 SPEC = ModelSpec(
     name="dmsa",
     title="Recurrent UTI, from a child's DMSA scan",
+    card=Card(
+        name="DMSA scan",
+        population="Children under 18 at a first DMSA scan, within four weeks of treatment for a UTI.",
+        source=(
+            "A study of 180 children at one hospital: its split-function rule, "
+            "or at site grade a network trained on this hospital's scans."
+        ),
+        limits=(
+            "It has had no outside validation, and does not look for scars. "
+            "The kidneys are found automatically, so check the outlines."
+        ),
+        tones={"high-risk": Tone.RAISED, "low-risk": Tone.REASSURING},
+    ),
     needs=dict.fromkeys(("uti", "encounter", *MEDICINE_CONCEPTS, REFERENCES), _REVISABLE + 60 * DAY)
     | dict.fromkeys((*GUARDS, "renal-ultrasound", "dmsa-scan"), OLDEST_MONTHS * MONTH)
     | dict.fromkeys(("birth", "death", SCAN, SCAN_READING), FOREVER),

@@ -12,6 +12,8 @@ from services.ingest.dicom import Header, read_header
 from services.ingest.fhir.body import Body, Entry, UnreadableError, read_body
 from services.ingest.fhir.records import Reading, read_entries
 from services.ingest.fhir.resources import Request
+from services.ingest.hl7.batches import read_batch
+from services.ingest.hl7.reading import read_message
 from services.ingest.terminology.terms import Terminology
 from shared.chart.facts import Fact, Record
 from shared.dicom.requests import scan_requests
@@ -32,7 +34,7 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True):
     """The address below `/fhir`, where it names a resource or a type."""
     piece: tuple[int, int] = (0, 1)
     """Which piece of the body this holds, and of how many."""
-    kind: Literal["fhir", "dicom"] = "fhir"
+    kind: Literal["fhir", "dicom", "hl7", "hl7-batch"] = "fhir"
     """Of a DICOM file, the body is only its Header."""
 
 
@@ -52,6 +54,8 @@ def body_of(received: Input) -> Body:
 def read(received: Input, terms: Terminology) -> Reading:
     if received.kind == "dicom":
         return read_header(msgspec.json.decode(received.body, type=Header), terms, received.received)
+    if received.kind != "fhir":
+        return (read_message if received.kind == "hl7" else read_batch)(received.body, terms, received.received)
     return read_entries(body_of(received).entries, terms, received.received)
 
 

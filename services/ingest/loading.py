@@ -33,7 +33,9 @@ class Sender:
     def _post(self, part: Part) -> httpx.Response:
         """Sending twice does no harm, so whatever may pass is tried again."""
         url, content, kind = self._url, part.data, "application/fhir+ndjson" if part.ndjson else FHIR_JSON
-        if part.kind == "dicom":
+        if part.kind == "hl7":
+            url, kind = f"{url.removesuffix('/fhir')}/hl7", "application/hl7-v2"
+        elif part.kind == "dicom":
             url, mark = f"{url.removesuffix('/fhir')}/dicomweb/studies", secrets.token_hex(16)
             content = (
                 f"--{mark}\r\nContent-Type: application/dicom\r\n\r\n".encode() + content + f"\r\n--{mark}--".encode()

@@ -79,11 +79,15 @@ def is_message(body: Body) -> bool:
     return body.bundle_type == "message" and bool(body.entries) and body.entries[0].type == "MessageHeader"
 
 
+def summarised(reading: Reading) -> Response:
+    return fhir_response(_summary(reading), headers=_tally(reading))
+
+
 def to_bundle(body: Body, reading: Reading, base: str, now: float) -> Response:
     if is_message(body):
         return fhir_response(_message_response(body, reading, base, now), headers=_tally(reading))
     if body.bundle_type not in ("batch", "transaction"):
-        return fhir_response(_summary(reading), headers=_tally(reading))
+        return summarised(reading)
     by_index = defaultdict(list)
     for each in reading.outcomes:
         by_index[each.entry.index].append(each)

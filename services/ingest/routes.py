@@ -1,33 +1,33 @@
 """The FHIR routes that an EHR pushes to. A 2xx follows a durable write."""
 
 import asyncio
-import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from importlib.metadata import version
 from urllib.parse import quote
 
+import httpx
 import msgspec
-from fastapi import APIRouter, HTTPException, Request, Response
-from prometheus_client import Counter, Gauge
+from fastapi import APIRouter, Request, Response
+from prometheus_client import Counter
+from starlette.exceptions import HTTPException
 
 from services.ingest import intake, replies
-from services.ingest.fhir.body import GZIP_MAGIC, MAX_BYTES, Body, UnreadableError, too_large
-from services.ingest.fhir.records import Fate, Reading, read_entries
+from services.ingest.door import Door
+from services.ingest.fhir.body import MAX_BYTES, Body, UnreadableError
+from services.ingest.fhir.records import Reading, read_entries
 from services.ingest.fhir.references import ID
-from services.ingest.terminology.terms import Terminology
+from services.ingest.subscriptions import EhrAwayError, fetched, notification_in
 from shared.chart.time import Clock
+from shared.runtime.messages import Leftovers, Notice
 from shared.storage.ports import Message
-from shared.web.appender import Appender
-from shared.web.outcomes import Json, fhir_response
+from shared.web.bodies import body_within
+from shared.web.outcomes import fhir_response
 
-ENTRIES = Counter("febris_entries", "Entries stored, by what became of them", ["fate"])
-UNKNOWN_CODES = Counter("febris_unknown_codes", "Codings that the terminology does not know")
 REFUSED = Counter("febris_bodies_refused", "Bodies that could not be read, or were over a limit", ["status"])
-LAST_INPUT = Gauge("febris_last_input_timestamp_seconds", "When input was last stored")
 
-_SMALL_BODY = 256 << 10  # read on the event loop; a larger one on a thread, so that other requests go on
-_SMALL_GZIP = 4 << 10
 _TYPE = re.compile(r"[A-Z][A-Za-z]{1,60}")
 
 Check = Callable[[Body], None]
@@ -73,72 +73,58 @@ def _target(request: Request, resource_type: str, resource_id: str | None) -> st
     return f"{resource_type}?identifier={quote(request.query_params['identifier'])}"
 
 
+@contextmanager
+def refusing() -> Iterator[None]:
+    try:
+        yield
+    except UnreadableError as error:
+        REFUSED.labels(error.status).inc()
+        raise HTTPException(error.status, str(error)) from error
+    except HTTPException as error:
+        REFUSED.labels(error.status_code).inc()
+        raise
+
+
 async def content_of(request: Request) -> bytes:
     if request.headers.get("content-encoding", "gzip").lower() not in ("gzip", "x-gzip", "identity"):
         raise UnreadableError("The only Content-Encoding that Febris reads is gzip.", 415)
-    if int(request.headers.get("content-length", 0)) > MAX_BYTES:
-        raise too_large()
-    chunks, size = [], 0
-    async for chunk in request.stream():
-        chunks.append(chunk)
-        size += len(chunk)
-        if size > MAX_BYTES:
-            raise too_large()
-    return b"".join(chunks)
+    return await body_within(request, MAX_BYTES)
 
 
 class Ingest:
-    def __init__(self, appender: Appender, terms: Callable[[], Terminology], clock: Clock) -> None:
-        self.appender, self._terms, self._clock = appender, terms, clock
-        self._last_received = 0.0
-        self._large_bodies = asyncio.Semaphore(2)
-        self._entries = {fate: ENTRIES.labels(fate) for fate in Fate}
-        self.tally = dict.fromkeys(Fate, 0)
-
-    def status(self) -> Json:
-        return {"entries": dict(self.tally)}
+    def __init__(self, door: Door, ehr: httpx.Client | None, clock: Clock) -> None:
+        """`ehr` is where a resource is read that a notification only names."""
+        self._door, self._ehr, self._clock = door, ehr, clock
 
     def _read(self, received: intake.Input, check: Check) -> tuple[Body, Reading, list[Message]]:
         body = intake.body_of(received)
         check(body)
-        reading = read_entries(body.entries, self._terms(), received.received)
+        reading = read_entries(body.entries, self._door.terms(), received.received)
         return body, reading, intake.messages(received, reading)
 
-    async def _store(self, request: Request, check: Check, target: str = "") -> tuple[Body, Reading]:
+    async def _follow(self, notice: Notice, addresses: list[str]) -> list[Message]:
+        found = fetched(addresses, self._ehr, self._door.terms().site, self._door.now())
+        leftovers = [Leftovers(notice=notice)]
         try:
+            for each in await asyncio.to_thread(list, found):
+                leftovers.append(each) if isinstance(each, Leftovers) else await self._door.take(each)
+        except (EhrAwayError, UnreadableError) as error:
+            cause = f"What the notification names cannot be read from the EHR ({error}). Send it again."
+            raise HTTPException(503, cause, {"Retry-After": "5"}) from error
+        return [message for each in leftovers for message in each.messages()]
+
+    async def _store(self, request: Request, check: Check, target: str = "") -> tuple[Body, Reading]:
+        with refusing():
             content = await content_of(request)
             ndjson = "ndjson" in request.headers.get("content-type", "").lower()
-            received = intake.Input(self.now(), content, ndjson, request.method, target)
-            if len(content) <= (_SMALL_GZIP if content.startswith(GZIP_MAGIC) else _SMALL_BODY):
-                body, reading, messages = self._read(received, check)
-            else:
-                async with self._large_bodies:
-                    body, reading, messages = await asyncio.to_thread(self._read, received, check)
-        except UnreadableError as error:
-            REFUSED.labels(error.status).inc()
-            raise HTTPException(error.status, str(error)) from error
-        await self._append(received, reading, messages)
+            received = intake.Input(self._door.now(), content, ndjson, request.method, target)
+            if content == b"{}" and (deleted := request.headers.get("x-medplum-deleted-resource")):
+                received = intake.Input(received.received, method="DELETE", target=deleted)
+            body, reading, messages = await self._door.sized(content, partial(self._read, received, check))
+            if notification := notification_in(body, received.received):
+                messages += await self._follow(*notification)
+        await self._door.store(received, reading, messages)
         return body, reading
-
-    def now(self) -> float:
-        """Arrival breaks the last tie between versions, so no two inputs may share a time."""
-        self._last_received = max(self._clock(), math.nextafter(self._last_received, math.inf))
-        return self._last_received
-
-    async def take(self, received: intake.Input) -> Reading:
-        """For small input that comes by another door."""
-        reading = intake.read(received, self._terms())
-        await self._append(received, reading, intake.messages(received, reading))
-        return reading
-
-    async def _append(self, received: intake.Input, reading: Reading, messages: list[Message]) -> None:
-        await self.appender.append(messages)
-        for fate, count in reading.tally.items():
-            self.tally[fate] += count
-            self._entries[fate].inc(count)
-        if reading.unknown:
-            UNKNOWN_CODES.inc(reading.unknown.total())
-        LAST_INPUT.set(received.received)
 
     async def _take_any(self, request: Request, check: Check) -> Response:
         body, reading = await self._store(request, check)
@@ -185,3 +171,16 @@ class Ingest:
 
 def _base(request: Request) -> str:
     return f"{request.base_url}fhir"
+
+
+def hl7_router(door: Door) -> APIRouter:
+    router = APIRouter()
+
+    @router.post("/hl7")
+    async def take_messages(request: Request) -> Response:
+        """HL7 v2 messages, as a file holds them."""
+        with refusing():
+            reading = await door.take(intake.Input(door.now(), await content_of(request), kind="hl7-batch"))
+        return replies.summarised(reading)
+
+    return router

@@ -8,8 +8,9 @@ from fastapi import APIRouter, HTTPException, Request, Response
 
 from services.ingest import intake
 from services.ingest.dicom import Header, header_of
+from services.ingest.door import Door
 from services.ingest.fhir.body import UnreadableError
-from services.ingest.routes import REFUSED, Ingest, content_of
+from services.ingest.routes import content_of, refusing
 from shared.runtime.messages import Leftovers, SetAside
 from shared.storage.blobs import Blobs
 from shared.web.multipart import parts_in
@@ -52,22 +53,19 @@ def _reply(stored: list[Header], failed: list[UnreadableError]) -> Response:
     return Response(msgspec.json.encode(body), status, media_type="application/dicom+json")
 
 
-def stow_router(ingest: Ingest, blobs: Blobs) -> APIRouter:
+def stow_router(door: Door, blobs: Blobs) -> APIRouter:
     router = APIRouter(prefix="/dicomweb/studies")
 
     @router.post("")
     @router.post("/{study}")
     async def store_instances(request: Request) -> Response:
         """multipart/related; type="application/dicom\""""
-        try:
+        with refusing():
             content = await content_of(request)
-            parts = await asyncio.to_thread(parts_in, content, request.headers.get("content-type", ""))
-        except UnreadableError as error:
-            REFUSED.labels(error.status).inc()
-            raise HTTPException(error.status, str(error)) from error
-        except ValueError as error:
-            REFUSED.labels(400).inc()
-            raise HTTPException(400, f"The body is not DICOM as STOW-RS sends it: {error}.") from error
+            try:
+                parts = await asyncio.to_thread(parts_in, content, request.headers.get("content-type", ""))
+            except ValueError as error:
+                raise UnreadableError(f"The body is not DICOM as STOW-RS sends it: {error}.") from error
         if not 0 < len(parts) <= MAX_FILES:
             raise HTTPException(413 if parts else 400, f"A request must hold from 1 to {MAX_FILES} files.")
         found = await asyncio.to_thread(_kept, parts, request.path_params.get("study"), blobs)
@@ -76,9 +74,9 @@ def stow_router(ingest: Ingest, blobs: Blobs) -> APIRouter:
             [e for e in found if isinstance(e, UnreadableError)],
         )
         for header in stored:
-            await ingest.take(intake.Input(ingest.now(), msgspec.json.encode(header), kind="dicom"))
+            await door.take(intake.Input(door.now(), msgspec.json.encode(header), kind="dicom"))
         if failed:
-            await ingest.appender.append(Leftovers([SetAside("a pushed file", str(e)) for e in failed]).messages())
+            await door.appender.append(Leftovers([SetAside("a pushed file", str(e)) for e in failed]).messages())
         return _reply(stored, failed)
 
     return router

@@ -6,7 +6,14 @@ from dataclasses import dataclass, field
 import msgspec
 
 from shared.runtime.messages import Leftovers, SetAside, UnknownCode
-from shared.storage.ports import Log, Topic, scan
+from shared.storage.ports import Entry, Log, Topic, scan
+
+
+def leftovers_in(entry: Entry) -> Leftovers:
+    try:
+        return msgspec.msgpack.decode(entry.value, type=Leftovers)
+    except msgspec.DecodeError:
+        return Leftovers([SetAside(f"set-aside at offset {entry.offset}", "A stored message is damaged.")])
 
 
 @dataclass
@@ -35,11 +42,7 @@ class Unmapped:
     @classmethod
     def stored_in(cls, log: Log) -> "Unmapped":
         found = cls()
-        for entry in scan(log, Topic.SET_ASIDE):
-            try:
-                leftovers = msgspec.msgpack.decode(entry.value, type=Leftovers)
-            except msgspec.DecodeError:
-                leftovers = Leftovers([SetAside(f"set-aside at offset {entry.offset}", "A stored message is damaged.")])
+        for leftovers in map(leftovers_in, scan(log, Topic.SET_ASIDE)):
             if leftovers.starts_over:
                 found = cls()
             found.add(leftovers)

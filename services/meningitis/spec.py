@@ -11,7 +11,7 @@ from shared.chart.medicines import MEDICINE_CONCEPTS
 from shared.chart.stays import STAY_CONCEPTS
 from shared.chart.time import DAY, FOREVER, MONTH
 from shared.modelling.assessment import Grade
-from shared.modelling.model import ModelSpec
+from shared.modelling.model import Card, ModelSpec, Tone
 
 _REVISABLE = 28 * DAY
 _OF_THE_ILLNESS = (
@@ -27,6 +27,21 @@ _OF_THE_ILLNESS = (
 SPEC = ModelSpec(
     name="meningitis",
     title="Bacterial or viral meningitis in children (Gowin et al. 2017)",
+    card=Card(
+        name="Meningitis",
+        population="Children under 18 with white cells or bacteria in their cerebrospinal fluid.",
+        source=(
+            "The rules of Gowin et al. 2017, from 148 children at one hospital, "
+            "or at site grade this hospital's own, beside the Bacterial Meningitis Score."
+        ),
+        limits=(
+            "The published rules have had no outside validation, and may lack conditions that the paper's "
+            "abstract leaves out. Viral does not exclude HSV, tuberculosis or Lyme disease."
+        ),
+        tones={"bacterial": Tone.URGENT, "conflict": Tone.RAISED, "viral": Tone.REASSURING},
+        against_bacteria="viral",
+        heading="Meningitis",
+    ),
     needs=dict.fromkeys(_OF_THE_ILLNESS, _REVISABLE + 21 * DAY)
     | {concept: _REVISABLE + before for concept, (_, before) in RECENT.items()}
     | dict.fromkeys(LASTING, OLDEST_MONTHS * MONTH)

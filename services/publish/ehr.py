@@ -1,4 +1,4 @@
-"""Writing one RiskAssessment to the EHR's FHIR server."""
+"""What write-back needs of an EHR, and writing to its FHIR server."""
 
 from typing import Protocol
 
@@ -7,8 +7,9 @@ import msgspec
 
 from services.publish.resource import IDENTIFIER_SYSTEM, as_fhir
 from shared.modelling.assessment import Issued
-from shared.web.client import diagnostics, http_client, retry_after
-from shared.web.outcomes import FHIR_JSON
+from shared.web.client import diagnostics, retry_after
+from shared.web.outcomes import FHIR_JSON, Json
+from shared.web.smart import NoTokenError
 
 TIMEOUT_SECONDS = 30
 
@@ -33,21 +34,20 @@ class Ehr(Protocol):
 
 
 class FhirServer:
-    def __init__(self, url: str, token: str | None) -> None:
+    def __init__(self, client: httpx.Client) -> None:
         # R4B, because the package's top level is R5. Importing it is slow, so only a server that writes back does.
         from fhir.resources.R4B.observation import Observation
         from fhir.resources.R4B.riskassessment import RiskAssessment
 
         self._validators = {"RiskAssessment": RiskAssessment.model_validate, "Observation": Observation.model_validate}
-        self._url = url.rstrip("/")
-        self._client = http_client(token, TIMEOUT_SECONDS)
-
-    def close(self) -> None:
-        self._client.close()
+        self._client = client
 
     def put(self, issued: Issued, *, amends: bool) -> None:
         """A conditional update, since a conditional create ignores its body on a match and so cannot correct."""
         resource = as_fhir(issued, for_ehr=True, amends=amends)
+        self.send("PUT", resource, params={"identifier": f"{IDENTIFIER_SYSTEM}|{issued.id}"})
+
+    def send(self, method: str, resource: Json, params: Json | None = None, headers: Json | None = None) -> None:
         if not resource["subject"].keys() & {"reference", "identifier"}:
             raise RejectedError("The patient came with neither an id nor an identifier.")
         try:
@@ -55,15 +55,17 @@ class FhirServer:
         except ValueError as error:
             raise RejectedError(f"It is not valid FHIR: {error}") from error
         try:
-            response = self._client.put(
-                f"{self._url}/{resource['resourceType']}",
-                params={"identifier": f"{IDENTIFIER_SYSTEM}|{issued.id}"},
+            response = self._client.request(
+                method,
+                resource["resourceType"],
+                params=params,
                 content=msgspec.json.encode(resource),
-                headers={"Content-Type": FHIR_JSON, "Accept": FHIR_JSON},
+                headers={"Content-Type": FHIR_JSON, "Accept": FHIR_JSON} | (headers or {}),
             )
         except httpx.RequestError as error:
             unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-            raise UnavailableError(type(error).__name__, maybe_written=not unsent) from error
+            cause = str(error) if isinstance(error, NoTokenError) else type(error).__name__
+            raise UnavailableError(cause, maybe_written=not unsent) from error
         status = response.status_code
         if status in _ABOUT_THIS_RESOURCE:
             raise RejectedError(f"{status}: {diagnostics(response)}")

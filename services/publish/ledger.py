@@ -1,13 +1,17 @@
-"""Every version of every assessment, as the read API serves them."""
+"""Every version of every assessment, with the lists and the feedback that go with them."""
 
 from collections.abc import Collection, Sequence
+from enum import StrEnum
+from uuid import UUID, uuid5
 
 import msgspec
 from msgspec.structs import replace
-from prometheus_client import Histogram
+from prometheus_client import Counter, Histogram
 
 from services.publish.watching import Tallies
-from shared.modelling.assessment import Issued
+from shared.chart.facts import is_derived
+from shared.chart.time import DAY, FOREVER
+from shared.modelling.assessment import Feedback, Issued, Lane
 from shared.runtime.messages import encode
 from shared.runtime.revisions import revisions_in
 from shared.runtime.stage import Work
@@ -19,9 +23,29 @@ DELAY = Histogram(
     buckets=(0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 1800),
 )
 
+FEEDBACK = Counter("febris_card_feedback", "What clinicians did with cards", ["model", "outcome"])
+
+SCOPE = "ledger"
 _CURRENT = "current"  # id -> its latest version
 _HISTORY = "history"  # id/number -> that version
 _SUBJECTS = "subjects"  # patient, or their identifier -> id
+_CARDS = "cards"  # the stem of a card's uuid -> id
+_OVERRIDDEN = "overridden"  # a card's uuid
+_FEEDBACK = "feedback"  # id -> card, outcome and time -> Feedback
+_EPISODES = "episodes"  # id
+_HIGH_RISK = "high-risk"  # rank and id, of assessments with a rolling horizon
+_BY_NUMBER = "by-number"  # has a row once a patient who came with no id has been assessed
+LISTED = (_EPISODES, _HIGH_RISK)
+
+_LISTED_AFTER_END = 14 * DAY
+_POINTS_IN_COURSE = 200
+
+
+class CardKind(StrEnum):
+    """The last digit of a card's uuid."""
+
+    VIEW = "0"
+    ORDER = "1"
 
 
 class Version(msgspec.Struct, frozen=True):
@@ -29,6 +53,24 @@ class Version(msgspec.Struct, frozen=True):
 
     number: int
     issued: Issued
+    since: int = 1
+    """The number of the version at which the verdict last changed."""
+
+    def card(self, kind: CardKind) -> str:
+        """A card keeps its uuid for as long as its verdict, so that an override holds for just so long."""
+        return str(uuid5(UUID(self.issued.id), str(self.since)))[:-1] + kind
+
+
+def _listing(issued: Issued | None) -> tuple[str, str, float] | None:
+    """The list that it is on, under what key, and until when."""
+    if issued is None or issued.lane is not Lane.LIVE or issued.withdrawn:
+        return None
+    if not issued.assessment.horizon:
+        return _EPISODES, issued.id, issued.period[1] + _LISTED_AFTER_END
+    if issued.assessment.verdict != "high-risk" or issued.ended is not None:
+        return None
+    relative_risk = issued.assessment.predictions[0].relative_risk or 0.0
+    return _HIGH_RISK, f"{issued.probability or 0.0:.6f} {relative_risk:08.2f} {issued.id}", FOREVER
 
 
 _decode = msgspec.msgpack.Decoder(Version).decode
@@ -63,8 +105,79 @@ class Ledger:
         still = (version for version in found if subject in (version.issued.patient, version.issued.identifier))
         return sorted(still, key=lambda v: (v.issued.withdrawn, -v.issued.period[0], v.issued.id))
 
+    def course(self, latest: Version) -> list[Version]:
+        """Oldest first. Of a long one, an even sample, with the changes of verdict that those lead back to."""
+        name, step = latest.issued.id, -(-latest.number // _POINTS_IN_COURSE)
+        found = {each.number: each for each in self.history(name, range(latest.number, 0, -step))}
+        while wanted := {n for each in found.values() for n in (each.since, each.since - 1) if n} - found.keys():
+            more = self.history(name, sorted(wanted))
+            if not more or len(found) > 3 * _POINTS_IN_COURSE:
+                break
+            found |= {each.number: each for each in more}
+        return [found[number] for number in sorted(found)]
+
+    def episodes(self) -> list[Issued]:
+        """The live ones that are going on, or ended in the last fortnight."""
+        found = self._versions(_CURRENT, list(self._state.keys(_EPISODES)))
+        self._require_whole()
+        return [version.issued for version in found.values()]
+
+    def at_high_risk(self, skip: int, count: int) -> tuple[int, list[Issued]]:
+        """How many there are, and some of them, the highest first."""
+        ranked = sorted(self._state.keys(_HIGH_RISK), reverse=True)
+        ids = [key.rpartition(" ")[2] for key in ranked[skip : skip + count]]
+        found = self._versions(_CURRENT, ids)
+        self._require_whole()
+        return len(ranked), [found[each].issued for each in ids if each in found]
+
+    def knows_some_by_number(self) -> bool:
+        return bool(self._state.read(_BY_NUMBER, [_BY_NUMBER]))
+
+    def of_card(self, uuid: str) -> Version | None:
+        fields = self._state.read(_CARDS, [uuid[:-1]]).get(uuid[:-1])
+        self._require_whole()
+        return self.current(fields[""].decode()) if fields else None
+
+    def overridden(self, cards: Collection[str]) -> set[str]:
+        return set(self._state.read(_OVERRIDDEN, cards))
+
+    def feedback(self, assessment_id: str) -> list[Feedback]:
+        stored = self._state.read(_FEEDBACK, [assessment_id]).get(assessment_id, {}).values()
+        return sorted((msgspec.msgpack.decode(value, type=Feedback) for value in stored), key=lambda each: each.time)
+
+    @staticmethod
+    def _note_feedback(notes: Sequence[Issued], work: Work) -> None:
+        """An EHR may tell of one action more than once."""
+        stored = work.read(_FEEDBACK, {issued.id for issued in notes})
+        for issued, feedback in ((issued, issued.feedback) for issued in notes if issued.feedback):
+            field, known = f"{feedback.card} {feedback.outcome} {feedback.time}", stored.setdefault(issued.id, {})
+            if field not in known:
+                known[field] = encode(feedback)
+                work.rows.append((_FEEDBACK, issued.id, field, known[field]))
+                work.rows += [(_OVERRIDDEN, feedback.card, "", b"")] * (feedback.outcome == "overridden")
+                FEEDBACK.labels(issued.model, feedback.outcome).inc(not work.rebuilding)
+
+    @staticmethod
+    def _index(before: Issued | None, version: Version, work: Work) -> None:
+        issued = version.issued
+        if before is None or before.identifier != issued.identifier:
+            work.rows += [(_SUBJECTS, name, issued.id, b"") for name in (issued.patient, issued.identifier) if name]
+        if issued.lane is not Lane.LIVE:
+            return
+        if before is None and is_derived(issued.patient):
+            work.rows.append((_BY_NUMBER, _BY_NUMBER, "", b""))
+        if version.since == version.number:
+            work.rows.append((_CARDS, version.card(CardKind.VIEW)[:-1], "", issued.id.encode()))
+        if (was := _listing(before)) != (listed := _listing(issued)):
+            work.rows += [(was[0], was[1], "", None)] if was else []
+            if listed and listed[2] > work.now:
+                work.rows.append((listed[0], listed[1], "", b""))
+                work.timers[issued.id] = None if listed[2] == FOREVER else listed[2]
+
     def handle(self, entries: Sequence[Entry], work: Work) -> None:
-        revisions = [issued for issued in revisions_in(entries) if not issued.mark]
+        said = list(revisions_in(entries))
+        self._note_feedback([issued for issued in said if issued.feedback], work)
+        revisions = [issued for issued in said if not issued.mark]
         latest = self._versions(_CURRENT, {issued.id for issued in revisions})
         changed, tallies = {}, Tallies(work)
         for issued in revisions:
@@ -74,16 +187,21 @@ class Ledger:
             if issued.received is not None and not work.rebuilding:
                 DELAY.observe(work.now - issued.received)
             tallies.replace(before.issued if before else None, issued)
-            version = latest[issued.id] = Version(before.number + 1 if before else 1, replace(issued, received=None))
+            number = since = before.number + 1 if before else 1
+            if before and (before.issued.assessment.verdict, before.issued.withdrawn) == (
+                issued.assessment.verdict,
+                issued.withdrawn,
+            ):
+                since = before.since
+            version = latest[issued.id] = Version(number, replace(issued, received=None), since)
             changed[issued.id] = encode(version)
             work.rows.append((_HISTORY, f"{issued.id}/{version.number}", "", changed[issued.id]))
-            if before is None or before.issued.identifier != issued.identifier:
-                work.rows += [(_SUBJECTS, name, issued.id, b"") for name in (issued.patient, issued.identifier) if name]
+            self._index(before.issued if before else None, version, work)
         work.rows += [(_CURRENT, assessment_id, "", value) for assessment_id, value in changed.items()]
         tallies.save()
 
     def wake(self, keys: Sequence[str], work: Work, log: Log) -> None:
-        """It sets no timers."""
+        work.rows += [(_EPISODES, key, "", None) for key in keys]
 
     def forget(self) -> None:
         """It caches nothing."""

@@ -2,17 +2,16 @@
 
 from typing import Any
 
-from shared.chart.facts import identifier_in, is_derived, type_of
+from services.publish.wording import DISCLAIMER, rationale
+from shared.chart.facts import ISSUER, RECORD_NUMBER, identifier_in, is_derived, type_of
 from shared.chart.time import iso
-from shared.modelling.assessment import Assessment, Grade, Issued, Lane, Prediction, in_percent
+from shared.modelling.assessment import Assessment, Issued, Lane, Prediction, in_percent
 
 Json = dict[str, Any]
 
 IDENTIFIER_SYSTEM = "urn:febris:assessment"
 
 _UCUM = "http://unitsofmeasure.org"
-_DISCLAIMER = "Decision support with no regulatory clearance. It does not replace clinical judgement."
-_DEMO_WARNING = "DEMO-GRADE MODEL, NOT FOR PATIENT CARE."
 # As R4 words its rule ras-2, a prediction with no probability[x] at all fails it, and servers that apply the rule
 # (Medplum does) reject the resource. So the absence is stated.
 _NO_PROBABILITY = {
@@ -26,6 +25,7 @@ def _coding(system: str, code: str, display: str = "") -> Json:
 
 def _identifier(name: str | None) -> Json:
     system, value = identifier_in(name or "") or ("", "")
+    system = "" if system == RECORD_NUMBER or system.startswith(ISSUER) else system
     return {"identifier": {**({"system": system} if system else {}), "value": value}} if value else {}
 
 
@@ -34,18 +34,6 @@ def _reference(key: str, *, for_ehr: bool, name: str | None = None) -> Json:
     if identifier_in(key) or (for_ehr and is_derived(key)):
         return {"type": type_of(key), **(_identifier(name or key) or {"display": f"{type_of(key)} sent without an id"})}
     return {"reference": key}
-
-
-def rationale(issued: Issued) -> str:
-    assessment = issued.assessment
-    sentences = [_DEMO_WARNING] * (issued.grade is Grade.DEMO) + [assessment.reason]
-    if moves := [
-        f"{found.text} ({found.points:+.1f} points)" for found in assessment.findings if found.points is not None
-    ]:
-        sentences.append(f"Moved most by: {'; '.join(moves)}.")
-    if assessment.missing:
-        sentences.append(f"Missing: {'; '.join(assessment.missing)}.")
-    return " ".join(sentences)
 
 
 def _prediction(prediction: Prediction, period: Json) -> Json:
@@ -122,11 +110,11 @@ def as_fhir(issued: Issued, *, version: int | None = None, for_ehr: bool = False
         "occurrenceDateTime": iso(issued.as_of),
         "basis": basis,
         "prediction": predictions,
-        "note": [{"text": text} for text in (*assessment.notes, _DISCLAIMER)],
+        "note": [{"text": text} for text in (*assessment.notes, DISCLAIMER)],
     }
     if issued.resource_type == "Observation":
         kept = {name: resource[name] for name in ("id", "meta", "identifier", "method")}
-        notes = [{"text": text} for text in (rationale(issued), *assessment.notes, _DISCLAIMER)]
+        notes = [{"text": text} for text in (rationale(issued), *assessment.notes, DISCLAIMER)]
         resource = _observation(issued, resource) | kept | {"derivedFrom": scans, "note": notes}
     elif assessment.measurements:
         resource["contained"] = [_observation(issued, resource) | {"id": "split"}]

@@ -6,12 +6,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
 
-from services.publish.ledger import Ledger, Version
+from services.publish.desk import Desk
+from services.publish.ledger import Version
 from services.publish.resource import as_fhir
-from shared.chart.facts import name_for
+from shared.chart.facts import identifier_in, name_for
 from shared.modelling.assessment import Lane
-from shared.storage.blobs import Blobs
-from shared.web.audit import Audit
+from shared.storage.blobs import PICTURES, Blobs
 from shared.web.outcomes import Json, fhir_response
 
 _PRIVATE = {"Cache-Control": "no-store"}
@@ -56,7 +56,8 @@ def _one(version: Version) -> Response:
     return fhir_response(resource, headers=_PRIVATE | {"ETag": f'W/"{version.number}"'})
 
 
-def read_router(resource_type: str, ledger: Ledger, audit: Audit, pictures: Blobs) -> APIRouter:
+def read_router(resource_type: str, desk: Desk) -> APIRouter:
+    ledger, audit, pictures = desk.ledger, desk.audit, Blobs(desk.settings.home / PICTURES)
     router = APIRouter(prefix=f"/fhir/{resource_type}")
 
     async def current(request: Request, assessment_id: str) -> Version:
@@ -65,6 +66,13 @@ def read_router(resource_type: str, ledger: Ledger, audit: Audit, pictures: Blob
             raise HTTPException(404, f"There is no {resource_type} with this id.")
         await audit.record(request, [version.issued.patient])
         return version
+
+    def of_subject(subject: str) -> list[Version]:
+        """The ledger knows a patient by one identifier, and the charts by all."""
+        if (found := ledger.of_subject(subject)) or not identifier_in(subject):
+            return found
+        bearers = desk.lookup.bearing([subject])
+        return ledger.of_subject(bearers.pop()) if len(bearers) == 1 else []
 
     @router.get("")
     async def search(
@@ -78,7 +86,7 @@ def read_router(resource_type: str, ledger: Ledger, audit: Audit, pictures: Blob
             raise HTTPException(400, "_tag takes silent or live.")
         found = [
             version
-            for version in await asyncio.to_thread(ledger.of_subject, subject)
+            for version in await asyncio.to_thread(of_subject, subject)
             if version.issued.resource_type == resource_type
             and version.issued.lane in _codes(tag or Lane.LIVE)
             and version.issued.model in _codes(method or version.issued.model)

@@ -17,7 +17,7 @@ from shared.runtime.stage import Work
 from shared.storage.ports import Entry, Log, Message, State, Topic
 from shared.telemetry.logs import logger
 
-WRITES = Counter("febris_writes", "Tries at writing a RiskAssessment to the EHR", ["result"])
+WRITES = Counter("febris_writes", "Tries at writing an assessment to the EHR", ["result"])
 
 SCOPE = "write-back"
 
@@ -51,8 +51,9 @@ def rejections(state: State) -> dict[str, str]:
 
 
 class WriteBack:
-    def __init__(self, ehr: Ehr, resend_points: float, clock: Clock) -> None:
-        self._ehr, self._points, self._clock = ehr, resend_points, clock
+    def __init__(self, ehr: Ehr, resend_points: float, clock: Clock, only: Collection[str] = ()) -> None:
+        """With `only`, no other model's assessments are sent."""
+        self._ehr, self._points, self._clock, self._only = ehr, resend_points, clock, only
         self._outages = 0
         self._resume_at = 0.0
         self.fault = ""
@@ -62,7 +63,8 @@ class WriteBack:
         """It caches nothing."""
 
     def handle(self, entries: Sequence[Entry], work: Work) -> None:
-        revisions = [each for each in revisions_in(entries) if each.lane is Lane.LIVE]
+        live = (each for each in revisions_in(entries) if each.lane is Lane.LIVE and not each.feedback)
+        revisions = [each for each in live if not self._only or each.model in self._only]
         patients = self._load({issued.patient for issued in revisions}, work)
         for issued in revisions:
             revision = replace(issued, received=None, mark=None)

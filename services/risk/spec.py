@@ -11,7 +11,7 @@ from shared.chart.facts import CODED, UNREADABLE
 from shared.chart.stays import STAY_CONCEPTS
 from shared.chart.time import DAY, FOREVER
 from shared.modelling.assessment import Grade
-from shared.modelling.model import Context, ModelSpec
+from shared.modelling.model import Card, Context, ModelSpec, Tone
 
 _VAGUEST_DATE = 366 * DAY  # a diagnosis dated by its year alone may have been made on that year's last day
 
@@ -24,6 +24,19 @@ def _load(folder: Path | None, context: Context) -> IedModel:
 SPEC = ModelSpec(
     name="ied",
     title="Invasive E. coli disease in adults",
+    card=Card(
+        name="Adult E. coli",
+        population="Adults, for the time from two weeks to a year ahead.",
+        source=(
+            "The exposure groups of a study of health records in the United States. "
+            "A site-grade version adds a probability from this hospital's records."
+        ),
+        limits=(
+            "A group's rate is no personal probability, and says nothing of an illness today. "
+            "Care that was given elsewhere is not seen."
+        ),
+        tones={"high-risk": Tone.RAISED, "raised-risk": Tone.RAISED, "baseline": Tone.REASSURING},
+    ),
     needs=dict.fromkeys((*DIAGNOSES, *ALSO_TIED_TO_RISK, *STAY_CONCEPTS, CODED, UNREADABLE), LOOK_BACK + _VAGUEST_DATE)
     | dict.fromkeys(("birth", "sex", "death", FIRST_RECORD), FOREVER),
     revisable_for=FOREVER,

@@ -12,7 +12,7 @@ from services.sbi.trained import Trained, package
 from shared.chart.stays import STAY_CONCEPTS
 from shared.chart.time import DAY, FOREVER, MONTH
 from shared.modelling.assessment import Grade
-from shared.modelling.model import Context, ModelSpec
+from shared.modelling.model import Card, Context, ModelSpec, Tone
 
 _REVISABLE = 40 * DAY  # a pneumonia is often coded weeks after discharge
 _OF_THE_STAY = (*INPUT_CONCEPTS, *GUARD_CONCEPTS, *WORK_UP, *STAY_CONCEPTS, "planned", "pneumonia")
@@ -25,6 +25,20 @@ def _load(folder: Path | None, context: Context) -> SbiModel:
 SPEC = ModelSpec(
     name="sbi",
     title="Serious bacterial infection at PICU admission (after Martin et al. 2022)",
+    card=Card(
+        name="PICU infection",
+        population="Children from 3 months through 18 years who arrive in a PICU with an infectious work-up.",
+        source=(
+            "The method of Martin et al. 2022. A site-grade version is trained on this hospital's admissions, "
+            "and a demo-grade one on simulated ones."
+        ),
+        limits=(
+            "It describes the admission, from a day before arrival to two hours after, and not the child since. "
+            "Not low risk does not mean that infection is likely."
+        ),
+        tones={"low-risk": Tone.REASSURING},
+        against_bacteria="low-risk",
+    ),
     needs=dict.fromkeys(_OF_THE_STAY, _REVISABLE + 9 * DAY)
     | dict.fromkeys(("weight", "central-line"), _REVISABLE + WEIGHED_WITHIN)
     | dict.fromkeys(CHRONIC_CONCEPTS, OLDEST_MONTHS * MONTH)

@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 from dateutil.relativedelta import relativedelta
 
-from shared.chart.facts import DIRECTORY, Fact, Kind, Rank, Record
+from shared.chart.facts import DIRECTORY, ISSUER, Fact, Kind, Rank, Record
+from shared.chart.steps import current
 from shared.chart.time import DAY, FOREVER, MONTH, first_given, latest, soonest
-from shared.chart.versions import contested, standing, superseded
+from shared.chart.versions import contested, superseded
 
 FIRST_RECORD = "first-record"
 """Stands in a model's needs for the time of the patient's earliest record, of whatever kind."""
@@ -103,9 +104,9 @@ class Chart:
         return reference in self._waiting and reference not in self._standing
 
     def ever_stated(self, source: str) -> list[Fact]:
-        """The facts of every known version of a resource, not only of the one that stands."""
+        """The facts of every known version of a resource, not only of the one that stands. Steps are left out."""
         known = (v for v in self.versions.get(source, ()) if v.holder in self.aliases and self._is_known(v))
-        return [fact for version in known for fact in version.facts]
+        return [fact for version in known if not version.step for fact in version.facts]
 
     def rivals(self, source: str) -> list[Fact]:
         """The facts of versions of a resource that do not stand, but may in truth be later than the one that does."""
@@ -225,7 +226,9 @@ class Chart:
 
     @property
     def identifier(self) -> str | None:
-        return next(iter(self.identifiers_of(self.patient)), None)
+        """With its issuer, where HL7 v2 gave one that the site profile does not list."""
+        names = self.identifiers_of(self.patient)
+        return next((name for name in names if ISSUER in name), names[0] if names else None)
 
     def advance(self, as_of: float) -> set[str]:
         """Move the as-of time on, and return the concepts that changed."""
@@ -285,7 +288,7 @@ class Chart:
         names = before.identifiers if before else ()
         for name in names:
             self._named[name].discard(key)
-        record = standing(known) if known else None
+        record = current(known) if known else None
         if record is None or (record.holder not in self.aliases and record.holder != DIRECTORY):
             return names
         if record.retracted and record.facts:

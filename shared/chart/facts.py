@@ -19,6 +19,13 @@ DERIVED = "febris-"
 """Starts the id of a resource that came without one. The sender does not know such an id."""
 
 
+RECORD_NUMBER = "urn:febris:record-number"
+"""Stands for the system of a Patient's first identifier, until the site profile names one."""
+
+ISSUER = "urn:febris:issuer:"
+"""With its name, stands for an issuer of record numbers that the site profile does not list."""
+
+
 class Kind(StrEnum):
     PATIENT = "patient"
     ENCOUNTER = "encounter"
@@ -51,6 +58,19 @@ class Rank(IntEnum):
     FINAL = 2
     CORRECTED = 3
     RETRACTED = 4
+
+
+class Step(StrEnum):
+    """What happened, for a version that does not tell the whole story."""
+
+    ADMIT = "admit"
+    TRANSFER = "transfer"
+    DISCHARGE = "discharge"
+    UPDATE = "update"
+    STOP = "stop"
+    CANCEL_ADMIT = "cancel-admit"
+    CANCEL_TRANSFER = "cancel-transfer"
+    CANCEL_DISCHARGE = "cancel-discharge"
 
 
 class Fact(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -118,6 +138,9 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
     facts: tuple[Fact, ...] = ()
     offset: int = -1
     """The log offset of the message that last changed it."""
+    step: Step | None = None
+    occurred: float | None = None
+    """When the step took place, as against when it was recorded."""
 
     @property
     def retracted(self) -> bool:

@@ -1,6 +1,7 @@
 """Settings: `febris.toml` in the home folder (or the file that FEBRIS_CONFIG names), then FEBRIS_* variables."""
 
 from collections.abc import Mapping
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -13,6 +14,27 @@ from shared.errors import FebrisError
 
 Percent = Annotated[float, msgspec.Meta(gt=0, lt=100)]
 Token = Annotated[str, msgspec.Meta(min_length=16, pattern=r"^[!-~]+\Z")]
+_TOGETHER = (
+    ("kafka_username", "kafka_password"),
+    ("tls_certificate", "tls_key"),
+    ("oauth_issuer", "oauth_jwks_url", "oauth_audience"),
+    ("ehr_client_id", "ehr_key", "ehr_token_url"),
+)
+
+
+class Right(StrEnum):
+    SEND = "send"
+    READ = "read"
+    ADMIN = "admin"
+
+
+def _require_url(name: str, text: str | None, example: str, *, is_secret: bool = False) -> None:
+    """Keys and tokens may travel in the clear only within the machine."""
+    url = urlsplit(text or "https://unset")
+    if url.scheme not in ("http", "https") or not url.hostname or (url.query and not is_secret):
+        raise ValueError(f"{name} must be an address such as https://{example}")
+    if is_secret and url.scheme == "http" and url.hostname not in ("localhost", "127.0.0.1", "::1"):
+        raise ValueError(f"{name} must be an https address")
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -23,10 +45,30 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     allowed_hosts: tuple[str, ...] = ()
     token: Token | None = None
     tokens: dict[str, Token] = {}
+    rights: dict[str, frozenset[Right]] = {}
+    oauth_issuer: str | None = None
+    oauth_jwks_url: str | None = None
+    oauth_audience: str | None = None
+    cds_clients: dict[str, str] = {}
+    public_url: str | None = None
+    mllp_host: str | None = None
+    mllp_port: Annotated[int, msgspec.Meta(ge=0, le=65535)] | None = None
+    mllp_client_ca: Path | None = None
     tls_certificate: Path | None = None
     tls_key: Path | None = None
     ehr_url: str | None = None
     ehr_token: Annotated[str, msgspec.Meta(pattern=r"^[!-~]+\Z")] | None = None
+    ehr_client_id: str | None = None
+    ehr_key: Path | None = None
+    ehr_key_id: str | None = None
+    ehr_token_url: str | None = None
+    ehr_scopes: str | None = None
+    write_back: Literal["risk-assessment", "flowsheet", "oru", "none"] = "risk-assessment"
+    flowsheet_rows: dict[str, Annotated[str, msgspec.Meta(pattern=r"^\S+\|\S+\Z")]] = {}
+    ehr_mllp_url: Annotated[str, msgspec.Meta(pattern=r"^mllps?://[^/\s]+:\d{1,5}/?\Z")] | None = None
+    ehr_mllp_receiver: str = ""
+    quiet_feed_minutes: Annotated[float, msgspec.Meta(gt=0)] = 30.0
+    page_refresh_seconds: Annotated[int, msgspec.Meta(ge=0)] = 60
     pacs_url: str | None = None
     pacs_token: Annotated[str, msgspec.Meta(pattern=r"^[!-~]+\Z")] | None = None
     scan_seconds: Annotated[float, msgspec.Meta(ge=1)] = 60.0
@@ -53,14 +95,27 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def __post_init__(self) -> None:
         if self.uti_unlikely_percent > self.uti_likely_percent:
             raise ValueError("uti_unlikely_percent must not be above uti_likely_percent")
-        for name, example in (("ehr_url", "ehr.example/fhir"), ("pacs_url", "pacs.example/dicom-web")):
-            url = urlsplit(getattr(self, name) or "http://unset")
-            if url.scheme not in ("http", "https") or not url.hostname or url.query:
-                raise ValueError(f"{name} must be a server's base address, such as https://{example}")
-        if (self.kafka_username is None) != (self.kafka_password is None):
-            raise ValueError("kafka_username and kafka_password go together")
-        if (self.tls_certificate is None) != (self.tls_key is None):
-            raise ValueError("tls_certificate and tls_key go together")
+        _require_url("ehr_url", self.ehr_url, "ehr.example/fhir")
+        _require_url("pacs_url", self.pacs_url, "pacs.example/dicom-web")
+        _require_url("public_url", self.public_url, "febris.example")
+        _require_url("ehr_token_url", self.ehr_token_url, "ehr.example/token", is_secret=True)
+        _require_url("oauth_jwks_url", self.oauth_jwks_url, "login.example/keys", is_secret=True)
+        for url in self.cds_clients.values():
+            _require_url("each of cds_clients", url, "ehr.example/keys", is_secret=True)
+        for names in _TOGETHER:
+            if len({getattr(self, name) is None for name in names}) > 1:
+                raise ValueError(f"{', '.join(names[:-1])} and {names[-1]} go together")
+        if odd := self.tokens.keys() ^ (self.rights.keys() - ({"default"} - self.tokens.keys())):
+            raise ValueError(f'"{min(odd)}" must be under both tokens and rights, which are any of {", ".join(Right)}')
+        needed = {"flowsheet": "ehr_url", "oru": "ehr_mllp_url"}.get(self.write_back)
+        if needed and getattr(self, needed) is None:
+            raise ValueError(f"write_back = {self.write_back} needs {needed}")
+        if self.mllp_client_ca and not self.tls_key:
+            raise ValueError("mllp_client_ca needs tls_certificate and tls_key")
+
+    @property
+    def authenticates(self) -> bool:
+        return bool(self.clients or self.oauth_issuer or self.cds_clients)
 
     @property
     def clients(self) -> dict[str, str]:
@@ -71,9 +126,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 def _from_text(name: str, text: str) -> Any:
     if name == "allowed_hosts":
         return [host.strip() for host in text.split(",")]
-    if name == "tokens":
+    if name == "rights":
+        return {client: rights.lower().split("+") for client, rights in _from_text("tokens", text).items()}
+    if name in ("tokens", "cds_clients", "flowsheet_rows"):
         return {client.strip(): token.strip() for client, _, token in (pair.partition("=") for pair in text.split(","))}
-    return text.lower() if name == "log_level" else text
+    return text.lower() if name in ("log_level", "write_back") else text
 
 
 def load_settings(environment: Mapping[str, str], **overrides: Any) -> Settings:

@@ -10,6 +10,9 @@ INSUFFICIENT_DATA = "insufficient-data"
 MEASURED = "measured"
 """In place of a verdict, where there are measurements but no risk. It is published as an Observation."""
 
+OWN_SYSTEMS = FHIR_SYSTEM, HL7_SYSTEM = "urn:febris:model", "99FEBRIS"
+"""Of the codes under which an assessment is written back as a result."""
+
 RENEWAL = 30 * DAY
 """An assessment with a rolling horizon is issued afresh this long before that horizon runs out."""
 
@@ -35,6 +38,7 @@ class Lane(StrEnum):
 class Mark(StrEnum):
     SENDING = "sending"
     SENT = "sent"
+    FEEDBACK = "feedback"
 
 
 class Prediction(Struct, frozen=True, omit_defaults=True):
@@ -103,6 +107,17 @@ class Assessment(Struct, frozen=True, omit_defaults=True):
     """The name of a blob."""
 
 
+class Feedback(Struct, frozen=True):
+    """What a clinician did with a card, as the EHR told it."""
+
+    card: str
+    outcome: str
+    time: str
+    reason: str
+    comment: str
+    client: str
+
+
 class Issued(Struct, frozen=True, omit_defaults=True):
     """One revision of an assessment, as it leaves the runtime."""
 
@@ -123,7 +138,8 @@ class Issued(Struct, frozen=True, omit_defaults=True):
     received: float | None = None
     """When the input that called for this revision was acknowledged. Only on the way to the ledger."""
     mark: Mark | None = None
-    """Makes it no revision, but write-back's note of one, from which its state can be rebuilt."""
+    """Makes it no revision, but a note on one, from which state can be rebuilt."""
+    feedback: Feedback | None = None
 
     @property
     def period(self) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from pathlib import Path
 from typing import Protocol
 
@@ -62,12 +63,38 @@ class Package:
     files: Mapping[str, bytes]
 
 
+class Tone(IntEnum):
+    """How a verdict should strike a clinician."""
+
+    REASSURING = 0
+    UNSURE = 1
+    RAISED = 2
+    URGENT = 3
+
+
+@dataclass(frozen=True)
+class Card:
+    """The model, as clinicians are told of it."""
+
+    name: str
+    population: str
+    source: str
+    limits: str
+    tones: Mapping[str, Tone]
+    """A verdict that is not listed is unsure."""
+    against_bacteria: str | None = None
+    """The verdict that whoever orders an antibiotic should know of."""
+    heading: str | None = None
+    """Where the main outcome's name would misread beside a verdict."""
+
+
 @dataclass(frozen=True)
 class ModelSpec:
     """All that Febris knows of one model. Each model's folder offers one."""
 
     name: str
     title: str
+    card: Card
     needs: Mapping[str, float]
     """The concepts that it reads, and for how long after their time it needs them."""
     revisable_for: float

@@ -1,8 +1,18 @@
 """Who a patient is. Facts stay under the alias that they came with; merges and identifiers link the aliases."""
 
-from shared.chart.facts import Record, identifier_in, is_derived
+from shared.chart.facts import ISSUER, Record, identifier_in, is_derived
+from shared.chart.steps import current
 from shared.chart.versions import order, standing
 from shared.runtime.records import RecordStore
+
+
+def birth_of(record: Record) -> str | None:
+    return next((fact.answer for fact in record.facts if fact.concept == "birth"), None)
+
+
+def _issuer(record: Record) -> str | None:
+    systems = (found[0] for name in record.identifiers if (found := identifier_in(name)))
+    return next((system.removeprefix(ISSUER) for system in systems if system.startswith(ISSUER)), None)
 
 
 class Identities:
@@ -26,12 +36,15 @@ class Identities:
     def aliases(self, survivor: str) -> set[str]:
         found, queue = {survivor}, [survivor]
         for alias in queue:
-            record = self._patient(alias)
+            record = self.patient(alias)
             for other in (*(record.names if record else ()), *self._mentioning(alias)):
                 if other not in found and self.survivor(other) == survivor:
                     found.add(other)
                     queue.append(other)
         return found
+
+    def bearers(self, identifier: str) -> list[Record]:
+        return [found for key in self._bearers(identifier) if (found := self.patient(key))]
 
     def _next(self, alias: str, path: list[str]) -> str | None:
         if identifier_in(alias):
@@ -39,17 +52,27 @@ class Identities:
         return self._merged_into(alias)
 
     def _merged_into(self, alias: str) -> str | None:
-        record = self._patient(alias)
+        record = self.patient(alias)
         if record and record.replaced_by:
             return record.replaced_by[0]
-        others = (self._patient(key) for key in self._mentioning(alias))
+        others = (self.patient(key) for key in self._mentioning(alias))
         if claims := [other for other in others if other and alias in other.replaces]:
             return max(claims, key=lambda other: (other.updated or 0.0, other.key)).key
-        if record and record.identifiers and is_derived(alias):
-            # A Patient sent without an id is the one that the sender knows under the same identifier.
-            known = [key for key in self._bearers(record.identifiers[0]) if not is_derived(key)]
-            return known[0] if len(known) == 1 else None
-        return None
+        return self._twin(record) if record and record.identifiers and is_derived(alias) else None
+
+    def _twin(self, record: Record) -> str | None:
+        """A Patient sent without an id, or by HL7 v2, is the one that the sender knows under the same identifier.
+
+        Two issuers may use one number, so where the issuer is taken on trust the dates of birth must not differ.
+        """
+        bearers = self.bearers(record.identifiers[0])
+        if _issuer(record) is not None and len(set(filter(None, map(birth_of, bearers)))) > 1:
+            bearers = [bearer for bearer in bearers if birth_of(bearer) and birth_of(bearer) == birth_of(record)]
+        known = [bearer.key for bearer in bearers if not is_derived(bearer.key)]
+        if record.step and not known:
+            by_hl7 = sorted((not _issuer(bearer), bearer.key) for bearer in bearers if bearer.step)
+            known = [bearer.key for bearer in bearers if not bearer.step] or [key for _, key in by_hl7[:1]]
+        return known[0] if len(known) == 1 and known[0] != record.key else None
 
     def _bearer(self, identifier: str, path: list[str]) -> str | None:
         ends = {self._end_of_merges(key) for key in self._bearers(identifier) if key not in path}
@@ -72,7 +95,7 @@ class Identities:
             self._mentions[name] = sorted(self._store.named([name]))
         return self._mentions[name]
 
-    def _patient(self, key: str) -> Record | None:
+    def patient(self, key: str) -> Record | None:
         entry = self._entry(key)
         return entry[0] if entry else None
 
@@ -81,5 +104,6 @@ class Identities:
         if key not in self._patients:
             versions = self._store.versions([key]).get(key, [])
             content = max((version for version in versions if not version.retracted), key=order, default=None)
+            content = current(versions) if content and content.step else content
             self._patients[key] = (content, standing(versions).retracted) if content else None
         return self._patients[key]

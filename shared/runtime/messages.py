@@ -59,6 +59,17 @@ class UnknownCode(Struct, frozen=True):
     display: str
 
 
+class Notice(Struct, frozen=True):
+    """The status of a Subscription, as one of its notifications gave it."""
+
+    subscription: str
+    type: str
+    events_so_far: int
+    events: tuple[int, ...]
+    """The numbers of those that it told of."""
+    time: float
+
+
 class Leftovers(Struct, omit_defaults=True):
     """What could not be used of one input."""
 
@@ -66,9 +77,12 @@ class Leftovers(Struct, omit_defaults=True):
     unknown: list[tuple[UnknownCode, int]] = []
     starts_over: bool = False
     """A replay begins here, and reports afresh on everything that is stored."""
+    notice: Notice | None = None
 
     def messages(self) -> list[Message]:
         """They share one key, so that a replay's start keeps its place among them."""
+        if self.notice:
+            return [Message(Topic.SET_ASIDE, "", encode(self))]
         size = _LEFTOVERS_PER_MESSAGE
         starts = range(0, max(len(self.set_aside), len(self.unknown), self.starts_over), size)
         parts = (Leftovers(self.set_aside[n : n + size], self.unknown[n : n + size], self.starts_over) for n in starts)

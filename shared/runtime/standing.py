@@ -41,6 +41,8 @@ class Standing(Struct, omit_defaults=True):
     """A message for this patient could not be decoded, so the chart is incomplete until a replay."""
     whole_for: set[str] = set()
     """The model versions whose codes have been kept since this patient's first record, or since a replay."""
+    why_not: dict[str, str] = {}
+    """For each live model that gives no assessment."""
 
     @classmethod
     def stored_as(cls, value: bytes) -> "Standing":
@@ -61,6 +63,8 @@ class Standing(Struct, omit_defaults=True):
     def accept(self, model: Deployed, chart: Chart, result: Result) -> list[Issued]:
         """New evidence amends; leaving the population ends; lost eligibility withdraws."""
         now = chart.as_of
+        if model.lane is Lane.LIVE:
+            self.why_not[model.spec.name] = result.why_not
         sealed = [issued.period for issued in self._of(model.slot) if issued.id in self.sealed]
         fresh = {issued.id: issued for issued in (model.issue(chart, found) for found in result.assessments)}
         revised = []

@@ -12,9 +12,10 @@ from shared.storage.ports import FORMAT, StorageError
 
 
 class Database:
-    def __init__(self, path: Path | None, schema: Sequence[str]) -> None:
+    def __init__(self, path: Path | None, schema: Sequence[str], *, outlives_power_cut: bool = True) -> None:
         """With no path, a scratch database that no other process can open and that goes when it is closed."""
         self._name = str(path or "The scratch database")
+        self._synchronous = "FULL" if outlives_power_cut else "NORMAL"
         self._writing = self._reading = threading.RLock()
         with self._reporting():
             if path is not None:
@@ -32,10 +33,9 @@ class Database:
                 for statement in (*schema, f"PRAGMA user_version = {FORMAT}"):
                     connection.execute(statement)
 
-    @staticmethod
-    def _connect(path: Path | None) -> sqlite3.Connection:
+    def _connect(self, path: Path | None) -> sqlite3.Connection:
         connection = sqlite3.connect(path or "", timeout=10, isolation_level=None, check_same_thread=False)
-        durability = ("journal_mode = WAL", "synchronous = FULL") if path else ("synchronous = OFF",)
+        durability = ("journal_mode = WAL", f"synchronous = {self._synchronous}") if path else ("synchronous = OFF",)
         for pragma in (*durability, "cache_size = -32768", "journal_size_limit = 67108864"):
             connection.execute(f"PRAGMA {pragma}")
         return connection

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
+from shared.chart.time import FOREVER
 from shared.errors import FebrisError
 
 FORMAT = 1
@@ -124,3 +125,10 @@ class State(Protocol):
         self, claim: Claim, rows: Sequence[Row], timers: Mapping[str, float | None], position: Position | None
     ) -> None:
         """All or nothing, and durable. A timer of None is cancelled; a position of None stays as it is."""
+
+
+class Keeper(Protocol):
+    """Small values that every replica must agree on: a secret, or that a token has been used."""
+
+    def keep(self, key: str, value: bytes, seconds: float = FOREVER) -> bytes | None:
+        """The value that the key has already. If it has none, None, and it has this one for so long."""

@@ -7,6 +7,7 @@ if Redis has lost everything or has come back from an earlier moment.
 import secrets
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from math import ceil
 from typing import Any, cast
 
 import msgspec
@@ -14,6 +15,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from shared.chart.time import FOREVER
 from shared.errors import FebrisError
 from shared.storage.ports import FORMAT, Claim, FencedError, Position, Row, StorageError
 from shared.telemetry.logs import logger
@@ -87,6 +89,20 @@ def connect_redis(url: str, prefix: str) -> redis.Redis:
     if not info.get("aof_enabled"):
         logger.warning("Redis has no append-only file, so each restart of it means a rebuild from Kafka")
     return client
+
+
+class RedisKeeper:
+    def __init__(self, client: redis.Redis, prefix: str) -> None:
+        self._client, self._prefix = client, f"{prefix}:kept:"
+
+    def keep(self, key: str, value: bytes, seconds: float = FOREVER) -> bytes | None:
+        name, lasting = (
+            self._prefix.encode() + key.encode(errors="replace"),
+            None if seconds == FOREVER else ceil(seconds),
+        )
+        with _reporting(), self._client.pipeline() as pipeline:
+            before: bytes | None = pipeline.get(name).set(name, value, ex=lasting, nx=True).execute()[0]  # type: ignore[union-attr]
+        return before
 
 
 class RedisState:

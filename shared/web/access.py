@@ -1,7 +1,9 @@
-"""Who may call: the Host and Origin checks that keep browsers' pages out, and bearer tokens."""
+"""Who may call: the Host and Origin checks that keep browsers' pages out, and the right that each address needs."""
 
-import hmac
 import ipaddress
+from base64 import b64decode
+from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import urlsplit
 
@@ -10,18 +12,42 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from shared.config.settings import Settings
+from shared.config.settings import Right, Settings
+from shared.storage.ports import Keeper, StorageError
 from shared.web.outcomes import refusal
+from shared.web.tokens import DeniedError, Tokens
 
-OPEN_PATHS = frozenset({"/healthz", "/readyz", "/fhir/metadata"})
-DENIED = Counter("febris_requests_denied", "Requests refused for their host, origin or token", ["reason"])
+OPEN_PATHS = frozenset({"/healthz", "/readyz", "/fhir/metadata", "/cds-services", "/.well-known/jwks.json"})
+LINKS = "/link/"
+"""Such an address carries its own proof, which its route checks."""
 
+DENIED = Counter("febris_requests_denied", "Requests refused for their host, origin, token or rights", ["reason"])
+_FOR_ADMINISTRATORS = frozenset({"/status", "/metrics", "/openapi.json", "/feed"})
+_HOOKS = "/cds-services/"
 _CLIENT = "febris.client"
 
 
 def client_of(request: Request) -> str:
-    """The name of the caller's token, or `local` where no tokens are set."""
+    """The caller's name for the audit trail, or `local` where nobody need authenticate."""
     return str(request.scope[_CLIENT])
+
+
+def name_client(request: Request, name: str) -> None:
+    request.scope[_CLIENT] = name
+
+
+def base_of(request: Request, settings: Settings) -> str:
+    """The address under which callers know Febris."""
+    return (settings.public_url or str(request.base_url)).rstrip("/")
+
+
+def right_for(method: str, path: str) -> Right | None:
+    """Any GET that is not listed needs the right to read, so that a new route is closed until it is thought about."""
+    if method not in ("GET", "HEAD"):
+        return Right.READ if path.startswith(_HOOKS) else Right.SEND
+    if path in OPEN_PATHS or path.startswith(LINKS):
+        return None
+    return Right.ADMIN if path in _FOR_ADMINISTRATORS else Right.READ
 
 
 @lru_cache(maxsize=256)
@@ -34,30 +60,49 @@ def _is_own_host(header: bytes, allowed: tuple[str, ...]) -> bool:
         return False
 
 
+def _token(method: str, authorisation: bytes) -> bytes:
+    """A browser cannot send a bearer token, so it may give one as a password, for reading only."""
+    scheme, _, offered = authorisation.partition(b" ")
+    if scheme.lower() == b"basic" and method == "GET":
+        with suppress(ValueError):
+            return b64decode(offered).partition(b":")[2]
+    return offered.strip() if scheme.lower() == b"bearer" else b""
+
+
 class Access:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app = app
-        self._hosts = tuple(name.lower() for name in ("localhost", settings.host, *settings.allowed_hosts))
-        self._tokens = {name: token.encode() for name, token in settings.clients.items()}
+    def __init__(self, app: ASGIApp, settings: Settings, keeper: Callable[[], Keeper] | None = None) -> None:
+        self._app, self._settings = app, settings
+        public = urlsplit(settings.public_url or "").hostname or "localhost"
+        self._hosts = tuple(name.lower() for name in ("localhost", public, settings.host, *settings.allowed_hosts))
+        self._tokens = Tokens(settings, keeper) if settings.authenticates else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        denial = self._denial(scope) if scope["type"] == "http" else None
+        denial = await self._denial(scope) if scope["type"] == "http" else None
         await (denial or self._app)(scope, receive, send)
 
-    def _denial(self, scope: Scope) -> Response | None:
+    async def _denial(self, scope: Scope) -> Response | None:
         headers: dict[bytes, bytes] = dict(scope["headers"])
-        host = headers.get(b"host", b"")
+        host, method, path = headers.get(b"host", b""), scope["method"], scope["path"]
         if not _is_own_host(host, self._hosts):
             DENIED.labels("host").inc()
             return refusal(421, "This server does not answer to that Host. Add it to the allowed_hosts setting.")
         if (origin := headers.get(b"origin")) and origin.partition(b"://")[2] != host:
             DENIED.labels("origin").inc()
             return refusal(403, "Requests from another site's pages are not accepted.")
-        scheme, _, offered = headers.get(b"authorization", b"").partition(b" ")
-        bearers = [name for name, token in self._tokens.items() if hmac.compare_digest(offered.strip(), token)]
-        known = bearers and scheme.lower() == b"bearer"
-        if self._tokens and not known and scope["path"] not in OPEN_PATHS:
+        scope[_CLIENT] = "local"
+        if self._tokens is None or (right := right_for(method, path)) is None:
+            return None
+        hook = base_of(Request(scope), self._settings) + path if method == "POST" and path.startswith(_HOOKS) else None
+        try:
+            caller = await self._tokens.caller(_token(method, headers.get(b"authorization", b"")), hook)
+        except DeniedError as error:
             DENIED.labels("token").inc()
-            return refusal(401, "Send a known token as `Authorization: Bearer TOKEN`.", {"WWW-Authenticate": "Bearer"})
-        scope[_CLIENT] = bearers[0] if known else "local"
+            challenge = 'Basic realm="Febris"' if b"text/html" in headers.get(b"accept", b"") else "Bearer"
+            return refusal(error.status, str(error), {"WWW-Authenticate": challenge})
+        except StorageError:
+            return refusal(503, "Storage is not available. Send this again, with a new token.", {"Retry-After": "5"})
+        if right not in caller.rights:
+            DENIED.labels("right").inc()
+            return refusal(403, f"This token lacks the right to {right}.")
+        scope[_CLIENT] = caller.name
         return None

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from shared.config.settings import Settings
-from shared.storage.ports import StorageError
+from shared.storage.ports import Keeper, StorageError
 from shared.telemetry.logs import logger
 from shared.web.access import Access
 from shared.web.outcomes import Json, refusal
@@ -37,7 +37,11 @@ async def _refuse(_: Request, error: Exception) -> Response:
 
 
 def create_app(
-    settings: Settings, routers: Sequence[APIRouter], status: Callable[[], Json], faults: Callable[[], list[str]]
+    settings: Settings,
+    routers: Sequence[APIRouter],
+    status: Callable[[], Json],
+    faults: Callable[[], list[str]],
+    keeper: Callable[[], Keeper],
 ) -> FastAPI:
     """`status` also brings the gauges up to date. `faults` names what keeps the service from being ready."""
     app = FastAPI(
@@ -49,7 +53,7 @@ def create_app(
         # Its traces would carry addresses and error messages, and so patients' ids, to wherever the environment says.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.add_middleware(Access, settings=settings)
+    app.add_middleware(Access, settings=settings, keeper=keeper)
     for kind in (HTTPException, RequestValidationError, ClientDisconnect, StorageError, Exception):
         app.add_exception_handler(kind, _refuse)
     for router in routers:

@@ -28,11 +28,13 @@ class Audit:
     def __init__(self, appender: Appender, clock: Clock) -> None:
         self._appender, self._clock = appender, clock
 
-    async def record(self, request: Request, patients: Iterable[str]) -> None:
+    async def record(self, request: Request, patients: Iterable[str], client: str = "", action: str = "") -> None:
         """Await this before answering, so that nothing is disclosed which the trail does not hold."""
         address = request.client.host if request.client else ""
-        action = f"{request.method} {request.url.path}"
-        disclosure = Disclosure(self._clock(), client_of(request), address, action, tuple(sorted(set(patients))))
+        action = action or f"{request.method} {request.url.path}"
+        disclosure = Disclosure(
+            self._clock(), client or client_of(request), address, action, tuple(sorted(set(patients)))
+        )
         await self._appender.append([disclosure.message()])
 
 

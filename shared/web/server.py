@@ -2,6 +2,7 @@
 
 import ipaddress
 import socket
+import ssl
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -10,18 +11,38 @@ from shared.config.settings import Settings
 from shared.errors import FebrisError
 
 
-def listen(settings: Settings) -> socket.socket:
+def _bound(host: str, port: int, remedy: str | None) -> socket.socket:
+    """`remedy` says how to make callers authenticate, if they need not yet."""
     try:
-        found = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         family, *_, address = min(found, key=lambda each: each[0] != socket.AF_INET)
-        if not ipaddress.ip_address(address[0]).is_loopback and not settings.clients:
-            raise FebrisError(
-                f"Listening on {settings.host} would open patients' data to the network with no authentication. "
-                "Set FEBRIS_TOKEN, or [tokens] in the settings file."
-            )
+        if remedy and not ipaddress.ip_address(address[0]).is_loopback:
+            raise FebrisError(f"Listening on {host} would open Febris to the network with no authentication. {remedy}")
         return socket.create_server(address, family=family, backlog=2048)
     except OSError as error:
-        raise FebrisError(f"Cannot listen on {settings.host} port {settings.port}: {error.strerror}.") from error
+        raise FebrisError(f"Cannot listen on {host} port {port}: {error.strerror}.") from error
+
+
+def listen(settings: Settings) -> socket.socket:
+    remedy = "Set FEBRIS_TOKEN, or [tokens] or OAuth2 in the settings file."
+    return _bound(settings.host, settings.port, None if settings.authenticates else remedy)
+
+
+def listen_for_mllp(settings: Settings) -> tuple[socket.socket, ssl.SSLContext | None]:
+    """MLLP has no tokens, so a sender proves itself by a certificate."""
+    tls = None
+    if settings.tls_certificate:
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        try:
+            tls.load_cert_chain(settings.tls_certificate, settings.tls_key)
+            if settings.mllp_client_ca:
+                tls.load_verify_locations(settings.mllp_client_ca)
+                tls.verify_mode = ssl.CERT_REQUIRED
+        except OSError as error:
+            raise FebrisError(f"tls_certificate, tls_key or mllp_client_ca cannot be used for TLS: {error}.") from error
+    remedy = "For MLLP set mllp_client_ca, with tls_certificate and tls_key; or set mllp_host to 127.0.0.1."
+    host = settings.mllp_host or settings.host
+    return _bound(host, settings.mllp_port or 0, None if settings.mllp_client_ca else remedy), tls
 
 
 def address_of(listener: socket.socket, settings: Settings) -> str:
@@ -36,7 +57,7 @@ def web_server(app: ASGIApp, settings: Settings) -> uvicorn.Server:
         access_log=False,  # addresses hold patients' ids
         server_header=False,
         proxy_headers=False,
-        lifespan="off",
+        lifespan="on",
         ws="none",
         timeout_keep_alive=75,
         timeout_graceful_shutdown=20,

@@ -191,15 +191,15 @@ def test_a_server_is_loaded_read_audited_and_stopped_with_no_patient_in_its_log_
     assert "listening" in [json.loads(line)["event"] for line in log.splitlines()]
 
 
-def test_the_demo_shows_assessments_arriving_in_its_ehr(tmp_path):
+def test_the_demo_shows_assessments_on_its_ward_and_in_its_ehr(tmp_path):
     port = free_port()
     command = [sys.executable, "-m", "febris", "demo", "--no-fetch", "--port", str(port)]
     with subprocess.Popen(command, env=environment(tmp_path), stdout=subprocess.PIPE, text=True) as demo:
         try:
             assert "demo-grade stand-in" in demo.stdout.readline()
-            page = eventually(
-                lambda: 'raised-risk">' in (text := httpx.get(f"http://127.0.0.1:{port}", timeout=30).text) and text
-            )
+            ehr = next(found[1] for line in demo.stdout if (found := re.search(r"back, is at (\S+)\.", line)))
+            page = eventually(lambda: 'raised-risk">' in (text := httpx.get(ehr, timeout=30).text) and text)
+            assert "infant-1" in httpx.get(f"http://127.0.0.1:{port}").text
         finally:
             demo.terminate()
 

@@ -4,7 +4,7 @@ import pytest
 
 from shared.config.settings import load_settings
 from shared.storage.kafka_log import KafkaLog
-from shared.storage.redis_state import RedisState, connect_redis
+from shared.storage.redis_state import RedisKeeper, RedisState, connect_redis
 from tests.cluster.deployment import Backends
 
 
@@ -34,3 +34,8 @@ def redis_client(cluster_settings):
 @pytest.fixture
 def redis_state(redis_client, cluster_settings):
     return RedisState(redis_client, cluster_settings.prefix, "test", listed=["t"])
+
+
+@pytest.fixture
+def redis_keeper(redis_client, cluster_settings):
+    return RedisKeeper(redis_client, cluster_settings.prefix)

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.cluster
 DEPLOY = Path(__file__).parents[2] / "deploy"
 SECRET = {
     "pacs-token": "a-token",
-    "tokens": "ehr=a-token-of-some-length",
+    "tokens": "ehr=a-token-of-some-length,prometheus=another-token-as-long",
     "redis-url": "rediss://redis",
     "kafka-password": "x",
     "ehr-token": "x",

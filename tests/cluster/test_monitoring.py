@@ -22,6 +22,7 @@ from shared.storage.kafka_log import KafkaLog
 from shared.storage.ports import Message, Topic
 from tests.cluster.daemons import Daemon
 from tests.cluster.deployment import Deployment
+from tests.support.hooks import cards
 from tests.support.load import home_with_a_live_network
 from tests.support.needs import need
 from tests.support.picu import install_simulated_model, well_child_in_picu
@@ -82,6 +83,9 @@ def do_one_of_everything(cluster, number):
         "/fhir", json=records.bundle([each for _, step in child_with_meningitis(f"m{number}", now) for each in step])
     )
     ingest.delete(f"/fhir/Encounter/c{number - 3}-visit")
+    for card in cards(cluster["publish"], f"c{number - 1}"):
+        said = {"feedback": [{"card": card.get("uuid", ""), "outcome": "accepted"}]}
+        cluster["publish"].client.post("/cds-services/febris-patient-view/feedback", json=said)
     ingest.post("/fhir", content=b"<xml/>")
     ingest.get("/status", headers={"Authorization": ""})
 

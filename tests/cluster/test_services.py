@@ -8,6 +8,7 @@ import time
 from contextlib import closing
 
 import pytest
+from hl7.client import MLLPClient
 
 from febris.commands.serve import SERVICES
 from febris.demo import records
@@ -16,9 +17,11 @@ from shared.storage.kafka_setup import DEADLINE_SECONDS
 from shared.storage.ports import Message, Topic
 from tests.cluster.deployment import Deployment
 from tests.support import feeds
+from tests.support.hl7v2 import Feed, obx
+from tests.support.hooks import cards
 from tests.support.load import assert_nothing_lost_or_doubled, home_with_a_live_network, under_load
 from tests.support.needs import own
-from tests.support.servers import Server, eventually, febris, medplum, verdict
+from tests.support.servers import Server, eventually, febris, free_port, medplum, verdict
 from tests.support.stories import adult_at_high_risk
 
 pytestmark = pytest.mark.cluster
@@ -33,7 +36,7 @@ def ehr():
 @pytest.fixture(scope="module")
 def cluster(backends, ehr, tmp_path_factory):
     home = home_with_a_live_network(tmp_path_factory.mktemp("cluster"))
-    with Deployment(backends, home, FEBRIS_EHR_URL=ehr.url) as deployment:
+    with Deployment(backends, home, FEBRIS_EHR_URL=ehr.url, FEBRIS_MLLP_PORT=str(free_port())) as deployment:
         yield deployment.add(*SERVICES)
 
 
@@ -47,6 +50,23 @@ def survives(cluster, ehr, request):
         assert_nothing_lost_or_doubled(acknowledged, cluster["publish"], ehr)
 
     return survives
+
+
+def test_hl7_reaches_a_card_whose_link_another_replica_opens(cluster):
+    feed, now = Feed("H77", arrival=time.time() - 7200), time.time()
+    with MLLPClient("127.0.0.1", cluster.settings.mllp_port) as client:
+        for message in (*feed.suspected_uti(), feed.oru(obx("nitrite", "POS"), obx("XQ", 1), collected=now - 3600)):
+            assert b"MSA|AA" in client.send_message(message)
+    cluster.settle()
+    patient = {"resourceType": "Patient", "id": "e", "identifier": [{"system": "urn:mrn", "value": "H77"}]}
+    (card,) = cards(cluster["publish"], "e", prefetch={"patient": patient})
+    other = cluster.add("publish").replicas["publish"].pop()
+
+    assert "Urine nitrite" in other.client.get(card["links"][0]["url"].removeprefix(cluster["publish"].url)).text
+    assert "H77" in other.client.get("/").text
+    eventually(lambda: "XQ" in other.client.get("/feed").text)
+    other.process.terminate()
+    other.process.wait()
 
 
 @pytest.mark.parametrize("name", SERVICES)

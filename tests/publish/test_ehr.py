@@ -3,13 +3,20 @@
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
 from msgspec.structs import replace
 
 from services.publish.ehr import FhirServer, RejectedError, UnavailableError
+from shared.config.settings import Settings
+from shared.web.smart import ehr_client
 from tests.support.servers import free_port
+
+
+def writer(url, token):
+    return FhirServer(ehr_client(Settings(home=Path("unused"), ehr_url=url, ehr_token=token), "", 5))
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -31,7 +38,7 @@ class Handler(BaseHTTPRequestHandler):
 def ehr():
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.reply = [], (200, {}, b"")
-        server.writer = FhirServer(f"http://127.0.0.1:{server.server_port}/fhir/", "secret")
+        server.writer = writer(f"http://127.0.0.1:{server.server_port}/fhir/", "secret")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -98,6 +105,6 @@ def test_a_rejection_carries_what_the_ehr_said(ehr, issued):
 
 def test_a_refused_connection_wrote_nothing(issued):
     with pytest.raises(UnavailableError) as raised:
-        FhirServer(f"http://127.0.0.1:{free_port()}", None).put(issued, amends=False)
+        writer(f"http://127.0.0.1:{free_port()}", None).put(issued, amends=False)
 
     assert not raised.value.maybe_written

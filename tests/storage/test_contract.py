@@ -5,9 +5,11 @@ import random
 import pytest
 
 from shared.storage.ports import MAX_MESSAGE_BYTES, FencedError, Message, Position, Topic, scan
+from shared.storage.sqlite_keeper import SqliteKeeper
 from shared.storage.sqlite_log import SqliteLog
 from shared.storage.sqlite_state import SqliteState, open_state
 from tests.support.fakes import FakeLog, FakeState
+from tests.support.servers import eventually
 
 
 def each_of(*kinds, real):
@@ -26,6 +28,17 @@ def state(request, tmp_path):
     if request.param == "redis":
         return request.getfixturevalue("redis_state")
     return SqliteState(open_state(tmp_path / "state.db"), "test") if request.param == "sqlite" else FakeState()
+
+
+@each_of("sqlite", real="redis")
+def keeper(request, tmp_path):
+    return request.getfixturevalue("redis_keeper") if request.param == "redis" else SqliteKeeper(tmp_path / "keys.db")
+
+
+def test_a_keeper_keeps_the_first_value_for_its_time(keeper):
+    assert [keeper.keep("secret", value) for value in (b"1", b"2")] == [None, b"1"]
+    assert [keeper.keep("used", value, 0.5) for value in (b"1", b"2")] == [None, b"1"]
+    eventually(lambda: keeper.keep("used", b"3") is None, 5)
 
 
 def test_messages_with_one_key_keep_their_order(log):

@@ -26,6 +26,7 @@ class InProcess:
         self.machine.configuration.refresh()
         while sum(consumer.step() for consumer in self.machine.consumers.values()):
             pass
+        self.machine.desk.freshness.sample()
 
     def post(self, body, path="/fhir"):
         response = self.client.post(path, json=body)

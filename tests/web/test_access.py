@@ -1,7 +1,7 @@
 import pytest
 
 from febris.demo import records
-from shared.config.settings import Settings, load_settings
+from shared.config.settings import Right, Settings, load_settings
 from shared.errors import FebrisError
 from shared.storage.ports import StorageError
 from shared.web.audit import trail
@@ -14,7 +14,12 @@ TOKEN = "a-token-of-some-length"
 
 @pytest.fixture
 def guarded(tmp_path):
-    with InProcess(tmp_path, tokens={"ward-app": TOKEN}, allowed_hosts=("febris.hospital.test",)) as running:
+    with InProcess(
+        tmp_path,
+        tokens={"ward-app": TOKEN},
+        rights={"ward-app": frozenset(Right)},
+        allowed_hosts=("febris.hospital.test",),
+    ) as running:
         yield running
 
 
@@ -76,7 +81,14 @@ def test_nothing_is_disclosed_that_cannot_be_audited(served, monkeypatch):
 def test_variables_outrank_the_settings_file(tmp_path):
     (tmp_path / "febris.toml").write_text('port = 1\nsite = "mimic"\n')
 
-    settings = load_settings({"FEBRIS_HOME": str(tmp_path), "FEBRIS_PORT": "2", "FEBRIS_TOKENS": f"ehr={TOKEN}"})
+    settings = load_settings(
+        {
+            "FEBRIS_HOME": str(tmp_path),
+            "FEBRIS_PORT": "2",
+            "FEBRIS_TOKENS": f"ehr={TOKEN}",
+            "FEBRIS_RIGHTS": "ehr=send+read",
+        }
+    )
 
     assert (settings.port, settings.site, settings.clients) == (2, "mimic", {"ehr": TOKEN})
 

@@ -16,6 +16,7 @@ resources:
 configMapGenerator:
   - name: febris-settings
     literals:
+      - FEBRIS_RIGHTS=ehr=send+read,prometheus=admin
       - FEBRIS_SITE=/etc/febris/site.toml
       - FEBRIS_ALLOWED_HOSTS=febris-ingest.febris.svc,febris-publish.febris.svc
   - name: febris-site

@@ -18,3 +18,9 @@ spec:
           - path: /dicomweb
             pathType: Prefix
             backend: {service: {name: febris-ingest, port: {name: http}}}
+          - path: /hl7
+            pathType: Prefix
+            backend: {service: {name: febris-ingest, port: {name: http}}}
+          - path: /
+            pathType: Prefix
+            backend: {service: {name: febris-publish, port: {name: http}}}

@@ -13,6 +13,7 @@ configMapGenerator:
       - FEBRIS_KAFKA_USERNAME=febris
       - FEBRIS_EHR_URL=https://ehr.hospital.example/fhir
       - FEBRIS_PACS_URL=https://pacs.hospital.example/dicom-web
+      - FEBRIS_PUBLIC_URL=https://febris.hospital.example
       - FEBRIS_ALLOWED_HOSTS=febris.hospital.example
   - name: febris-site  # mounted at /etc/febris, so a certificate for FEBRIS_KAFKA_CA can go here too
     behavior: replace

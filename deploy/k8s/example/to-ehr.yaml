@@ -4,7 +4,8 @@ metadata:
   name: to-ehr
 spec:
   podSelector:
-    matchLabels: {app.kubernetes.io/component: publish}
+    matchExpressions:
+      - {key: app.kubernetes.io/component, operator: In, values: [ingest, publish]}
   policyTypes: [Egress]
   egress:
     - to:

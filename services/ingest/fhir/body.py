@@ -64,6 +64,7 @@ class Body:
     """None for anything but a Bundle."""
     size: int = 1
     """How many entries the outermost Bundle has."""
+    is_notification: bool = False
 
 
 def too_large() -> UnreadableError:
@@ -183,6 +184,18 @@ def is_document(data: bytes) -> bool:
     return re.match(rb"\s*(\[|\{\s*\n)", data) is not None
 
 
+def _of_bundle(bundle: Bundle) -> Body:
+    body = Body(_collected(_entries(bundle, "", None, 1)), bundle.type or "", len(bundle.entry or ()))
+    if bundle.type in ("history", "subscription-notification"):
+        body.is_notification = any(
+            e.index == 0 and e.type in ("Parameters", "SubscriptionStatus") for e in body.entries
+        )
+    for entry in body.entries if body.is_notification else ():
+        if not entry.json and entry.request and entry.request.method.upper() != "DELETE":
+            entry.request = Request("GET", entry.request.url)  # it is fetched, and stored as input of its own
+    return body
+
+
 def read_body(data: bytes, *, ndjson: bool = False, first_line: int = 1) -> Body:
     data = unzipped(data)
     _check_text(data)
@@ -196,8 +209,7 @@ def read_body(data: bytes, *, ndjson: bool = False, first_line: int = 1) -> Body
             return Body(_collected(entry for item in listed for entry in _flatten(item, 0)))
         resource_type = _type_named(_head(data).resource_type)
         if resource_type == "Bundle":
-            bundle = _bundle(data)
-            return Body(_collected(_entries(bundle, "", None, 1)), bundle.type or "", len(bundle.entry or ()))
+            return _of_bundle(_bundle(data))
     except UnicodeDecodeError as error:
         raise UnreadableError("The body is not UTF-8 text. Save it as UTF-8 JSON.") from error
     except RecursionError as error:

@@ -37,6 +37,8 @@ class Outcome:
     key: str = ""
     """Empty where nothing of the entry could be placed with a patient."""
     set_aside: list[SetAside] = field(default_factory=list)
+    record: int | None = None
+    """The position of its record."""
 
 
 @dataclass
@@ -134,9 +136,8 @@ class _Entries:
         )
         if reader.unknown:
             self.reading.unknown.update(reader.unknown)
-        return Outcome(
-            entry, Fate.SET_ASIDE if reader.set_aside else Fate.READ, key if placed else "", reader.set_aside
-        )
+        fate = Fate.SET_ASIDE if reader.set_aside else Fate.READ
+        return Outcome(entry, fate, key if placed else "", reader.set_aside, len(self.reading.records) - 1)
 
     @staticmethod
     def _marked(facts: list[Fact], reader: Reader) -> list[Fact]:
@@ -185,7 +186,7 @@ def _without_resource(entry: Entry, entries: _Entries) -> Outcome:
     if entry.request and method == "DELETE":
         return entries.delete(entry, entry.request.url)
     if method in ("POST", "PUT"):
-        return _refused(entry, "An entry has no resource. A Subscription must send full resources, not ids.")
+        return _refused(entry, "An entry has no resource. Send it whole, or in a Subscription's notification.")
     return Outcome(entry, Fate.UNUSED)
 
 

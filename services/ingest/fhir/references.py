@@ -11,13 +11,11 @@ import msgspec
 from services.ingest.fhir.body import Entry, Json
 from services.ingest.fhir.resources import Identifier, Patient, Reference, Resource
 from services.ingest.terminology.site import Site
-from shared.chart.facts import DERIVED, name_for
+from shared.chart.facts import DERIVED, ISSUER, RECORD_NUMBER, name_for
 
 ENTITIES = frozenset({"Patient", "Encounter", "Location", "Medication", "Specimen"})
 """Things that an identifier names. A result's identifier may be its order's, and shared by many."""
 
-RECORD_NUMBER = "urn:febris:record-number"
-"""Stands for the system of a Patient's first identifier, until the site profile names one."""
 
 ID = r"[^\s/?#]{1,512}"
 _LITERAL = re.compile(rf"(?:(https?://\S{{1,512}})/|/)?([A-Z][A-Za-z]{{1,60}}/{ID})(?:/_history/{ID})?/?")
@@ -54,16 +52,28 @@ def names_of(resource_type: str, resource: Resource, site: Site) -> tuple[str, .
     usable = [found for found in resource.identifier if _fits(found) and (found.system or resource_type == "Patient")]
     if isinstance(resource, Patient):
         usable.sort(key=preference)
-        if usable and site.patient_identifier_system is None:
+        if usable and site.patient_identifier_system is None and usable[0].system != RECORD_NUMBER:
             usable.append(Identifier(RECORD_NUMBER, usable[0].value))
     return tuple(dict.fromkeys([name_for(resource_type, found.system, found.value) for found in usable]))
 
 
 def record_number(value: str, issuer: str, site: Site) -> str:
     """The name of a patient whom DICOM or HL7 v2 knows by a number, and perhaps by who issued it."""
-    foreign = f"urn:febris:issuer:{issuer}" if issuer and site.issuers else None
+    foreign = ISSUER + issuer if issuer and site.issuers else None
     system = site.issuers.get(issuer) or (issuer if ":" in issuer else foreign) or site.patient_identifier_system
     return name_for("Patient", system or RECORD_NUMBER, value)
+
+
+def record_numbers(value: str, site: Site) -> list[str]:
+    """All that a number with no issuer may stand for."""
+    systems = {site.patient_identifier_system or RECORD_NUMBER, *site.issuers.values()}
+    return [name_for("Patient", system, value) for system in sorted(systems)]
+
+
+def literal(address: str) -> tuple[str | None, str] | None:
+    """The base, if it has one, and the `Type/id` of an address."""
+    found = _LITERAL.fullmatch(address)
+    return (found[1], found[2]) if found else None
 
 
 def base_of(full_url: str) -> str | None:

@@ -14,6 +14,7 @@ from services.ingest.terminology.site import LocalCode, Site, read_site
 from services.ingest.terminology.units import Unit, Units
 from shared.config.files import read_toml
 from shared.errors import FebrisError
+from shared.modelling.assessment import OWN_SYSTEMS
 
 IGNORE = "ignore"
 
@@ -77,6 +78,8 @@ class Terminology:
         for name in ("measurements", "microbiology", "findings", "answers", "antibiotics"):
             for text, table in read_toml(_DATA / f"{name}.toml").items():
                 self._define(text, table, addresses.keys())
+        for system in OWN_SYSTEMS:  # what Febris wrote back may return in the feed
+            self._codes[system, "*"] = [Term(IGNORE)]
         for name in site.systems.values():
             _require(name, addresses.keys(), "code system")
         for system, codes in site.codes.items():
@@ -138,6 +141,9 @@ class Terminology:
     def name_of(self, coding: str) -> str:
         names = sorted(self.concepts[key].name for key in self.meanings(coding) & self.concepts.keys())
         return " ".join([*coding.split("|"), *(f"({name})" for name in names if "hronic" not in name)][:3])
+
+    def title_of(self, concept: str) -> str:
+        return self.concepts[concept].name if concept in self.concepts else concept.replace("-", " ").capitalize()
 
     def growth_in(self, text: str) -> list[str]:
         from services.ingest.terminology.cultures import growth_in  # which needs this class

@@ -5,7 +5,7 @@ labels:
   - pairs: {app.kubernetes.io/name: febris, app.kubernetes.io/component: publish}
     includeSelectors: true
 resources: [../../service]
-components: [../../parts/redis, ../../parts/scans]
+components: [../../parts/redis, ../../parts/scans, ../../parts/models]
 patches:
   - target: {kind: Deployment}
     patch: |

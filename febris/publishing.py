@@ -1,0 +1,113 @@
+"""The wiring of `publish`: the ledger, the read API, the hooks, the pages and write-back."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from fastapi import APIRouter
+from prometheus_client import Gauge
+
+from febris.catalogue import SPECS
+from febris.process import Process
+from services.ingest import health
+from services.ingest.fhir import glances
+from services.ingest.fhir.references import record_numbers
+from services.publish import ledger, watching, writeback
+from services.publish.desk import Desk
+from services.publish.ehr import TIMEOUT_SECONDS, Ehr, FhirServer
+from services.publish.flowsheet import Flowsheet
+from services.publish.hooks import Hooks
+from services.publish.links import Links
+from services.publish.oru import Oru
+from services.publish.pages import Pages
+from services.publish.routes import read_router
+from shared.chart.time import MINUTE
+from shared.runtime.freshness import Freshness
+from shared.runtime.lookup import Lookup
+from shared.runtime.worker import Worker
+from shared.storage.ports import Topic
+from shared.web.audit import Audit
+from shared.web.outcomes import Json
+from shared.web.smart import ehr_client, signing_key
+
+BACKLOG = Gauge("febris_write_backlog", "Patients with an assessment waiting to go to the EHR")
+REJECTED = Gauge("febris_write_rejected", "Assessments that the EHR has rejected and does not have")
+
+
+def _ehr(process: Process) -> Ehr | None:
+    settings, clock = process.settings, process.platform.clock
+    if settings.write_back == "oru":
+        return Oru(settings, lambda: process.configuration.terms.site.issuers, clock)
+    if settings.write_back == "none" or not settings.ehr_url:
+        return None
+    is_flowsheet = settings.write_back == "flowsheet"
+    scopes = "system/Observation.write" + " system/RiskAssessment.write" * (not is_flowsheet)
+    client = process.resources.enter_context(ehr_client(settings, scopes, TIMEOUT_SECONDS))
+    return Flowsheet(client, settings.flowsheet_rows, clock) if is_flowsheet else FhirServer(client)
+
+
+def _add_write_back(process: Process) -> None:
+    if (ehr := _ehr(process)) is None:
+        process.reports.append(lambda: {"write_back": None})
+        return
+    settings, platform = process.settings, process.platform
+    state = platform.state(writeback.SCOPE, writeback.LISTED)
+    only = settings.flowsheet_rows.keys() if settings.write_back == "flowsheet" else ()
+    handler = writeback.WriteBack(ehr, settings.resend_points, platform.clock, only)
+    stage = process.consume(writeback.SCOPE, Topic.ASSESSMENTS, state, handler).stage
+
+    def report() -> Json:
+        BACKLOG.set(backlog := stage.unread() + writeback.backlog(state))
+        REJECTED.set(rejected := writeback.rejected(state))
+        return {"write_back": {"backlog": backlog, "rejected": rejected, "fault": handler.fault or None}}
+
+    process.reports.append(report)
+
+
+def _add_feed_health(process: Process) -> health.FeedHealth:
+    state = process.platform.state(health.SCOPE, health.LISTED)
+    process.consume(health.SCOPE, Topic.SET_ASIDE, state, feed := health.FeedHealth(state))
+    process.reports.append(feed.status)
+    return feed
+
+
+def add_publish(process: Process, scopes: Mapping[str, str]) -> Desk:
+    """`scopes` names the stage that scores each model."""
+    settings, platform, configuration = process.settings, process.platform, process.configuration
+    state, partitions = platform.state(ledger.SCOPE, ledger.LISTED), platform.log.partitions()
+    assessments = ledger.Ledger(state, partitions)
+    process.lags[ledger.SCOPE] = process.consume(ledger.SCOPE, Topic.ASSESSMENTS, state, assessments).stage.lag
+    scoring = {scope: platform.state(scope) for scope in scopes.values()}
+    stages = [(Topic.ASSESSMENTS, state), *((Topic.FACTS, each) for each in scoring.values())]
+    desk = Desk(
+        settings,
+        {spec.name: spec for spec in SPECS},
+        assessments,
+        Lookup({model: scoring[scope] for model, scope in scopes.items()}),
+        Freshness(platform.log, stages, platform.clock, settings.quiet_feed_minutes * MINUTE),
+        Links(lambda: platform.keeper, platform.clock),
+        Audit(process.appender, platform.clock),
+        platform.clock,
+        lambda: configuration.terms.zone,
+        lambda concept: configuration.terms.title_of(concept),
+    )
+    process.workers.append(Worker("watching", partial(watching.show, state, partitions, platform.clock), 5))
+    process.workers.append(Worker("freshness", desk.freshness.sample, 2))
+    feed = _add_feed_health(process)
+    hooks = Hooks(
+        desk,
+        process.appender,
+        lambda drafts, selected: glances.orders_antibiotic(drafts, selected, configuration.terms),
+        lambda resource: glances.patient_in(resource, configuration.terms),
+    )
+    pages = Pages(
+        desk,
+        lambda: feed.report() | {"status": process.status()},
+        lambda number: record_numbers(number, configuration.terms.site),
+    )
+    process.routers += [read_router(kind, desk) for kind in ("RiskAssessment", "Observation")]
+    process.routers += [hooks.router(), pages.router()]
+    if key := signing_key(settings):
+        process.routers.append(keys := APIRouter())
+        keys.add_api_route("/.well-known/jwks.json", lambda: {"keys": [key.public]}, name="public_keys")
+    _add_write_back(process)
+    return desk

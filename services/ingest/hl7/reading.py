@@ -1,0 +1,91 @@
+"""From one HL7 v2 message to records."""
+
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from services.ingest.fhir.body import Entry
+from services.ingest.fhir.records import Reading, read_entries
+from services.ingest.fhir.references import digest
+from services.ingest.fhir.times import span
+from services.ingest.hl7 import people
+from services.ingest.hl7.message import Segment, find, parse
+from services.ingest.hl7.orders import restate_orders
+from services.ingest.hl7.restating import Restatement, when
+from services.ingest.hl7.results import restate_results
+from services.ingest.terminology.site import Site
+from services.ingest.terminology.terms import Terminology
+from shared.chart.facts import Record
+from shared.runtime.messages import UnknownCode
+
+_RESULTS = frozenset({"ORU", "OUL"})
+_ORDERS = frozenset({"ORM", "OML", "OMG", "OMI", "OMP", "RDE", "RAS"})
+_NOT_FOLLOWED = frozenset({"A23", "A29", "A37", "A42", "A43", "A44", "A45", "A50"})
+
+
+def _by_patient(segments: list[Segment]) -> list[list[Segment]]:
+    groups: list[list[Segment]] = []
+    for segment in segments:
+        if segment.name == "PID":
+            groups.append([])
+        if groups:
+            groups[-1].append(segment)
+    return groups or [[]]
+
+
+def _restated(segments: list[Segment], site: Site) -> Restatement:
+    out, event = Restatement(segments[0]), find(segments, "EVN")
+    kind, trigger = out.header[9].upper(), (out.header.first(9)[2] or event[1]).upper()
+    if not kind:
+        out.set_aside("MSH", "A message does not say what type it is.")
+    elif kind == "ADT" and trigger in _NOT_FOLLOWED:
+        out.set_aside("MSH", f"ADT^{trigger} deletes or moves records in a way that Febris does not follow.")
+    elif kind not in ("ADT", *_RESULTS, *_ORDERS):
+        out.entries.append(Entry("MSH", 0))
+    if out.entries:
+        return out
+    recorded = (when(event[2]) or out.sent) if kind == "ADT" else ""
+    for group in _by_patient(segments):
+        if (number := people.restate_patient(find(group, "PID"), out, site, recorded)) is None:
+            continue
+        out.visit = people.visit_of(group, number, out)
+        if kind in _ORDERS:
+            restate_orders(group, out)
+            continue
+        if kind == "ADT" and trigger in people.MERGES:
+            for mrg in [segment for segment in group if segment.name == "MRG"] or [find(group, "MRG")]:
+                people.restate_merge(mrg, number, out, recorded)
+        elif kind == "ADT" and trigger in people.STEPS:
+            people.restate_visit(group, people.STEPS[trigger], event, out, recorded)
+        people.restate_diagnoses(group, out)
+        restate_results(group, out)
+    return out
+
+
+def _completed(record: Record, extras: dict[str, Any], terms: Terminology) -> Record:
+    fields = extras | {"occurred": None}
+    if occurred := extras.get("occurred"):
+        with suppress(ValueError):  # the time at which it was recorded then stands in
+            fields["occurred"] = span(occurred, terms.zone)[0]
+    if "step" in extras and "digest" not in extras:
+        fields["digest"] = digest(f"{record.digest} {extras['step']} {occurred}".encode())
+    return replace(record, **fields)
+
+
+def read_message(data: bytes, terms: Terminology, received: float) -> Reading:
+    """Raises UnreadableError."""
+    out = _restated(parse(data), terms.site)
+    for entry in out.entries:
+        entry.place = f"message {out.header[10][:50]}, {entry.place}"
+    reading = read_entries(out.entries, terms, received)
+    for outcome in reading.outcomes:
+        outcome.set_aside = [replace(item, place=outcome.entry.place) for item in outcome.set_aside]
+        if outcome.record is not None and (extras := out.extras.get(outcome.entry.index)):
+            reading.records[outcome.record] = _completed(reading.records[outcome.record], extras, terms)
+    units = (fact for record in reading.records for fact in record.facts if fact.concept == "unit")
+    wards = [unit.codes[0].partition("|")[2] for unit in units]
+    reading.unknown.update(
+        UnknownCode("Location", people.WARDS, w[:100], "") for w in wards if not terms.lookup(people.WARDS, w)
+    )
+    return reading

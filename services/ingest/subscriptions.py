@@ -1,0 +1,119 @@
+"""Notifications of the Subscriptions Backport: their status, and the resources that they only name."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+import msgspec
+
+from services.ingest import intake
+from services.ingest.fhir.body import MAX_BYTES, Body, Entry, UnreadableError
+from services.ingest.fhir.decoding import READERS
+from services.ingest.fhir.references import literal
+from services.ingest.terminology.site import Site
+from shared.runtime.messages import Leftovers, Notice, SetAside
+from shared.web.outcomes import FHIR_JSON
+
+MAX_NAMED = 1000
+
+
+class EhrAwayError(Exception):
+    """What a notification names cannot be read just now, so the notification must come again."""
+
+
+def _values(parameters: list[Any]) -> dict[str, Any]:
+    """A Parameters' list in the shape of a SubscriptionStatus."""
+    found: dict[str, Any] = {"notificationEvent": []}
+    for parameter in parameters:
+        first, *rest = parameter["name"].split("-")
+        name = first + "".join(map(str.title, rest))
+        if name == "notificationEvent":
+            found[name].append(_values(parameter["part"]))
+        else:
+            found[name] = next((value for key, value in parameter.items() if key.startswith("value")), None)
+    return found
+
+
+def _count(value: Any) -> int:
+    if not 0 <= (number := int(value)) < 2**53:
+        raise ValueError(value)
+    return number
+
+
+def notification_in(body: Body, now: float) -> tuple[Notice, list[str]] | None:
+    """Its status, and the address of each resource that it names but does not hold. Raises UnreadableError."""
+    if not body.is_notification:
+        return None
+    try:
+        status = msgspec.json.decode(next(entry for entry in body.entries if entry.index == 0).json)
+        status = _values(status["parameter"]) if "parameter" in status else status
+        events = status.get("notificationEvent", [])
+        numbers = tuple(_count(event["eventNumber"]) for event in events if "focus" in event or len(body.entries) > 1)
+        so_far = _count(status.get("eventsSinceSubscriptionStart") or max(numbers, default=0))
+        notice = Notice(
+            str(status["subscription"]["reference"])[:200], str(status["type"])[:40], so_far, numbers[:10_000], now
+        )
+        named = [each for event in events for each in (event.get("focus", {}), *_context(event))]
+        addresses = [str(each["reference"]) for each in named if "reference" in each]
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise UnreadableError("The first entry is not a Subscription's status as the Backport words it.") from error
+    held: set[str] = set()
+    for entry in (entry for entry in body.entries if entry.index):
+        said = _addresses(entry)
+        if entry.json or (entry.request and entry.request.method.upper() == "DELETE"):
+            held.update(found[1] for address in said if (found := literal(address)))
+            held.update(said)
+        else:
+            addresses += [address for address in said if literal(address)][:1]
+    wanted = {(found[1] if (found := literal(address)) else address): address for address in addresses}
+    if len(wanted) > MAX_NAMED:
+        raise UnreadableError(f"The notification names more than the limit of {MAX_NAMED:,} resources.", 413)
+    return notice, [address for key, address in wanted.items() if key not in held]
+
+
+def _context(event: dict[str, Any]) -> list[Any]:
+    context = event.get("additionalContext", [])
+    return context if isinstance(context, list) else [context]
+
+
+def _addresses(entry: Entry) -> list[str]:
+    said = [entry.full_url, entry.request.url if entry.request else ""]
+    with suppress(ValueError, LookupError, TypeError):
+        said.append(f"{entry.type}/{msgspec.json.decode(entry.json)['id']}")
+    return said
+
+
+def fetched(
+    addresses: list[str], ehr: httpx.Client | None, site: Site, received: float
+) -> Iterator[intake.Input | Leftovers]:
+    """Always from the configured EHR, whatever host an address names. Raises EhrAwayError."""
+
+    def aside(cause: str) -> Leftovers:
+        return Leftovers([SetAside("a notification", cause, address[:200])])
+
+    for address in addresses:
+        base, key = literal(address) or (None, "")
+        resource_type, _, resource_id = key.partition("/")
+        if key and resource_type not in READERS:
+            continue
+        if not resource_id.strip(".") or (
+            base and site.fhir_bases and base not in (b.rstrip("/") for b in site.fhir_bases)
+        ):
+            yield aside("A notification names a resource that is not on the EHR's server.")
+        elif ehr is None:
+            yield aside("A notification gives only an id, and no ehr_url is set to read it from.")
+        else:
+            try:
+                response = ehr.get(f"{resource_type}/{quote(resource_id, safe='')}", headers={"Accept": FHIR_JSON})
+            except httpx.RequestError as error:
+                raise EhrAwayError(type(error).__name__) from error
+            if response.status_code == 410:
+                yield intake.Input(received, method="DELETE", target=key)
+            elif response.status_code == 404 or len(response.content) > MAX_BYTES:
+                yield aside("The EHR does not give a resource that a notification names.")
+            elif response.status_code == 200 and "json" in response.headers.get("content-type", ""):
+                yield intake.Input(received, response.content, method="PUT", target=key)
+            else:
+                raise EhrAwayError(f"HTTP {response.status_code}")

@@ -1,0 +1,72 @@
+"""What the page of one assessment shows besides the assessment: its course, and its inputs."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from shared.chart.chart import Chart
+from shared.chart.facts import Fact, Kind, type_of
+from shared.dicom.requests import SCAN
+from shared.modelling.assessment import Issued
+
+WIDTH, HEIGHT = 600, 110
+_KINDS = {
+    Kind.CONDITION: "on record",
+    Kind.ORDER: "ordered",
+    Kind.PRESCRIPTION: "ordered",
+    Kind.DOSE: "given",
+    Kind.STATEMENT: "said to be taken",
+}
+_UNTOLD = frozenset({"stay", "coded", "commensal", "indication"})
+
+
+class Input(NamedTuple):
+    name: str
+    value: str
+    time: float | None
+    is_day: bool
+    problem: str | None = None
+
+
+class Stretch(NamedTuple):
+    """A revision as a level line."""
+
+    left: float
+    right: float
+    y: float
+    issued: Issued
+
+
+def _value(fact: Fact) -> str:
+    if fact.concept == SCAN:
+        return ""
+    answer = "" if fact.answer == "present" else (fact.answer or "")
+    return ", ".join(filter(None, [fact.sent or answer, _KINDS.get(fact.kind)]))
+
+
+def inputs(issued: Issued, chart: Chart, name_of: Callable[[str], str]) -> list[Input]:
+    """The latest first."""
+    found: dict[Input, None] = {}
+    for key in issued.assessment.basis:
+        facts = [fact for fact in chart.resolve(key) if fact.concept and fact.concept not in _UNTOLD]
+        for fact in facts:
+            found[Input(name_of(fact.concept or ""), _value(fact), chart.when(fact), fact.slack > 0, fact.problem)] = (
+                None
+            )
+        if not chart.has(key):
+            found[Input(type_of(key), "no longer kept, or changed since", None, False)] = None
+    return sorted(found, key=lambda each: (-(each.time or -1e18), each.name))
+
+
+def stretches(course: Sequence[Issued], now: float) -> tuple[list[Stretch], float]:
+    """With the probability at the top of the plot. A revision with no probability leaves a gap."""
+    highest = max((issued.probability or 0.0 for issued in course), default=0.0)
+    top = next(limit for limit in (0.001, 0.01, 0.05, 0.2, 0.5, 1.0, highest) if highest <= limit)
+    start, last = course[0].as_of, course[-1].as_of
+    # The present revision gets a fifth of the width at most, so that a long quiet does not squeeze out the changes.
+    span = max((last - start) * 1.25, 1e-3) if last > start else max(now - start, 1e-3)
+    edges = [round(WIDTH * (issued.as_of - start) / span, 1) for issued in course] + [WIDTH]
+    return [
+        Stretch(left, right, round(HEIGHT * (1 - issued.probability / top), 1), issued)
+        for issued, left, right in zip(course, edges, edges[1:], strict=False)
+        if issued.probability is not None
+    ], top

@@ -1,0 +1,192 @@
+"""CDS Hooks 2.0: discovery, the three hooks, and feedback."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Collection
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from fastapi import APIRouter, HTTPException, Request, Response
+from msgspec.structs import replace
+from prometheus_client import Counter
+
+from services.publish import cards
+from services.publish.desk import Desk
+from services.publish.ledger import CardKind, Version
+from shared.chart.facts import Record
+from shared.modelling.assessment import Feedback, Mark
+from shared.runtime.identity import birth_of
+from shared.runtime.messages import encode
+from shared.storage.ports import Message, Topic
+from shared.web.access import base_of, client_of
+from shared.web.appender import Appender
+from shared.web.bodies import body_within
+from shared.web.outcomes import Json
+
+CARDS = Counter("febris_cards", "Cards that hooks have answered with", ["model", "hook"])
+MAX_BYTES = 4 << 20
+
+_ON_ORDER = (
+    "Says when an antibiotic is ordered for a child at low risk of bacterial infection, or with viral meningitis"
+)
+_HOOKS = {
+    "patient-view": "The infection risk assessments of the patient's current episode",
+    "order-select": _ON_ORDER,
+    "order-sign": _ON_ORDER,
+}
+_PREFETCH = {"patient": "Patient/{{context.patientId}}"}
+
+T = TypeVar("T")
+
+
+class _Entry(msgspec.Struct):
+    resource: dict[str, Any] | None = None
+
+
+class _Drafts(msgspec.Struct):
+    entry: list[_Entry] | None = None
+
+
+class _Context(msgspec.Struct, rename="camel"):
+    patient_id: Annotated[str, msgspec.Meta(min_length=1, max_length=600)]
+    user_id: str | None = None
+    selections: list[str] | None = None
+    draft_orders: _Drafts | None = None
+
+
+class _Call(msgspec.Struct):
+    hook: str
+    context: _Context
+    prefetch: dict[str, Any] | None = None
+
+
+class _Coding(msgspec.Struct):
+    code: str = ""
+
+
+class _Reason(msgspec.Struct, rename="camel"):
+    reason: _Coding | None = None
+    user_comment: str | None = None
+
+
+class _Said(msgspec.Struct, rename="camel"):
+    card: Annotated[str, msgspec.Meta(max_length=100)]
+    outcome: Literal["accepted", "overridden"]
+    outcome_timestamp: Annotated[str, msgspec.Meta(max_length=100)] = ""
+    override_reason: _Reason | None = None
+
+
+class _Feedback(msgspec.Struct):
+    feedback: Annotated[list[_Said], msgspec.Meta(max_length=100)]
+
+
+def _json(content: Json) -> Response:
+    return Response(msgspec.json.encode(content), headers={"Cache-Control": "no-store"}, media_type="application/json")
+
+
+def _hook(service: str) -> str:
+    if not service.startswith("febris-") or (hook := service.removeprefix("febris-")) not in _HOOKS:
+        raise HTTPException(404, "There is no such CDS service. /cds-services lists them.")
+    return hook
+
+
+async def _body(request: Request, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(await body_within(request, MAX_BYTES), type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise HTTPException(400, f"The body is not as CDS Hooks 2.0 words it: {error}.") from error
+
+
+class Hooks:
+    def __init__(
+        self,
+        desk: Desk,
+        appender: Appender,
+        orders_antibiotic: Callable[[list[Json], Collection[str]], bool],
+        patient_in: Callable[[Json], Record | None],
+    ) -> None:
+        self._desk, self._appender = desk, appender
+        self._orders_antibiotic, self._patient_in = orders_antibiotic, patient_in
+        self._overridden: deque[str] = deque(maxlen=200)
+        """The latest, which the ledger may not have read yet."""
+
+    def _assessments(self, key: str, prefetched: object) -> list[Version] | None:
+        """None where it cannot be told who is meant. A patient who comes by HL7 v2 is known only by a number."""
+        ledger, lookup = self._desk.ledger, self._desk.lookup
+        found = ledger.of_subject(key)
+        if any(not version.issued.withdrawn for version in found):
+            return found
+        if survivor := lookup.survivor(key):
+            return found if survivor == key else ledger.of_subject(survivor)
+        patient = self._patient_in(prefetched) if isinstance(prefetched, dict) else None
+        if patient is None or patient.key != key or not patient.identifiers:
+            return None if ledger.knows_some_by_number() else []
+        bearers = lookup.bearing([name for name in patient.identifiers if "=|" not in name], birth_of(patient))
+        return None if len(bearers) > 1 else [version for each in bearers for version in ledger.of_subject(each)]
+
+    def _answer(self, call: _Call, key: str, base: str, holder: str) -> tuple[list[Json], list[str]]:
+        desk, context = self._desk, call.context
+        kind = CardKind.VIEW if call.hook == "patient-view" else CardKind.ORDER
+        if kind is CardKind.ORDER:
+            if context.draft_orders is None:
+                raise HTTPException(400, f"{call.hook} needs context.draftOrders.")
+            drafts = [entry.resource for entry in context.draft_orders.entry or () if entry.resource]
+            if not self._orders_antibiotic(drafts, context.selections or ()):
+                return [], [key]
+        versions = self._assessments(key, (call.prefetch or {}).get("patient"))
+        warning = "Febris cannot tell who this patient is." if versions is None else desk.freshness.warning()
+        wanted = {version.card(kind): version for version in cards.shown(desk, versions or (), kind)}
+        quiet = desk.ledger.overridden(wanted.keys()).union(list(self._overridden))
+        answer = []
+        for version in (version for uuid, version in wanted.items() if uuid not in quiet):
+            answer.append(cards.card(desk, version, kind, base + desk.links.path(version.issued.id, holder), warning))
+            CARDS.labels(version.issued.model, call.hook).inc()
+        if warning and not answer and kind is CardKind.VIEW:
+            answer.append(cards.notice(warning))
+        return answer, [key, *(version.issued.patient for version in wanted.values())]
+
+    def _feedback(self, said: list[_Said], client: str) -> list[Message]:
+        messages = []
+        for each in said:
+            if (version := self._desk.ledger.of_card(card := each.card.lower())) is None:
+                continue
+            why = each.override_reason or _Reason()
+            reason, comment = (why.reason or _Coding()).code[:100], (why.user_comment or "")[:2000]
+            feedback = Feedback(card, each.outcome, each.outcome_timestamp, reason, comment, client)
+            noted = replace(version.issued, mark=Mark.FEEDBACK, feedback=feedback)
+            messages.append(Message(Topic.ASSESSMENTS, noted.patient, encode(noted)))
+        return messages
+
+    def router(self) -> APIRouter:
+        router = APIRouter(prefix="/cds-services")
+
+        @router.get("")
+        async def discovery() -> Response:
+            services = [
+                {"id": f"febris-{hook}", "hook": hook, "title": "Febris", "description": words, "prefetch": _PREFETCH}
+                for hook, words in _HOOKS.items()
+            ]
+            return _json({"services": services})
+
+        @router.post("/{service}")
+        async def call_service(request: Request, service: str) -> Response:
+            hook, call = _hook(service), await _body(request, _Call)
+            if call.hook != hook:
+                raise HTTPException(400, f"This service is for the hook {hook}.")
+            key = f"Patient/{call.context.patient_id.removeprefix('Patient/')}"
+            user = (call.context.user_id or "")[:200]
+            base, holder = base_of(request, self._desk.settings), f"{client_of(request)} {user}".strip()
+            answer, patients = await asyncio.to_thread(self._answer, call, key, base, holder)
+            await self._desk.audit.record(request, patients, holder)
+            return _json({"cards": answer})
+
+        @router.post("/{service}/feedback")
+        async def take_feedback(request: Request, service: str) -> Response:
+            _hook(service)
+            said = (await _body(request, _Feedback)).feedback
+            if messages := await asyncio.to_thread(self._feedback, said, client_of(request)):
+                await self._appender.append(messages)
+            self._overridden.extend(each.card.lower() for each in said if each.outcome == "overridden")
+            return _json({})
+
+        return router

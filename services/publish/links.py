@@ -1,0 +1,38 @@
+"""Short-lived signed addresses, each of which opens one assessment."""
+
+import secrets
+from collections.abc import Callable
+
+import jwt
+
+from shared.chart.time import MINUTE, Clock
+from shared.storage.ports import Keeper
+from shared.web.access import LINKS
+
+LASTS = 15 * MINUTE
+
+
+class Links:
+    def __init__(self, keeper: Callable[[], Keeper], clock: Clock) -> None:
+        self._keeper, self._clock = keeper, clock
+        self._secret, self._read_at = b"", -MINUTE
+
+    @property
+    def secret(self) -> bytes:
+        """Read again now and then, so that replicas agree on a new one if the store has lost it."""
+        if not self._secret or self._clock() > self._read_at + MINUTE:
+            offered = self._secret or secrets.token_bytes(32)
+            self._secret, self._read_at = self._keeper().keep("link secret", offered) or offered, self._clock()
+        return self._secret
+
+    def path(self, assessment_id: str, holder: str) -> str:
+        claims = {"sub": assessment_id, "for": holder[:200], "until": round(self._clock() + LASTS)}
+        return LINKS + jwt.encode(claims, self.secret, "HS256")
+
+    def opened(self, token: str) -> tuple[str, str] | None:
+        """The assessment's id and whom the link was made for; None unless it is ours and still good."""
+        try:
+            claims = jwt.decode(token, self.secret, ["HS256"])
+        except jwt.PyJWTError:
+            return None
+        return (claims["sub"], claims["for"]) if self._clock() <= claims["until"] else None

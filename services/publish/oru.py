@@ -1,0 +1,113 @@
+"""Writing an assessment as an HL7 v2 ORU^R01, over MLLP."""
+
+import re
+import socket
+import ssl
+import threading
+from collections.abc import Callable, Mapping
+from urllib.parse import urlsplit
+
+from services.publish.ehr import TIMEOUT_SECONDS, RejectedError, UnavailableError
+from services.publish.wording import DISCLAIMER, rationale, result_in_words
+from shared.chart.facts import ISSUER, identifier_in
+from shared.chart.time import Clock
+from shared.config.settings import Settings
+from shared.errors import FebrisError
+from shared.hl7.visits import visit_number_in
+from shared.hl7.wire import END, Delimiters, framed, new_control_id, timestamp
+from shared.modelling.assessment import HL7_SYSTEM, Issued
+
+_MARKS = Delimiters()
+_LONGEST_ANSWER = 1 << 20
+Field = str | tuple[str, ...]
+
+
+def _segment(name: str, fields: Mapping[int, Field]) -> str:
+    def written(field: Field) -> str:
+        return _MARKS.component.join(map(_MARKS.escaped, (field,) if isinstance(field, str) else field))
+
+    return _MARKS.field.join([name, *(written(fields.get(number, "")) for number in range(1, max(fields) + 1))])
+
+
+def _issuer(system: str, issuers: Mapping[str, str]) -> str:
+    listed = next((name for name, known in issuers.items() if known == system), "")
+    return listed or (system.removeprefix(ISSUER) if system.startswith(ISSUER) else "")
+
+
+def message(
+    issued: Issued, issuers: Mapping[str, str], receiver: str, control_id: str, now: float, *, amends: bool
+) -> str:
+    """Every version has the same order number and the same results, so that each replaces the last."""
+    if (identifier := identifier_in(issued.identifier or "")) is None:
+        raise RejectedError("The patient came with no identifier, which an HL7 v2 message needs.")
+    assessment, label = issued.assessment, issued.assessment.predictions[0].label
+    status = "C" if amends else "P" if assessment.preliminary else "F"
+    percent = "" if issued.probability is None else f"{100 * issued.probability:.4f}"
+    results = (
+        ("ST", "verdict", result_in_words(issued), ""),
+        ("NM", "probability", percent, "%"),
+        ("TX", "reason", " ".join([rationale(issued), *assessment.notes, DISCLAIMER]), ""),
+    )
+    application, _, facility = receiver.partition("|")
+    header: dict[int, Field] = {
+        1: "FEBRIS",
+        3: application,
+        4: facility,
+        5: timestamp(now),
+        7: ("ORU", "R01", "ORU_R01"),
+        8: control_id,
+    }
+    began, visit = timestamp(issued.period[0]), visit_number_in(assessment.encounter)
+    order: dict[int, Field] = {1: "1", 3: (issued.id, "FEBRIS"), 4: (issued.model, label, HL7_SYSTEM), 7: began}
+    segments = [
+        _segment(f"MSH|{_MARKS.declared}", {**header, 9: "P", 10: "2.5.1", 16: "UNICODE UTF-8"}),
+        _segment("PID", {1: "1", 3: (identifier[1], "", "", _issuer(identifier[0], issuers), "MR")}),
+        *[_segment("PV1", {1: "1", 2: "U", 19: visit})] * bool(visit),
+        _segment("OBR", {**order, 22: timestamp(issued.as_of), 25: status}),
+    ]
+    for number, (kind, name, value, unit) in enumerate(results, 1):
+        code = f"{issued.model}-{name}", f"{label}, {name}", HL7_SYSTEM
+        state = "W" if issued.withdrawn else status if value else "D" if amends else "X"
+        segments.append(_segment("OBX", {1: str(number), 2: kind, 3: code, 5: value, 6: unit, 11: state, 14: began}))
+    return "\r".join(segments) + "\r"
+
+
+class Oru:
+    def __init__(self, settings: Settings, issuers: Callable[[], Mapping[str, str]], clock: Clock) -> None:
+        self._url, self._receiver = urlsplit(settings.ehr_mllp_url or ""), settings.ehr_mllp_receiver
+        self._issuers, self._clock = issuers, clock
+        self._one_at_a_time = threading.Lock()  # receivers often take one connection only
+        self._tls = ssl.create_default_context() if self._url.scheme == "mllps" else None
+        if self._tls and settings.tls_certificate:
+            try:
+                self._tls.load_cert_chain(settings.tls_certificate, settings.tls_key)
+            except OSError as error:
+                raise FebrisError(f"{settings.tls_certificate} cannot be used for TLS: {error}.") from error
+
+    def _exchange(self, frame: bytes) -> bytes:
+        sent = False
+        try:
+            plain = socket.create_connection((self._url.hostname, self._url.port or 0), 5)
+            with (
+                plain,
+                self._tls.wrap_socket(plain, server_hostname=self._url.hostname) if self._tls else plain as link,
+            ):
+                link.settimeout(TIMEOUT_SECONDS)
+                sent, answer = True, b""
+                link.sendall(frame)
+                while END[:1] not in answer and len(answer) < _LONGEST_ANSWER and (more := link.recv(65536)):
+                    answer += more
+        except OSError as error:
+            raise UnavailableError(type(error).__name__, maybe_written=sent) from error
+        return answer
+
+    def put(self, issued: Issued, *, amends: bool) -> None:
+        control_id = new_control_id()
+        text = message(issued, self._issuers(), self._receiver, control_id, self._clock(), amends=amends)
+        with self._one_at_a_time:
+            answer = self._exchange(framed(text.encode())).decode(errors="replace")
+        found = re.search(rf"[\r\n]MSA(\W)([AC][AER])(?:\1){control_id}\b([^\x1c]*)", answer)
+        if found is None:
+            raise UnavailableError("no acknowledgement of the message came back", maybe_written=True)
+        if not found[2].endswith("A"):
+            raise RejectedError(f"{found[2]}: {' '.join(found[3].strip(found[1]).split())[:1000]}")

@@ -1,0 +1,197 @@
+"""The pages. They are rendered here, run no script and load nothing, and each read of a patient is audited."""
+
+import asyncio
+from base64 import b64encode
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property
+from typing import Annotated, Any
+
+import jinja2
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import HTMLResponse
+
+from services.publish import explanation, wording, worklists
+from services.publish.desk import Desk
+from services.publish.ledger import Version
+from shared.chart.facts import identifier_in, is_derived
+from shared.chart.time import MONTH, moment
+from shared.errors import FebrisError
+from shared.inference.stored import CARD_FILE
+from shared.modelling.assessment import Issued, Lane, in_percent
+from shared.modelling.registry import Registry
+from shared.storage.blobs import PICTURES, Blobs
+from shared.web.access import LINKS
+from shared.web.outcomes import Json
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'",
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+_ROWS_PER_PAGE = 100
+_LISTS = {"stewardship": worklists.stewardship, "cultures": worklists.grown_after_discharge}
+_NO_SUCH = "There is no such assessment."
+_LAPSED = "This link has lapsed or is not valid. Open the patient in the EHR again for a new one."
+
+Page = Annotated[int, Query(ge=1, le=1_000_000)]
+Built = tuple[Response, Iterable[str]]
+"""With the patients whom it discloses."""
+
+
+def _age(months: float) -> str:
+    if months < 2:
+        return f"{max(0, int(months * 30.4))} days"
+    return f"{int(months)} months" if months < 24 else f"{int(months / 12)} years"
+
+
+class Pages:
+    def __init__(self, desk: Desk, feed: Callable[[], Json], names_for: Callable[[str], list[str]]) -> None:
+        """`names_for` gives the identifiers that a record number may stand for."""
+        self._desk, self._feed, self._names_for = desk, feed, names_for
+
+    @cached_property
+    def _templates(self) -> jinja2.Environment:
+        loader = jinja2.PackageLoader("services.publish")
+        templates = jinja2.Environment(
+            loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+        )
+        templates.filters |= {"time": self._time, "percent": in_percent, "who": self._who, "tone": self._desk.tone}
+        templates.filters |= {"verdict": wording.verdict_in_words, "figure": wording.figure}
+        templates.globals |= {"wording": wording, "specs": self._desk.specs}
+        return templates
+
+    def _time(self, instant: float | None, day_only: bool = False) -> str:
+        if instant is None:
+            return "undated"
+        local: datetime = moment(instant).astimezone(self._desk.zone())
+        return f"{local.day} {local:%b %Y}" + ("" if day_only else f", {local:%H:%M %Z}")
+
+    def _who(self, issued: Issued) -> tuple[str, str]:
+        return self._described(issued.patient, issued.model)
+
+    def _described(self, patient: str, model: str) -> tuple[str, str]:
+        """Charts hold no names: a patient is a record number, an age and a sex."""
+        record = self._desk.lookup.patient(model, patient)
+        number = identifier_in(next(iter(record.identifiers), "")) if record else None
+        facts = {fact.concept: fact for fact in record.facts} if record else {}
+        born = facts["birth"].time if "birth" in facts else None
+        about = [None if born is None else _age((self._desk.clock() - born) / MONTH)]
+        about += [facts["sex"].answer if "sex" in facts else None, "has died" if "death" in facts else None]
+        name = number[1] if number else "no number" if is_derived(patient) else patient.removeprefix("Patient/")
+        return name, ", ".join(filter(None, about))
+
+    def _render(self, template: str, code: int = 200, /, **values: Any) -> Response:
+        desk = self._desk
+        common = {"now": desk.clock(), "warning": desk.freshness.warning(), "alone": False, "refresh": None, "here": ""}
+        return HTMLResponse(self._templates.get_template(template).render(common | values), code, _HEADERS)
+
+    def _list(self, name: str, page: int) -> Built:
+        skip = (page - 1) * _ROWS_PER_PAGE
+        if name == "adults":
+            total, some = self._desk.ledger.at_high_risk(skip, _ROWS_PER_PAGE)
+            rows = list(map(worklists.Row, some))
+        else:
+            rows = _LISTS.get(name, worklists.current)(self._desk)
+            total, rows = len(rows), rows[skip : skip + _ROWS_PER_PAGE]
+        paging: Json = {"page": page, "total": total, "more": skip + _ROWS_PER_PAGE < total}
+        refresh = self._desk.settings.page_refresh_seconds
+        response = self._render(f"{name}.html", rows=rows, here=name, refresh=refresh, **paging)
+        return response, [row.issued.patient for row in rows]
+
+    def _live(self, assessment_id: str) -> Version | None:
+        version = self._desk.ledger.current(assessment_id)
+        return version if version and version.issued.lane is Lane.LIVE else None
+
+    def _report(self, issued: Issued) -> bytes | None:
+        with suppress(FebrisError, OSError):
+            return (Registry(self._desk.settings.home).folder(issued.model, issued.version) / CARD_FILE).read_bytes()
+        return None
+
+    def _assessment(self, assessment_id: str, path: str, alone: bool) -> Built:
+        desk = self._desk
+        if (version := self._live(assessment_id)) is None:
+            return self._render("message.html", 404, message=_NO_SUCH, alone=alone), ()
+        issued, report = version.issued, self._report(version.issued)
+        if path.endswith("/report") and report:
+            return HTMLResponse(report, headers=_HEADERS), ()
+        course = desk.ledger.course(version)
+        picture = Blobs(desk.settings.home / PICTURES).get(issued.assessment.picture or "")
+        response = self._render(
+            "assessment.html",
+            issued=issued,
+            alone=alone,
+            changes=[each.issued for each in course if each.since == each.number],
+            plot=explanation.stretches([each.issued for each in course], desk.clock()),
+            course=course,
+            inputs=explanation.inputs(
+                issued, desk.lookup.chart(issued.model, issued.patient, desk.clock()), desk.name_of
+            ),
+            picture=picture and b64encode(picture).decode(),
+            report=report and f"{path}/report",
+            feedback=[] if alone else desk.ledger.feedback(issued.id),
+        )
+        return response, [issued.patient]
+
+    def _patient(self, asked: str) -> Built:
+        desk = self._desk
+        found = desk.lookup.bearing(self._names_for(asked))
+        if survivor := desk.lookup.survivor(f"Patient/{asked.removeprefix('Patient/')}"):
+            found.add(survivor)
+        patients = []
+        for key in sorted(found):
+            live = [version.issued for version in desk.ledger.of_subject(key) if version.issued.lane is Lane.LIVE]
+            who = self._described(key, live[0].model if live else next(iter(desk.specs)))
+            patients.append((who, live, desk.lookup.why_not(key)))
+        return self._render("patient.html", 200 if found else 404, asked=asked, patients=patients), found
+
+    def _health(self) -> Built:
+        desk = self._desk
+        report = self._feed() | {"freshness": desk.freshness, "refresh": desk.settings.page_refresh_seconds}
+        return self._render("feed.html", here="feed", **report), ()
+
+    async def _give(self, request: Request, build: Callable[[], Built], holder: str = "", action: str = "") -> Response:
+        response, patients = await asyncio.to_thread(build)
+        if patients:
+            await self._desk.audit.record(request, patients, holder, action)
+        return response
+
+    def router(self) -> APIRouter:
+        router = APIRouter(default_response_class=HTMLResponse)
+
+        def add_list(path: str, name: str) -> None:
+            @router.get(path, name=name)
+            async def worklist(request: Request, page: Page = 1) -> Response:
+                return await self._give(request, lambda: self._list(name, page))
+
+        add_list("/", "current")
+        for name in (*_LISTS, "adults"):
+            add_list(f"/worklists/{name}", name)
+
+        @router.get("/assessments/{assessment_id}")
+        @router.get("/assessments/{assessment_id}/report")
+        async def assessment(request: Request, assessment_id: str) -> Response:
+            return await self._give(request, lambda: self._assessment(assessment_id, request.url.path, False))
+
+        @router.get(LINKS + "{token}")
+        @router.get(LINKS + "{token}/report")
+        async def linked(request: Request, token: str) -> Response:
+            if (opened := await asyncio.to_thread(self._desk.links.opened, token)) is None:
+                return self._render("message.html", 403, message=_LAPSED, alone=True, warning="")
+            # The trail must not hold an address that still opens.
+            holder, action = f"link for {opened[1]}", f"GET /assessments/{opened[0]}"
+            return await self._give(
+                request, lambda: self._assessment(opened[0], request.url.path, True), holder, action
+            )
+
+        @router.get("/patients")
+        async def patient(request: Request, number: Annotated[str, Query(max_length=600)] = "") -> Response:
+            return await self._give(request, lambda: self._patient(number.strip()))
+
+        @router.get("/feed")
+        async def feed(request: Request) -> Response:
+            return await self._give(request, self._health)
+
+        return router

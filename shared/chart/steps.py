@@ -1,0 +1,138 @@
+"""Putting together a resource whose versions are steps, as HL7 v2's are: each says what happened, not the whole story.
+
+Nothing here depends on the order in which the versions arrived.
+"""
+
+from collections.abc import Sequence
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from shared.chart.facts import Fact, Kind, Rank, Record, Status, Step, type_of
+from shared.chart.time import FOREVER, first_given
+from shared.chart.versions import order, standing
+
+_CANCELS = {Step.CANCEL_ADMIT: Step.ADMIT, Step.CANCEL_TRANSFER: Step.TRANSFER}
+
+
+class _Move(NamedTuple):
+    time: float
+    slack: float
+    version: Record
+
+
+def _at(version: Record) -> float:
+    return first_given(version.occurred, version.updated, version.time) or 0.0
+
+
+def _fact(version: Record, concept: str) -> Fact | None:
+    return next((fact for fact in version.facts if fact.concept == concept), None)
+
+
+def _setting(version: Record) -> str | None:
+    encounter = _fact(version, "encounter")
+    return encounter.answer if encounter else None
+
+
+def _place(version: Record) -> Fact | None:
+    return next((fact for fact in version.facts if fact.concept == "stay" and fact.parts), None)
+
+
+def _where(version: Record) -> tuple[str | None, tuple[str, ...]]:
+    place = _place(version)
+    return _setting(version), place.parts if place else ()
+
+
+def _uncancelled(steps: list[Record]) -> list[Record]:
+    """A cancellation undoes the step of its time, or else the latest, and the updates that were made in between."""
+    void: set[int] = set()
+    for number, cancel in enumerate(steps):
+        if cancel.step not in _CANCELS:
+            continue
+        kin = [n for n, each in enumerate(steps) if each.step is _CANCELS[cancel.step] and n not in void]
+        exact = [n for n in kin if _at(steps[n]) == cancel.occurred]
+        earlier = [n for n in exact or kin if n < number]
+        target = earlier[-1] if earlier else exact[0] if exact else number
+        undone = (Step.UPDATE, Step.TRANSFER) if cancel.step is Step.CANCEL_ADMIT else (Step.UPDATE,)
+        void |= {number, target, *(n for n in range(target, number) if steps[n].step in undone)}
+    return [step for number, step in enumerate(steps) if number not in void]
+
+
+def _moves(steps: list[Record], end: float | None) -> list[_Move]:
+    stated = {_at(step): step for step in steps if step.step in (Step.ADMIT, Step.TRANSFER)}
+    moves = [_Move(time, 0.0, stated[time]) for time in sorted(stated)]
+    if not moves:  # the feed began after the patient came
+        moves = [_Move(steps[0].time or _at(steps[0]), FOREVER, steps[0])]
+    first = moves[0].version
+    if first.step is Step.ADMIT and first.occurred is None and first.time is not None:
+        moves[0] = _Move(min(first.time, moves[0].time), 0.0, first)
+    for before, step in pairwise(steps):
+        recorded = step.updated or 0.0
+        if step.step is not Step.UPDATE or (end is not None and recorded >= end):
+            continue
+        number = max(0, sum(move.time <= recorded for move in moves) - 1)
+        current = moves[number]
+        if not all(said in (None, (), was) for said, was in zip(_where(step), _where(current.version), strict=True)):
+            since = max(min(before.updated or 0.0, recorded), current.time)  # at some time since the last message
+            moves.insert(number + 1, _Move(since, max(recorded - since, 1.0), step))
+        elif len(moves) == 1 and step.time is not None and step.time not in (first.time, _at(step)):
+            moves[0] = _Move(step.time, current.slack, step)  # the time of admission was mended
+    return moves
+
+
+def _visit(steps: list[Record]) -> Record:
+    left = _uncancelled(steps)
+    unadmitted = any(s.step is Step.CANCEL_ADMIT for s in steps) and not any(s.step is Step.ADMIT for s in left)
+    if unadmitted or not left:
+        return replace(steps[-1], rank=Rank.RETRACTED, facts=()) if unadmitted else replace(steps[-1], facts=())
+    end = None
+    for step in left:
+        reopens = step.step is Step.CANCEL_DISCHARGE or (step.step is Step.ADMIT and step.end is None)
+        end = None if reopens else first_given(step.end, end)
+    moves, last = _moves(left, end), left[-1]
+    status, start = Status.ACTIVE if end is None else Status.FINAL, min(moves[0].time, moves[0].version.time or FOREVER)
+    stays, ends = [], [*(move.time for move in moves[1:]), end]
+    for setting, run in groupby(range(len(moves)), key=lambda number: _setting(moves[number].version)):
+        numbers = list(run)
+        since, slack = moves[numbers[0]][:2] if numbers[0] else (start, 0.0)
+        stays.append(Fact(last.key, Kind.ENCOUNTER, "stay", since, slack, ends[numbers[-1]], answer=setting))
+    for move, until in zip(moves, ends, strict=True):
+        if place := _place(move.version):
+            stays.append(replace(place, time=move.time, slack=move.slack, end=until))
+    # An admission from the emergency department is stated as a stay there of no length.
+    lasting = (f for step in left for f in step.facts if f.concept != "stay" or (f.time == f.end and not f.parts))
+    others = {(fact.concept, fact.kind): fact for fact in lasting}
+    facts = [
+        replace(fact, time=start, end=end, status=status) if fact.concept in ("encounter", "planned") else fact
+        for fact in others.values()
+    ]
+    facts += [replace(stay, status=status) for stay in stays]
+    return replace(last, facts=tuple(facts), time=start, end=end)
+
+
+def _patient(steps: list[Record]) -> Record:
+    """An empty field means "as before"."""
+    lasting = {fact.concept: fact for step in steps for fact in step.facts if fact.concept != "death"}
+    return replace(steps[-1], facts=(*lasting.values(), *(f for f in steps[-1].facts if f.concept == "death")))
+
+
+def _prescription(steps: list[Record]) -> Record:
+    """A later message may leave out what was ordered, or since when."""
+    last, told = steps[-1], [step for step in steps if step.step is not Step.STOP and not step.retracted]
+    if not told:
+        return last
+    began = next((fact.time for step in told for fact in step.facts if fact.time is not None), None)
+    facts = [replace(fact, time=began) for fact in told[-1].facts]
+    if last.step is Step.STOP:
+        facts = [replace(fact, end=last.occurred, status=Status.FINAL) for fact in facts]
+    return replace(told[-1], facts=tuple(facts))
+
+
+def current(versions: Sequence[Record]) -> Record:
+    """The version that stands, or for steps all that they add up to."""
+    record = standing(versions)
+    if record.step is None or record.retracted:
+        return record
+    steps = sorted((version for version in versions if version.step), key=order)
+    return {"Encounter": _visit, "Patient": _patient}.get(type_of(record.key), _prescription)(steps)
