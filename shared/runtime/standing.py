@@ -17,7 +17,7 @@ def _without_verdict(issued: Issued, reason: str) -> Issued:
     before = issued.assessment
     outcome = replace(before.predictions[0], probability=None, relative_risk=None)
     verdict = MEASURED if before.verdict == MEASURED else INSUFFICIENT_DATA
-    emptied = Assessment(before.episode, verdict, reason, (outcome,), before.period, before.horizon)
+    emptied = Assessment(before.episode, verdict, reason, (outcome,), before.period, before.horizon, before.encounter)
     return replace(issued, assessment=emptied)
 
 
