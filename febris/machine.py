@@ -35,6 +35,7 @@ class Machine(Process):
             raise FebrisError(
                 f"Another `febris serve` is using {settings.home}. Stop it, or set FEBRIS_HOME."
             ) from error
+        self._states = platform.database
         if not platform.state(SCORING).positions() and self.log.ends(Topic.INPUT)[0]:
             logger.warning("the charts are gone, and are being rebuilt from stored input")
             replay(self.log, configuration.terms)
@@ -47,6 +48,7 @@ class Machine(Process):
     def trim(self) -> int:
         """Facts can be made again from the input, so they go once read. The rest goes only if a retention is set."""
         read = {scope: consumer.stage.state.positions()[0].offset for scope, consumer in self.consumers.items()}
+        self._states.flush()
         self.log.trim(Topic.FACTS, below=read.pop(SCORING))
         self.log.trim(Topic.SCANS, below=read.pop(jobs.SCOPE))
         if days := self.settings.retention_days:

@@ -35,7 +35,7 @@ class Scratch:
         self._reads = reads
         self._database = open_state(None)
         self._state = SqliteState(self._database, "scratch")
-        self._store = RecordStore(Work(self._state, self._state.claim(0), 0.0))
+        self._store = RecordStore(Work(self._state, self._state.claim(0), 0.0), alone=True)
         self._needs = combined_needs(SPECS)
         self._saves = 0
 
@@ -44,7 +44,7 @@ class Scratch:
 
     def save(self, records: Sequence[Record]) -> None:
         self._saves += 1
-        self._store.save([(self._saves, record) for record in records], self._needs, 0.0, self._reads)
+        self._store.save([(self._saves, records)], self._needs, 0.0, self._reads)
 
     def patients(self) -> list[str]:
         holders = (holder for holder in self._state.keys(HELD) if holder != DIRECTORY)

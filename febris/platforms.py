@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from redis import Redis
 
 LOG_FILE = "log.db"
+_PACE = dict.fromkeys(Topic, 0.01) | {Topic.FACTS: 0.05, Topic.SET_ASIDE: 1.0}
 
 
 @dataclass
@@ -57,16 +58,18 @@ class OneMachine:
         self.keeper = resources.enter_context(closing(SqliteKeeper(settings.home / "keys.db")))
 
     @cached_property
-    def _database(self) -> Database:
+    def database(self) -> Database:
         return self._resources.enter_context(closing(open_state(self._home / "state.db")))
 
     def state(self, scope: str, listed: Collection[str] = ()) -> State:
-        return SqliteState(self._database, scope)
+        return SqliteState(self.database, scope)
 
     def consumer(self, scope: str, topic: Topic, state: State, handler: Handler) -> Consumer:
         stage = Stage(topic, self.log, state, handler, self.clock)
         stage.assign(self.log.partitions())
-        consumer: Consumer = Consumer(stage, stage.step, Worker(scope, lambda: consumer.step()), lambda: True)
+        consumer: Consumer = Consumer(
+            stage, stage.step, Worker(scope, lambda: consumer.step(), pace_seconds=_PACE[topic]), lambda: True
+        )
         self.log.listeners[topic].append(consumer.worker.nudge)
         return consumer
 
@@ -108,7 +111,7 @@ class Cluster:
 
         feed = self._resources.enter_context(closing(KafkaFeed(self.log, topic, scope)))
         stage = Stage(topic, feed, state, handler, self.clock)
-        worker = Worker(scope, lambda: feed.turn(stage, consumer.step), poll_seconds=0)
+        worker = Worker(scope, lambda: feed.turn(stage, consumer.step), 0, _PACE[topic])
         consumer: Consumer = Consumer(stage, stage.step, worker, lambda: feed.has_joined)
         return consumer
 

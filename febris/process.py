@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter
 from prometheus_client import Gauge
+from starlette.types import ASGIApp
 
 from febris.catalogue import scan_setup
 from febris.configuration import Configuration
@@ -27,7 +28,7 @@ from shared.runtime.worker import Worker
 from shared.storage.blobs import RECEIVED, Blobs
 from shared.storage.ports import State, Topic
 from shared.telemetry.logs import logger
-from shared.web.app import create_app
+from shared.web.app import Shortcut, create_app
 from shared.web.appender import Appender
 from shared.web.outcomes import Json
 from shared.web.server import listen_for_mllp
@@ -49,6 +50,7 @@ class Process:
         self.workers = [Worker("configuration", configuration.refresh, poll_seconds=1)]
         self.appender = Appender(platform.log)
         self.routers: list[APIRouter] = []
+        self._shortcut: Shortcut | None = None
         self.lags: dict[str, Callable[[], int]] = {}
         self.reports: list[Callable[[], Json]] = [configuration.status]
 
@@ -58,7 +60,9 @@ class Process:
         if settings.ehr_url:
             scopes = " ".join(f"system/{resource_type}.read" for resource_type in READ_TYPES)
             ehr = self.resources.enter_context(ehr_client(settings, scopes, 10))
-        self.routers += [Ingest(door, ehr, clock).router(), hl7_router(door)]
+        ingest = Ingest(door, ehr, clock)
+        self._shortcut = ingest.shortcut
+        self.routers += [ingest.router(), hl7_router(door)]
         self.routers.append(stow_router(door, Blobs(settings.home / RECEIVED)))
         self.reports.append(door.status)
         if settings.mllp_port is not None:
@@ -109,8 +113,10 @@ class Process:
         self.consumers[scope] = self.platform.consumer(scope, topic, state, handler)
         return self.consumers[scope]
 
-    def app(self) -> FastAPI:
-        return create_app(self.settings, self.routers, self.status, self.faults, lambda: self.platform.keeper)
+    def app(self) -> ASGIApp:
+        return create_app(
+            self.settings, self.routers, self.status, self.faults, lambda: self.platform.keeper, self._shortcut
+        )
 
     def _all_workers(self) -> list[Worker]:
         return self.workers + [consumer.worker for consumer in self.consumers.values()]

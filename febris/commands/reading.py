@@ -61,7 +61,7 @@ class Files:
             reading = _read(file, part, terms)
             self.unmapped.add(reading.leftovers())
             keep(reading, part)
-            return reading.tally
+            return Counter(reading.tally)
 
         self.each_part("Reading", take)
 

@@ -1,5 +1,6 @@
 """`febris serve` and `febris run`"""
 
+import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from febris.publishing import add_publish
 from shared.config.settings import Settings
 from shared.errors import FebrisError
 from shared.modelling.assessment import Lane
+from shared.runtime.messages import HANDOVER
 from shared.telemetry.logs import configure_logs, logger
 from shared.web.server import address_of, listen, web_server
 
@@ -25,12 +27,20 @@ def exit_cleanly_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
 
+def settle_in() -> None:
+    """Facts hold no cycles, so the collector need seldom run, and never look at what start-up made."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 50)
+
+
 def _run(settings: Settings, build: Callable[[ExitStack], Process]) -> None:
     configure_logs(settings.log_level)
     exit_cleanly_on_sigterm()
     with listen(settings) as listener, ExitStack() as resources:
         process = build(resources)
         server = web_server(process.app(), settings)
+        settle_in()
         with process.running():
             logger.info("listening", address=address_of(listener, settings), home=str(settings.home))
             server.run([listener])
@@ -40,6 +50,7 @@ def serve(settings: Settings, *, demo_models: bool) -> None:
     def build(resources: ExitStack) -> Process:
         if settings.kafka:
             logger.warning("`febris serve` keeps its own files and ignores FEBRIS_KAFKA, which other commands obey")
+        HANDOVER.room = 8 << 20
         return Machine(settings, Lane.SILENT if demo_models else None, resources)
 
     _run(settings, build)

@@ -23,6 +23,8 @@ from shared.chart.stays import stays
 PYURIA_PER_FIELD = 5
 PYURIA_PER_MICROLITRE = 10
 
+NO_VISIT = "No emergency visit before the age of 13."
+
 
 @dataclass(frozen=True)
 class Case:
@@ -99,7 +101,7 @@ def cases_in(chart: Chart) -> tuple[list[Case], str]:
         return [], "The date of birth is not known."
     visits = [visit for visit in stays(chart, "emergency") if visit.start < limit[0] + RETURN_WITHIN]
     if not any(visit.start < limit[0] for visit in visits):
-        return [], "No emergency visit before the age of 13."
+        return [], NO_VISIT
     tests = urine_tests(chart)
     cases, why_not = [], ""
     while visits and visits[0].start < limit[0]:

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from services.bn.cases import Case, cases_in
+from services.bn.cases import NO_VISIT, Case, cases_in
 from services.bn.evidence import GRADED, ORGANISMS, URINE_WBC, Inputs, inputs_of
 from services.bn.guards import against_likely, against_unlikely
 from services.bn.next_test import CULTURE, Adviser
 from services.bn.plan import Evidence, Plan
 from shared.chart.chart import Chart
 from shared.chart.doubts import unusable_in_words
+from shared.chart.stays import STAY_CONCEPTS
 from shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, NextTest, Prediction, in_percent
 from shared.modelling.model import Context, Result
 
@@ -19,6 +20,7 @@ _CAUSES = (
     ("uti-other-gram-negative", "UTI caused by another gram-negative organism", "OtherGramNeg"),
     ("uti-gram-positive", "UTI caused by a gram-positive organism", "GramPos"),
 )
+_NO_VISIT = Result(why_not=NO_VISIT, waits_for=frozenset({*STAY_CONCEPTS, "birth"}))
 _NAMED_FINDINGS = 4
 _LEAST_POINTS = 0.05
 _LEAST_BITS = 0.01
@@ -44,7 +46,10 @@ class UtiModel:
 
     def assess(self, charts: Sequence[Chart]) -> list[Result]:
         found = map(cases_in, charts)
-        return [Result(tuple(map(self._assessment, cases)), why_not) for cases, why_not in found]
+        return [
+            _NO_VISIT if why_not is NO_VISIT else Result(tuple(map(self._assessment, cases)), why_not)
+            for cases, why_not in found
+        ]
 
     def _chance(self, evidence: Evidence) -> float:
         return 1 - self._plan.chances(evidence, ("CauseUTI",))[-1]  # its last state is None

@@ -63,8 +63,9 @@ class Door:
     async def store(self, received: intake.Input, reading: Reading, messages: list[Message]) -> None:
         await self.appender.append(messages)
         for fate, count in reading.tally.items():
-            self._tally[fate] += count
-            self._entries[fate].inc(count)
+            if count:
+                self._tally[fate] += count
+                self._entries[fate].inc(count)
         if reading.unknown:
             UNKNOWN_CODES.inc(reading.unknown.total())
         LAST_INPUT.set(received.received)

@@ -1,6 +1,6 @@
 """From input as it was received to the messages that store it and its facts."""
 
-import secrets
+import random
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from services.ingest.dicom import Header, read_header
 from services.ingest.fhir.body import Body, Entry, UnreadableError, read_body
-from services.ingest.fhir.records import Reading, read_entries
+from services.ingest.fhir.records import Fate, Reading, read_entries
 from services.ingest.fhir.resources import Request
 from services.ingest.hl7.batches import read_batch
 from services.ingest.hl7.reading import read_message
@@ -88,7 +88,7 @@ def arrivals(records: list[Record], *, replayed: bool = False) -> list[Message]:
 
 def _stored(received: Input) -> list[Message]:
     """A random key spreads input over the partitions, and keeps the pieces of a long body together."""
-    key, body, size = secrets.token_hex(8), received.body, MAX_MESSAGE_BYTES
+    key, body, size = f"{random.getrandbits(64):x}", received.body, MAX_MESSAGE_BYTES
     if len(body) <= size:
         return [Message(Topic.INPUT, key, encode(received))]
     starts = range(0, len(body), size)
@@ -112,4 +112,5 @@ def stored_inputs(log: Log) -> Iterator[Input | None]:
 
 
 def messages(received: Input, reading: Reading) -> list[Message]:
-    return [*_stored(received), *arrivals(reading.records), *reading.leftovers().messages()]
+    left = reading.leftovers().messages() if reading.unknown or reading.tally[Fate.SET_ASIDE] else ()
+    return [*_stored(received), *arrivals(reading.records), *left]

@@ -28,7 +28,7 @@ def replay(log: Log, terms: Terminology, progress: Callable[[], None] = lambda: 
             tally[Fate.SET_ASIDE] += 1
             pending += Leftovers([SetAside("stored input", f"Stored input is unreadable. {error}")]).messages()
             continue
-        tally += reading.tally
+        tally.update(reading.tally)
         holders.update(record.holder for record in reading.records)
         pending += intake.arrivals(reading.records, replayed=True) + reading.leftovers().messages()
         if len(pending) >= _MESSAGES_PER_APPEND or len(received.body) > 1 << 16:
@@ -36,4 +36,4 @@ def replay(log: Log, terms: Terminology, progress: Callable[[], None] = lambda: 
             pending = []
         progress()
     log.append(pending + [event(holder, Replayed()) for holder in sorted(holders)])
-    return tally
+    return +tally

@@ -17,11 +17,11 @@ from shared.web.outcomes import Json, fhir_response, issue, outcome
 TALLY_HEADER = "Febris-Entries"
 
 _MOST_ISSUES = 100
+_summaries: dict[tuple[int, ...], Response] = {}
 
 
 def _tally(reading: Reading) -> dict[str, str]:
-    tally = reading.tally
-    return {TALLY_HEADER: ", ".join([f"{fate}={tally[fate]}" for fate in Fate])}
+    return {TALLY_HEADER: ", ".join([f"{fate}={count}" for fate, count in reading.tally.items()])}
 
 
 def _set_aside(outcomes: Sequence[Outcome], severity: str = "warning") -> list[Json]:
@@ -80,7 +80,13 @@ def is_message(body: Body) -> bool:
 
 
 def summarised(reading: Reading) -> Response:
-    return fhir_response(_summary(reading), headers=_tally(reading))
+    """A reply that names no entry is the same for the same counts, and so is kept."""
+    counts = tuple(reading.tally.values())
+    if (reply := _summaries.get(counts)) is None:
+        reply = fhir_response(_summary(reading), headers=_tally(reading))
+        if not reading.tally[Fate.SET_ASIDE] and len(_summaries) < 1000:
+            _summaries[counts] = reply
+    return reply
 
 
 def to_bundle(body: Body, reading: Reading, base: str, now: float) -> Response:

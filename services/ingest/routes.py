@@ -23,12 +23,14 @@ from services.ingest.subscriptions import EhrAwayError, fetched, notification_in
 from shared.chart.time import Clock
 from shared.runtime.messages import Leftovers, Notice
 from shared.storage.ports import Message
+from shared.web.app import Handler
 from shared.web.bodies import body_within
 from shared.web.outcomes import fhir_response
 
 REFUSED = Counter("febris_bodies_refused", "Bodies that could not be read, or were over a limit", ["status"])
 
 _TYPE = re.compile(r"[A-Z][A-Za-z]{1,60}")
+_OF_A_RESOURCE = re.compile(rf"/fhir/({_TYPE.pattern})(?:/([^/]+))?")
 
 Check = Callable[[Body], None]
 
@@ -136,6 +138,14 @@ class Ingest:
         if body.bundle_type is None and len(reading.outcomes) == 1:
             return replies.to_resource(reading, request.method, _base(request))
         return replies.to_bundle(body, reading, _base(request), self._clock())
+
+    def shortcut(self, method: str, path: str) -> Handler | None:
+        """For the routes that a feed calls all day."""
+        if method == "POST" and path == "/fhir":
+            return partial(self._take_any, check=_anything)
+        if (found := _OF_A_RESOURCE.fullmatch(path)) and method == ("PUT" if found[2] else "POST"):
+            return partial(self._take_one, resource_type=found[1], resource_id=found[2])
+        return None
 
     def router(self) -> APIRouter:
         router = APIRouter(prefix="/fhir")

@@ -6,7 +6,7 @@ from services.meningitis.episodes import Episode
 from services.meningitis.evidence import Evidence
 from shared.chart.facts import Fact, Status
 from shared.chart.medicines import antibiotics, is_during
-from shared.chart.shock import hypotensive, vasoactive_uses
+from shared.chart.shock import is_hypotensive, vasoactive_uses
 from shared.chart.stays import stays
 from shared.chart.time import DAY, HOUR, MONTH
 
@@ -55,7 +55,8 @@ def _exclusions(episode: Episode) -> Iterator[Guard]:
         [s.encounter for s in units if s.start <= episode.end and (s.end or episode.end) >= punctured],
     )
     yield "critical illness", vasoactive_uses(chart, punctured - DAY, episode.end, doses_complete=False)
-    yield "hypotension", hypotensive(episode.facts("systolic-pressure", DAY), chart.age_in_months(punctured) or 0.0)
+    months = chart.age_in_months(punctured) or 0.0
+    yield "hypotension", [fact for fact in episode.facts("systolic-pressure", DAY) if is_hypotensive(months, fact)]
     for test in episode.tests:
         if test.shows_organisms and (test.fact.answer != "mixed" or test.material in ("blood", "csf")):
             yield f"a positive {'blood ' * (test.material == 'blood')}culture, stain or PCR", [test.fact]

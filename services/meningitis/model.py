@@ -10,7 +10,7 @@ from shared.chart.blood import NEUTROPHIL_CONCEPTS
 from shared.chart.chart import Chart
 from shared.chart.doubts import doubts_about
 from shared.chart.facts import UNREADABLE, Fact
-from shared.chart.laboratory import BACTERIOLOGY, NO_GROWTH, STAINS
+from shared.chart.laboratory import BACTERIOLOGY, MICROBIOLOGY_CONCEPTS, NO_GROWTH, STAINS
 from shared.chart.time import DAY
 from shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, Prediction
 from shared.modelling.model import Result
@@ -18,6 +18,7 @@ from shared.modelling.model import Result
 RESULTS = frozenset({*HIGHEST.values(), *CSF_NEUTROPHILS, *NEUTROPHIL_CONCEPTS, *BACTERIOLOGY})
 RESULTS |= {"csf-glucose", "glucose", "hsv-pcr", "glasgow-coma-score", "systolic-pressure"}
 
+_BEGINS = frozenset({"csf-wbc", "birth", *MICROBIOLOGY_CONCEPTS})
 _OUTCOME = Prediction("bacterial-meningitis", "Bacterial meningitis")
 _NOT_EXCLUDED = "This does not exclude HSV, tuberculosis or Lyme disease."
 _NAMES = {"symptom_days": "the onset of symptoms", "age_months": "a full date of birth"}
@@ -36,7 +37,10 @@ class MeningitisModel:
 
     def assess(self, charts: Sequence[Chart]) -> list[Result]:
         found = map(episodes_in, charts)
-        return [Result(tuple(map(self._assessment, episodes)), "" if episodes else why) for episodes, why in found]
+        return [
+            Result(tuple(map(self._assessment, episodes))) if episodes else Result(why_not=why, waits_for=_BEGINS)
+            for episodes, why in found
+        ]
 
     def _assessment(self, episode: Episode) -> Assessment:
         evidence = evidence_of(episode)

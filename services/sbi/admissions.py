@@ -1,11 +1,12 @@
 """Who the study covered: a child who arrives in a PICU, and in whom someone has looked for an infection."""
 
 from collections import Counter
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact
-from shared.chart.laboratory import microbiology
+from shared.chart.laboratory import MICROBIOLOGY_CONCEPTS, microbiology
 from shared.chart.stays import STAY_CONCEPTS, Stay, stays
 from shared.chart.time import DAY, FOREVER, HOUR
 
@@ -13,12 +14,13 @@ YOUNGEST_MONTHS, OLDEST_MONTHS = 3, 19 * 12
 WORK_UP = ("crp", "procalcitonin", "chest-film")
 """Besides any culture or PCR."""
 
+_ELIGIBILITY = ("birth", *WORK_UP, *MICROBIOLOGY_CONCEPTS)
 _ONE_STAY = 6 * HOUR  # a change of bed, or a trip to theatre or the scanner, is no new admission
 _ON_A_WARD = 2 * HOUR
 _HOSPITAL = ("emergency", "inpatient", "observation", "icu", "picu")
 
 
-class Admission(NamedTuple):
+class Admission(Struct, frozen=True, cache_hash=True):
     episode: str
     encounter: str
     arrival: float
@@ -118,6 +120,10 @@ def _has_work_up(chart: Chart, admission: Admission) -> bool:
 
 
 def why_outside(chart: Chart, admission: Admission) -> str | None:
+    return chart.remember((admission, "outside"), _ELIGIBILITY, lambda: _why_outside(chart, admission))
+
+
+def _why_outside(chart: Chart, admission: Admission) -> str | None:
     # Younger infants were left out of the study: their risk profile differs.
     old_enough = chart.has_turned(months=YOUNGEST_MONTHS, at=admission.arrival)
     too_old = chart.has_turned(months=OLDEST_MONTHS, at=admission.arrival)

@@ -1,14 +1,11 @@
 """The model's inputs, and the columns that each gives. A table that uses these names can train a model for live use."""
 
-import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from math import nan
-from operator import mul
 
-Readings = Sequence[tuple[float, float]]
-"""Hours from arrival and the value then, the oldest first."""
+from services.sbi.readings import Readings
 
 SUMMARIES = ("mean", "min", "max", "median", "last", "slope", "count")
 
@@ -41,11 +38,7 @@ class Measure(Input):
     summary: str = "mean"
 
     def summarised(self, readings: Readings) -> dict[str, float]:
-        values = [value for _, value in readings]
-        if not values:
-            return {}
-        how = self.summary
-        return {self.column: max(values) if how == "max" else values[-1] if how == "last" else statistics.fmean(values)}
+        return {self.column: readings.summaries()[SUMMARIES.index(self.summary)]} if readings.last else {}
 
     def in_words(self, values: Mapping[str, float]) -> str:
         value = values.get(self.column)
@@ -58,15 +51,9 @@ class Vital(Measure):
         return tuple(f"{self.column}_{summary}" for summary in SUMMARIES)
 
     def summarised(self, readings: Readings) -> dict[str, float]:
-        if not readings:
+        if readings.last is None:
             return {self.columns[-1]: 0}
-        (hours, values), count = zip(*readings, strict=True), len(readings)
-        mean, middle, ranked = sum(values) / count, sum(hours) / count, sorted(values)
-        apart = [hour - middle for hour in hours]
-        # Readings a few minutes apart say nothing of a trend, and would give a wild slope.
-        slope = sum(map(mul, apart, values)) / sum(map(mul, apart, apart)) if hours[-1] - hours[0] >= 0.5 else 0.0
-        median = (ranked[count // 2] + ranked[(count - 1) // 2]) / 2
-        return dict(zip(self.columns, (mean, ranked[0], ranked[-1], median, values[-1], slope, count), strict=True))
+        return dict(zip(self.columns, readings.summaries(), strict=True))
 
     def in_words(self, values: Mapping[str, float]) -> str:
         least, most = values.get(self.columns[1]), values.get(self.columns[2])

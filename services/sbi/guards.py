@@ -11,7 +11,7 @@ from shared.chart.doubts import doubts_about
 from shared.chart.facts import UNREADABLE, Fact, Kind, Status
 from shared.chart.laboratory import BACTERIOLOGY, MICROBIOLOGY_CONCEPTS, Test, microbiology
 from shared.chart.medicines import MEDICINE_CONCEPTS, antibiotics, is_during
-from shared.chart.shock import HIGH_LACTATE, high_lactates, hypotensive, vasoactive_uses
+from shared.chart.shock import HIGH_LACTATE, is_high_lactate, is_hypotensive, vasoactive_uses
 from shared.chart.stays import encounter_of
 from shared.chart.time import DAY, first_given
 
@@ -36,20 +36,31 @@ GUARD_CONCEPTS = (
 )
 
 
-def near(chart: Chart, admission: Admission, concept: str, before: float = DAY) -> list[Fact]:
+def _is_near(chart: Chart, admission: Admission, fact: Fact, before: float) -> bool:
     """From this long before arrival until a day after. What nothing dates may be, and so is."""
-    since, until = admission.arrival - before, admission.expires
-    found = []
-    for fact in chart.around(concept, since - DAY, until):
-        taken = (each.time for each in (fact, *chart.resolve(fact.specimen)))
-        time = first_given(*taken, fact.noted, chart.when(fact))
-        if (
-            time is None
-            or (since <= time + fact.slack and time <= until)
-            or (fact.time is None and fact.encounter in admission.encounters)
-        ):
-            found.append(fact)
-    return found
+    since, time = admission.arrival - before, fact.time
+    if time is not None:
+        return since <= time + min(fact.slack, DAY) and time <= admission.expires
+    time = first_given(*(each.time for each in chart.resolve(fact.specimen)), fact.noted, chart.when(fact))
+    return (
+        time is None
+        or (since <= time + fact.slack and time <= admission.expires)
+        or fact.encounter in admission.encounters
+    )
+
+
+def near(chart: Chart, admission: Admission, concept: str, before: float = DAY) -> list[Fact]:
+    facts = chart.around(concept, admission.arrival - before - DAY, admission.expires)
+    return [fact for fact in facts if _is_near(chart, admission, fact, before)]
+
+
+def _near_and(
+    chart: Chart, admission: Admission, concept: str, test: Callable[[Fact], object], name: str, before: float = DAY
+) -> list[Fact]:
+    """For what a monitor may send every minute."""
+    return chart.sift(
+        (admission, concept, name), concept, _DATING, lambda f: test(f) and _is_near(chart, admission, f, before)
+    )
 
 
 def was_on_admission(chart: Chart, admission: Admission, diagnosis: Fact) -> bool:
@@ -71,16 +82,26 @@ def _recent_tests(chart: Chart, admission: Admission) -> Iterator[Test]:
 
 
 def low_pressures(chart: Chart, admission: Admission) -> list[Fact]:
-    return hypotensive(near(chart, admission, "systolic-pressure"), chart.age_in_months(admission.arrival) or 0.0)
+    is_low = partial(is_hypotensive, chart.age_in_months(admission.arrival) or 0.0)
+    return _near_and(chart, admission, "systolic-pressure", is_low, "low")
 
 
 def raised_lactates(chart: Chart, admission: Admission) -> list[Fact]:
-    return high_lactates(near(chart, admission, "lactate"))
+    return _near_and(chart, admission, "lactate", is_high_lactate, "high")
+
+
+def _is_neutropenic(count: Fact) -> bool:
+    return count.low is not None and count.low < NEUTROPENIA
 
 
 def _neutropenia(chart: Chart, admission: Admission) -> list[Fact]:
     recent = partial(near, chart, admission, before=RECENT)
-    counts = [f for f in (*neutrophil_counts(recent), *recent("wbc")) if f.low is not None and f.low < NEUTROPENIA]
+    counts = [
+        *filter(_is_neutropenic, neutrophil_counts(recent)),
+        *_near_and(chart, admission, "wbc", _is_neutropenic, "low", RECENT),
+    ]
+    if not chart.facts("neutropenia"):
+        return counts
     lasting = (f for f in chart.facts("neutropenia") if f.status is Status.ACTIVE and (f.time or 0) < admission.expires)
     stated = (*recent("neutropenia"), *lasting, *_diagnosed(chart, admission, "neutropenia"))
     return counts + [fact for fact in stated if fact.answer == "present"]
@@ -110,10 +131,21 @@ _SIGNS: dict[str, tuple[tuple[str, ...], Callable[[Chart, Admission], list[Fact]
     "the cerebrospinal fluid has white cells": (("csf-wbc", *_DATING), _pleocytosis),
     "severe sepsis is diagnosed": (("septic-shock", *_DATING), partial(_diagnosed, concept="septic-shock")),
 }
+_SIGN_CONCEPTS = frozenset({*_MEDICINES, *(concept for concepts, _ in _SIGNS.values() for concept in concepts)})
 
 
 def signs(chart: Chart, admission: Admission, *, doses_complete: bool) -> list[Guard]:
     """They count until the verdict expires, whenever they are reported."""
+    find = partial(_signs, chart, admission, doses_complete)
+    found = list(chart.remember((admission, doses_complete), _SIGN_CONCEPTS, find, admission.expires + RECENT))
+    if (died := chart.died()) is not None and died <= admission.expires:
+        found.append(("the child has died", None))
+    if admission.is_readmission:
+        found.append(("the child has been in the PICU before in this hospital stay", None))
+    return found
+
+
+def _signs(chart: Chart, admission: Admission, doses_complete: bool) -> list[Guard]:
     found: list[Guard] = []
     for words, (concepts, find) in _SIGNS.items():
         until = admission.expires + (RECENT if find is _organisms else 0.0)
@@ -122,16 +154,12 @@ def signs(chart: Chart, admission: Admission, *, doses_complete: bool) -> list[G
     uses = partial(vasoactive_uses, chart, admission.opens, admission.expires, doses_complete=doses_complete)
     if facts := chart.remember((admission, "vasoactive", doses_complete), (*_MEDICINES, *_DATING), uses):
         found.append((f"a vasoactive drug was {'given' if facts[0].kind is Kind.DOSE else 'ordered'}", facts[0]))
-    if (died := chart.died()) is not None and died <= admission.expires:
-        found.append(("the child has died", None))
-    if admission.is_readmission:
-        found.append(("the child has been in the PICU before in this hospital stay", None))
     return found
 
 
 def _unusable(chart: Chart, admission: Admission) -> Iterator[Fact]:
     for concept in ("systolic-pressure", "lactate", *NEUTROPHIL_CONCEPTS):
-        yield from (fact for fact in near(chart, admission, concept) if fact.problem)
+        yield from _near_and(chart, admission, concept, lambda fact: fact.problem, "unusable")
     yield from near(chart, admission, UNREADABLE)
     yield from (test.fact for test in _recent_tests(chart, admission) if test.fact.problem)
 

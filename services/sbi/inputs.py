@@ -1,24 +1,30 @@
 """How a chart becomes inputs. Live scoring and training both come through here."""
 
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from collections.abc import Iterable
+from functools import partial
 from math import inf
 from typing import Any
 
+from msgspec import Struct
+
 from services.sbi.admissions import Admission
 from services.sbi.columns import CHRONIC, CHRONIC_CONCEPTS, MEASURES, NEUTROPHILS, REQUIRED, WEIGHT, Measure, Vital
+from services.sbi.readings import MILLIONTHS, Reading, Readings
 from shared.chart.blood import NEUTROPHIL_CONCEPTS, neutrophil_counts
 from shared.chart.chart import REFERENCES, Chart
 from shared.chart.doubts import unusable_in_words
 from shared.chart.facts import Fact, Kind, Status
 from shared.chart.medicines import MEDICINE_CONCEPTS, antibiotics, is_during
 from shared.chart.stays import encounter_of
-from shared.chart.time import DAY, FOREVER, HOUR, first_given, soonest
+from shared.chart.time import DAY, FOREVER, first_given, soonest
 
 EXPOSURE = 2 * DAY
 WEIGHED_WITHIN = 30 * DAY
 
 _DATING = ("specimen", "encounter")
+_ORDER = Kind.ORDER
+_MEASURE_OF = {measure.concept: measure for measure in MEASURES} | {"neutrophils-percent": NEUTROPHILS}
+_UNMEASURED = {column: value for measure in MEASURES for column, value in measure.summarised(Readings()).items()}
 _DEVICES = {"ventilated": ("ventilation", DAY), "central_line": ("central-line", 14 * DAY)}
 """With how long one is taken to last where no end is recorded."""
 _BACKGROUND = (
@@ -34,39 +40,34 @@ _BACKGROUND = (
 INPUT_CONCEPTS = (*(measure.concept for measure in MEASURES), *NEUTROPHIL_CONCEPTS, *_BACKGROUND)
 
 
-@dataclass
-class Part:
-    values: dict[str, float] = field(default_factory=dict)
-    basis: list[Fact] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+class Part(Struct):
+    values: dict[str, float] = {}
+    basis: list[Fact] = []
+    doubts: list[str] = []
     """What may belong in the window, but cannot be used."""
-    notes: list[str] = field(default_factory=list)
-    with_late: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = []
+    with_late: dict[str, float] = {}
     """The values as they would be with what was issued after the window, if anything was."""
 
 
-@dataclass
-class Inputs:
+_NOTHING = Part()
+
+
+class Inputs(Struct):
     values: dict[str, float]
     """By column. What was not measured is absent."""
     parts: dict[Measure, Part]
+    """Of the measures that the chart holds."""
     background: Part
-    scores: dict[object, Any] = field(default_factory=dict)
+    missing: list[str]
+    with_late: "Inputs | None" = None
+    """Never what the probability rests on. It can only keep a child from being cleared."""
+    scores: dict[object, Any] = {}
     """What each model has made of them."""
 
     @property
     def is_exposed(self) -> bool:
         return bool(self.values["exposed"])
-
-    @cached_property
-    def with_late(self) -> "Inputs | None":
-        """Never what the probability rests on. It can only keep a child from being cleared."""
-        late = {column: value for part in self.parts.values() for column, value in part.with_late.items()}
-        return Inputs(self.values | late, {}, self.background) if late else None
-
-    @property
-    def missing(self) -> list[str]:
-        return [vital.wording for vital in REQUIRED if vital.columns[0] not in self.values]
 
 
 def _was_known(chart: Chart, admission: Admission, fact: Fact) -> bool:
@@ -86,49 +87,71 @@ def _may_belong(chart: Chart, admission: Admission, undated: Fact) -> bool:
     return encounter is None or encounter.source in admission.encounters
 
 
-def _measured(chart: Chart, admission: Admission, measure: Measure) -> Part:
-    opens, closes = admission.arrival - WEIGHED_WITHIN if measure is WEIGHT else admission.opens, admission.closes
+class _Window:
+    """One measure's results in an admission's window."""
 
-    def results(concept: str) -> list[Fact]:
-        return [fact for fact in chart.around(concept, opens - DAY, closes) if fact.kind is not Kind.ORDER]
+    def __init__(self, admission: Admission, measure: Measure) -> None:
+        self._admission, self._measure = admission, measure
+        self._opens = admission.arrival - WEIGHED_WITHIN if measure is WEIGHT else admission.opens
+        self._readings = Readings()
+        self._late: list[Reading] = []
+        self._doubts: list[str] = []
+        self.part = _NOTHING
 
-    facts = results(measure.concept)
-    if measure is NEUTROPHILS:
-        late = [fact for fact in facts if not _was_known(chart, admission, fact)]
-        facts = neutrophil_counts(lambda c: [f for f in results(c) if _was_known(chart, admission, f)]) + late
-    part, readings, too_late = Part(), [], []
-    for fact in facts:
-        time, slack = (fact.time, fact.slack) if fact.time is not None else _collected(chart, fact)
-        value = fact.low if fact.high == inf else fact.high  # a limit such as <5 counts as that limit
-        if value is None and not fact.problem:
-            continue
-        if not (_may_belong(chart, admission, fact) if time is None else opens <= time + slack and time <= closes):
-            continue
-        if not _was_known(chart, admission, fact):
+    def results(self, facts: Iterable[Fact]) -> list[Fact]:
+        since, until = self._opens - DAY, self._admission.closes
+        return [
+            fact for fact in facts if (fact.time is None or since <= fact.time <= until) and fact.kind is not _ORDER
+        ]
+
+    def add(self, facts: Iterable[Fact], chart: Chart) -> None:
+        admission, measure = self._admission, self._measure
+        opens, arrival, closes = self._opens, admission.arrival, admission.closes
+        is_open, readings, facts = chart.as_of <= closes, [], self.results(facts)
+        for fact in facts:
+            time, slack = (fact.time, fact.slack) if fact.time is not None else _collected(chart, fact)
+            value = fact.low if fact.high == inf else fact.high  # a limit such as <5 counts as that limit
+            if value is None and not fact.problem:
+                continue
+            if not (_may_belong(chart, admission, fact) if time is None else opens <= time + slack and time <= closes):
+                continue
+            reading = None
             if value is not None and time is not None:
-                too_late.append((time, round(value, 6), fact))
-                part.notes.append(f"Issued after the window, and so not counted: {measure.wording} {fact.sent}.")
-        elif fact.problem or value is None:
-            part.doubts.append(unusable_in_words(fact))
-        elif time is None or (measure is not WEIGHT and not opens <= time <= closes - slack):
-            part.doubts += [f"the time of {fact.source} ({measure.wording})"] * (measure is not WEIGHT)
-        else:
-            readings.append((time, round(value, 6), fact))
-            if fact.high == inf and measure.summary == "max":
-                part.doubts.append(f"the full value of {fact.source} ({measure.wording} {fact.sent})")
+                reading = round(value * MILLIONTHS), round((time - arrival) * 1000), fact.source, id(fact), fact
+            if not is_open and not _was_known(chart, admission, fact):
+                self._late += [reading] if reading else []
+            elif fact.problem:
+                self._doubts.append(unusable_in_words(fact))
+            elif reading is None or (measure is not WEIGHT and not opens <= (time or 0.0) <= closes - slack):
+                self._doubts += [f"the time of {fact.source} ({measure.wording})"] * (measure is not WEIGHT)
+            else:
+                readings.append(reading)
+                if fact.high == inf and measure.summary == "max":
+                    self._doubts.append(f"the full value of {fact.source} ({measure.wording} {fact.sent})")
+        if facts:
+            self._readings.add(readings)
+            self.part = self._summarised()
 
-    def summarised(some: list[tuple[float, float, Fact]]) -> dict[str, float]:
-        some.sort(key=lambda reading: reading[:2])
-        return measure.summarised([((time - admission.arrival) / HOUR, value) for time, value, _ in some])
+    def _summarised(self) -> Part:
+        measure, ranked, last = self._measure, self._readings.ranked, self._readings.last
+        shown = (ranked[0], ranked[-1], last) if last and (len(ranked) > 3 or isinstance(measure, Vital)) else ranked
+        doubts = [] if last and measure is WEIGHT else sorted(self._doubts)
+        part = Part(measure.summarised(self._readings), [reading[-1] for reading in shown], doubts)
+        if self._late:
+            (whole := Readings()).add(ranked + self._late)
+            part.with_late, latest = measure.summarised(whole), max(self._late, key=lambda reading: reading[1:3])
+            part.notes = [f"Issued after the window, and so not counted: {measure.wording} {latest[-1].sent}."]
+        return part
 
-    part.values, part.with_late = summarised(readings), summarised(readings + too_late) if too_late else {}
-    if readings and measure is WEIGHT:
-        part.doubts = []
-    if readings and (isinstance(measure, Vital) or len(readings) > 3):
-        ranked = sorted(readings, key=lambda reading: reading[1])
-        readings = [ranked[0], ranked[-1], readings[-1]]
-    part.basis = [fact for _, _, fact in readings]
-    return part
+
+def _neutrophils(chart: Chart, admission: Admission) -> Part:
+    window = _Window(admission, NEUTROPHILS)
+
+    def results(concept: str, *, known: bool = True) -> list[Fact]:
+        return [fact for fact in window.results(chart.facts(concept)) if _was_known(chart, admission, fact) is known]
+
+    window.add(neutrophil_counts(results) + results(NEUTROPHILS.concept, known=False), chart)
+    return window.part
 
 
 def _is_from_before(chart: Chart, admission: Admission, condition: Fact) -> bool:
@@ -183,14 +206,22 @@ def _background(chart: Chart, admission: Admission) -> Part:
 
 
 def _gathered(chart: Chart, admission: Admission) -> Inputs:
+    def begin() -> _Window:
+        return _Window(admission, measure)
+
     background = chart.remember((admission, "background"), _BACKGROUND, partial(_background, chart, admission))
-    values, parts = dict(background.values), {}
-    for measure in MEASURES:
-        concepts = (*(NEUTROPHIL_CONCEPTS if measure is NEUTROPHILS else (measure.concept,)), *_DATING)
-        compute = partial(_measured, chart, admission, measure)
-        parts[measure] = chart.remember((admission, measure), concepts, compute, admission.closes)
-        values |= parts[measure].values
-    return Inputs(values, parts, background)
+    values, parts, add = _UNMEASURED | background.values, {}, partial(_Window.add, chart=chart)
+    for measure in [measure for concept, measure in _MEASURE_OF.items() if concept in chart.concepts]:
+        if measure is NEUTROPHILS:
+            compute, concepts = partial(_neutrophils, chart, admission), (*NEUTROPHIL_CONCEPTS, *_DATING)
+            part = chart.remember((admission, measure), concepts, compute, admission.closes)
+        else:
+            part = chart.gather((admission, measure), measure.concept, _DATING, begin, add).part
+        parts[measure] = part
+        values |= part.values
+    missing = [vital.wording for vital in REQUIRED if vital.columns[0] not in values]
+    late = {column: value for part in parts.values() if part.with_late for column, value in part.with_late.items()}
+    return Inputs(values, parts, background, missing, Inputs(values | late, {}, background, missing) if late else None)
 
 
 def inputs_of(chart: Chart, admission: Admission) -> Inputs:

@@ -1,29 +1,30 @@
 """How an admission's probability, its certified cut and the guards become an assessment."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from itertools import repeat
 from math import nan
 from typing import NamedTuple
 
 import numpy as np
 
 from services.sbi.admissions import Admission, admissions, why_outside
-from services.sbi.columns import INPUT_OF, MEASURES, REQUIRED
+from services.sbi.columns import INPUT_OF, REQUIRED
 from services.sbi.guards import doubts, signs
 from services.sbi.inputs import Inputs, inputs_of
-from services.sbi.norms import scales, standardised
+from services.sbi.norms import Scales, standardised
 from services.sbi.outcome import KNOWN_AFTER, UNKNOWN, infection
 from services.sbi.trained import Trained
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact
+from shared.chart.stays import STAY_CONCEPTS
 from shared.chart.time import FOREVER, in_words
-from shared.inference.arrays import Array
 from shared.inference.reasons import Reasons
 from shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, Prediction, Watch, in_percent
 from shared.modelling.model import Context, Result
 
 LOW_RISK, NOT_LOW_RISK = "low-risk", "not-low-risk"
 
+_ARRIVING = frozenset(STAY_CONCEPTS)
 _LABEL = "Serious bacterial infection on arrival in the PICU"
 _WHO = {
     "all": "children",
@@ -43,8 +44,8 @@ class SbiModel:
         self._trained, self._columns = trained, trained.columns
         self._doses_complete = "medicines" in context.complete_feeds
         self._reasons = Reasons([INPUT_OF[column] for column in self._columns])
-        self._measures = [each for each in MEASURES if each in REQUIRED or each in self._reasons.groups]
-        self._scale = lru_cache(maxsize=2048)(self._scale_for)
+        self._measures = {*REQUIRED, *self._reasons.groups}
+        self._scales = Scales(trained.norms, self._columns)
 
     def assess(self, charts: Sequence[Chart]) -> list[Result]:
         found = [self._admitted(chart) for chart in charts]
@@ -69,20 +70,18 @@ class SbiModel:
     def _stratum(self, inputs: Inputs) -> str:
         return "all" if "all" in self._trained.strata else "exposed" if inputs.is_exposed else "unexposed"
 
-    def _scale_for(self, months: float, male: float | None) -> Array:
-        return scales(self._trained.norms, self._columns, np.array([months]), np.array([male], float))
-
     def _score(self, stratum: str, batch: list[Inputs]) -> None:
         rows = [inputs.values for inputs in batch]
-        raw = np.array([[row.get(column, nan) for column in self._columns] for row in rows], float)
-        scale = np.concatenate([self._scale(row["age_months"], row.get("male")) for row in rows], axis=1)
+        raw = np.array([list(map(row.get, self._columns, repeat(nan))) for row in rows], float)
+        scale = self._scales.at(*np.array([(row["age_months"], row.get("male", nan)) for row in rows], float).T)
         explained = self._trained.strata[stratum].predictor.explained(standardised(raw, scale))
         for inputs, (probability, moves) in zip(batch, self._reasons.strongest(*explained), strict=True):
             findings = tuple([Finding(each.in_words(inputs.values), points) for each, points in moves])
             inputs.scores[self] = Score(stratum, probability, findings)
 
     def _result(self, chart: Chart, studied: list[tuple[Admission, Inputs]], why_not: str) -> Result:
-        times = [admission.arrival for admission in admissions(chart)]
+        if not (times := [admission.arrival for admission in admissions(chart)]):
+            return Result(why_not=why_not, waits_for=_ARRIVING)
         times += [time for each, _ in studied for time in (each.closes, each.arrival + KNOWN_AFTER)]
         return Result(
             tuple([self._assessment(chart, *each) for each in studied]),
@@ -91,7 +90,7 @@ class SbiModel:
         )
 
     def _assessment(self, chart: Chart, admission: Admission, inputs: Inputs) -> Assessment:
-        parts = [inputs.background, *[inputs.parts[measure] for measure in self._measures]]
+        parts = [inputs.background, *[part for measure, part in inputs.parts.items() if measure in self._measures]]
         basis, unsure = [fact for part in parts for fact in part.basis], [d for part in parts for d in part.doubts]
         score: Score | None = inputs.scores.get(self)
         guards = signs(chart, admission, doses_complete=self._doses_complete)
@@ -117,7 +116,7 @@ class SbiModel:
             basis=tuple(sorted({fact.source.partition("#")[0] for fact in basis} | {admission.encounter})),
             findings=score.findings if score else (),
             missing=(*inputs.missing, *dict.fromkeys(unsure)),
-            notes=tuple([note for part in parts for note in part.notes[-1:]]),
+            notes=tuple([note for part in parts for note in part.notes]),
             preliminary=is_open,
             watch=self._watch(chart, admission, inputs, score) if score and not is_open else None,
         )

@@ -37,9 +37,6 @@ class Curve(Struct, frozen=True):
     centiles: tuple[list[float], ...]
     """The 10th, 50th and 90th."""
 
-    def at(self, months: Array) -> Array:
-        return np.array([np.interp(months, self.months, centile) for centile in self.centiles])
-
 
 Norms = dict[str, tuple[Curve, Curve]]
 """For each input, the girls' curve and the boys'."""
@@ -80,17 +77,24 @@ def norms_for(columns: Sequence[str], values: Array) -> Norms:
     return norms | {"weight_kg": (cdc_weights("2"), cdc_weights("1"))}
 
 
-def scales(norms: Norms, columns: Sequence[str], months: Array, male: Array) -> Array:
-    """For each row and column: the median, and one standard deviation below it and above it."""
-    found = np.ones((3, len(months), len(columns)))
-    found[0] = 0
-    boyish = np.nan_to_num(male, nan=0.5)
-    for name, (girls, boys) in norms.items():
-        low, median, high = girls.at(months) * (1 - boyish) + boys.at(months) * boyish
-        own = [c in INPUT_OF and INPUT_OF[c].column == name and not c.endswith(("_slope", "_count")) for c in columns]
-        spreads = np.maximum([median - low, high - median], 0.1) / _P90
-        found[:, :, own] = np.array([median, *spreads])[:, :, None]
-    return found
+class Scales:
+    def __init__(self, norms: Norms, columns: Sequence[str]) -> None:
+        self._curves = [[(np.array(each.months), np.array(each.centiles)) for each in pair] for pair in norms.values()]
+        names = [INPUT_OF[c].column if c in INPUT_OF and not c.endswith(("_slope", "_count")) else "" for c in columns]
+        self._norm_of = np.array([list(norms).index(name) if name in norms else len(norms) for name in names])
+
+    def at(self, months: Array, male: Array) -> Array:
+        """For each row and column: the median, and one standard deviation below it and above it."""
+        found = np.ones((3, len(months), len(self._curves) + 1))
+        found[0] = 0
+        if self._curves:
+            both = np.array(
+                [[[np.interp(months, ages, c) for c in centiles] for ages, centiles in p] for p in self._curves]
+            )
+            boyish = np.where(np.isnan(male), 0.5, male)
+            low, median, high = (both[:, 0] * (1 - boyish) + both[:, 1] * boyish).transpose(1, 2, 0)
+            found[:, :, :-1] = median, *(np.maximum([median - low, high - median], 0.1) / _P90)
+        return found[:, :, self._norm_of]
 
 
 def standardised(values: Array, scale: Array) -> Array:
@@ -103,4 +107,4 @@ def normalised(norms: Norms, columns: Sequence[str], values: Array) -> Array:
     if not norms:
         return values
     male = values[:, columns.index("male")] if "male" in columns else np.full(len(values), np.nan)
-    return standardised(values, scales(norms, columns, values[:, columns.index("age_months")], male))
+    return standardised(values, Scales(norms, columns).at(values[:, columns.index("age_months")], male))

@@ -6,6 +6,7 @@ from random import Random
 from typing import NamedTuple
 
 from services.sbi.columns import CHRONIC, MEASURES
+from services.sbi.readings import Readings
 
 
 class Child(NamedTuple):
@@ -24,7 +25,7 @@ class Child(NamedTuple):
         found = {"age_months": self.age_months, "male": self.male, "days_before_picu": self.hours_in_emergency / 24}
         found |= {CHRONIC.column: self.chronic, "chronic_neuromuscular": self.chronic}
         for measure in MEASURES:
-            found |= measure.summarised(self.readings.get(measure.concept, ()))
+            found |= measure.summarised(Readings.of(self.readings.get(measure.concept, ())))
         return found
 
 

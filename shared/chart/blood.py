@@ -24,9 +24,11 @@ def neutrophil_counts(
 ) -> list[Fact]:
     """As reported, and otherwise from a share and a white count of the same sample."""
     counts = list(facts_of(concepts[0]))
+    if not (shares := facts_of(concepts[1])):
+        return counts
     reported = [fact for fact in counts if fact.low is not None]
     whites = [fact for fact in facts_of(concepts[2]) if not fact.problem and fact.low is not None]
-    for share in facts_of(concepts[1]):
+    for share in shares:
         white = _of_one_sample(share, whites)
         if _of_one_sample(share, reported) or white is None or white.low is None or white.high is None:
             continue

@@ -24,6 +24,7 @@ CULTURE_DELAY = 3 * DAY
 
 
 T = TypeVar("T")
+_RESULT, _RETRACTED = Kind.RESULT, Rank.RETRACTED  # enums are slow to read
 _Changes = dict[str, float]
 """For each concept that changed, the earliest time that the change can bear on."""
 
@@ -36,11 +37,19 @@ def _place(fact: Fact) -> tuple[float, str]:
     return _time(fact), fact.source
 
 
+def _insert(facts: list[Fact], fact: Fact) -> None:
+    if facts and (fact.time is None or facts[-1].time is None or fact.time <= facts[-1].time):
+        insort(facts, fact, key=_place)
+    else:
+        facts.append(fact)
+
+
 def _note(changes: _Changes, facts: Iterable[Fact]) -> None:
     for fact in facts:
-        if fact.concept:
-            since = _time(fact) if fact.kind is Kind.RESULT else -FOREVER
-            changes[fact.concept] = min(since, changes.get(fact.concept, FOREVER))
+        if concept := fact.concept:
+            since = fact.time if fact.kind is _RESULT and fact.time is not None else -FOREVER
+            if since < changes.get(concept, FOREVER):
+                changes[concept] = since
 
 
 class Chart:
@@ -66,8 +75,13 @@ class Chart:
         self._waiting: dict[str, float] = {}
         self._named: dict[str, set[str]] = defaultdict(set)
         self._by_concept: dict[str, list[Fact]] = defaultdict(list)
-        self._birthdays: dict[tuple[Fact, int], float] = {}
+        self.concepts = self._by_concept.keys()
+        """All that it has, or has had, a fact of."""
+        self._birthdays: dict[tuple[float, int], float] = {}
+        self._added: dict[str, list[Fact]] = {}
+        """For a concept that `gather` follows, the facts that have come since any other kind of change to it."""
         self._memos: dict[Hashable, Any] = {}
+        self._registered: set[Hashable] = set()
         self._readers: dict[str, dict[Hashable, float]] = defaultdict(dict)
 
     def __len__(self) -> int:
@@ -158,17 +172,21 @@ class Chart:
     def about_patient(self, concept: str) -> Fact | None:
         """A demographic fact. After a merge the survivor's own record has the say."""
         facts = self.facts(concept)
-        return next((fact for fact in facts if fact.source == self.patient), facts[0] if facts else None)
+        if len(facts) < 2:
+            return facts[0] if facts else None
+        return next((fact for fact in facts if fact.source == self.patient), facts[0])
 
     def birthday(self, *, months: int) -> tuple[float, float] | None:
         """The earliest and the latest time at which the patient turns this age. They differ for a partial date."""
         birth = self.about_patient("birth")
         if birth is None or birth.time is None or birth.answer is None:
             return None
-        if (birth, months) not in self._birthdays:
+        if (birth.time, months) not in self._birthdays:
             born = datetime.fromisoformat(birth.answer).replace(tzinfo=UTC)
-            self._birthdays[birth, months] = birth.time + (born + relativedelta(months=months) - born).total_seconds()
-        earliest = self._birthdays[birth, months]
+            self._birthdays[birth.time, months] = (
+                birth.time + (born + relativedelta(months=months) - born).total_seconds()
+            )
+        earliest = self._birthdays[birth.time, months]
         return earliest, earliest + (birth.slack - DAY if birth.slack > 2 * DAY else 0)
 
     def has_turned(self, *, months: int, at: float) -> bool | None:
@@ -195,14 +213,48 @@ class Chart:
     def remember(self, key: Hashable, concepts: Iterable[str], compute: Callable[[], T], until: float = FOREVER) -> T:
         """Compute anew only once a fact of these concepts has changed, other than a result dated after `until`.
 
-        What is computed must not depend on the as-of time.
+        What is computed must not depend on the as-of time, and a key always goes with the same concepts.
         """
         if key not in self._memos:
             self._memos[key] = compute()
-            for concept in concepts:
-                self._readers[concept][key] = until
+            if key not in self._registered:
+                self._registered.add(key)
+                for concept in concepts:
+                    self._readers[concept][key] = until
         found: T = self._memos[key]
         return found
+
+    def gather(
+        self,
+        key: Hashable,
+        concept: str,
+        others: Iterable[str],
+        begin: Callable[[], T],
+        add: Callable[[T, Sequence[Fact]], object],
+    ) -> T:
+        """Like `remember`, for work that would grow with the chart: `add` is given each fact once, in any order.
+
+        It begins again only after a fact of the concept has gone or been revised, or one of the others has changed.
+        """
+        added = self._added.setdefault(concept, [])
+        memo: list[Any] = self._memos.get(key) or self.remember(key, others, list)
+        if not memo or memo[0] is not added:
+            add(gathered := begin(), self.facts(concept))
+            memo[:] = added, len(added), gathered
+        elif memo[1] < len(added):
+            add(memo[2], added[memo[1] :])
+            memo[1] = len(added)
+        found: T = memo[2]
+        return found
+
+    def sift(self, key: Hashable, concept: str, others: Iterable[str], test: Callable[[Fact], object]) -> list[Fact]:
+        """The facts that pass a test, in their order. `others` are the concepts that the test reads."""
+
+        def add(passed: list[Fact], facts: Sequence[Fact]) -> None:
+            for fact in filter(test, facts):
+                _insert(passed, fact)
+
+        return self.gather(key, concept, others, list, add)
 
     def as_it_was(self, time: float) -> "Chart":
         past = Chart(self.patient, self.aliases, time, live=False)
@@ -232,6 +284,9 @@ class Chart:
 
     def advance(self, as_of: float) -> set[str]:
         """Move the as-of time on, and return the concepts that changed."""
+        if not self._waiting and not self._by_concept.get("death"):
+            self.as_of = max(self.as_of, as_of)
+            return set()
         alive = self.died() is None
         self.as_of = max(self.as_of, as_of)
         changed = self.put({key: self.versions[key] for key, known in self._waiting.items() if known <= self.as_of})
@@ -240,15 +295,22 @@ class Chart:
     def put(self, versions_by_key: Mapping[str, Sequence[Record]]) -> set[str]:
         """Take all the versions of each resource, whoever holds them, and return the concepts that changed."""
         changed: _Changes = {}
-        keys = set(versions_by_key)
+        keys: set[str] = set()
+        earliest = self.first_record
         for key, versions in versions_by_key.items():
+            if key not in self.versions and len(versions) == 1 and self._is_simple(only := versions[0]):
+                self.versions[key], self._standing[key] = versions, only
+                for name in only.identifiers:
+                    self._named[name].add(key)
+                self._show(key, only, changed)
+                continue
+            keys.add(key)
             void = self._void.get(key)
             for name in self._settle(key, versions, changed):
                 keys |= self._named[name]
             if self._void.get(key) != void:
                 changed[REFERENCES] = -FOREVER
-        hidden = self._superseded_among(keys)
-        earliest = self.first_record
+        hidden = self._superseded_among(keys) if keys else ()
         for key in keys:
             record = self._standing.get(key)
             self._show(key, None if record is None or record.retracted or key in hidden else record, changed)
@@ -258,11 +320,23 @@ class Chart:
         if self.first_record is not earliest:
             changed[FIRST_RECORD] = -FOREVER
         for concept, since in changed.items():
-            readers = self._readers.get(concept, {})
-            for memo in [memo for memo, until in readers.items() if since <= until]:
-                del readers[memo]
-                self._memos.pop(memo, None)
+            for memo, until in self._readers[concept].items():
+                if since <= until:
+                    self._memos.pop(memo, None)
         return set(changed)
+
+    def _is_simple(self, record: Record) -> bool:
+        """Whether it stands with nothing to be settled, as nearly every new result does."""
+        if record.culture or record.step or record.rank is _RETRACTED or record.holder not in self.aliases:
+            return False
+        if record.identifiers and any(map(self._named.get, record.identifiers)):
+            return False
+        return record.known is None or record.known <= self.as_of
+
+    def _note_revised(self, changed: _Changes, facts: Sequence[Fact]) -> None:
+        _note(changed, facts)
+        for fact in facts:
+            self._added.pop(fact.concept or "", None)
 
     def _known(self, record: Record) -> float | None:
         if record.culture and not self.live and record.issued is None and record.updated is None:
@@ -282,7 +356,7 @@ class Chart:
             ahead = [version for version in versions if not self._is_known(version)]
             self._waiting[key] = min(self._known(version) or 0.0 for version in ahead)
         if len(versions) > 1 or not known:  # a version that does not stand can still bear on a model
-            _note(changed, (fact for version in versions for fact in version.facts))
+            self._note_revised(changed, [fact for version in versions for fact in version.facts])
         before = self._standing.pop(key, None)
         self._void.pop(key, None)
         names = before.identifiers if before else ()
@@ -325,12 +399,14 @@ class Chart:
                 if fact.concept:
                     facts = self._by_concept[fact.concept]
                     del facts[facts.index(fact, bisect_left(facts, _place(fact), key=_place))]
-            _note(changed, before.facts)
+            self._note_revised(changed, before.facts)
         if record is not None:
             self._shown[key] = record
             for fact in record.facts:
-                if fact.concept:
-                    insort(self._by_concept[fact.concept], fact, key=_place)
+                if concept := fact.concept:
+                    _insert(self._by_concept[concept], fact)
+                    if concept in self._added:
+                        self._added[concept].append(fact)
             _note(changed, record.facts)
             first = self.first_record
             if record.time is not None and (first is None or first.time is None or record.time < first.time):

@@ -1,4 +1,4 @@
-"""What ingest makes of any input. These structures are part of the stored format."""
+"""What ingest makes of any input. These structures are part of the stored format, by position: add fields last."""
 
 from enum import IntEnum, StrEnum
 
@@ -73,7 +73,7 @@ class Step(StrEnum):
     CANCEL_DISCHARGE = "cancel-discharge"
 
 
-class Fact(Struct, frozen=True, omit_defaults=True, gc=False):
+class Fact(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     source: str
     """The resource that states it, such as `Observation/7`; a contained one is `Observation/7#id`."""
     kind: Kind
@@ -107,7 +107,7 @@ class Fact(Struct, frozen=True, omit_defaults=True, gc=False):
     """LOW, NORMAL or HIGH, by the laboratory's own range or flag; 0 where it gave neither."""
 
 
-class Record(Struct, frozen=True, omit_defaults=True, gc=False):
+class Record(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """One version of one resource, with the facts that it states."""
 
     key: str

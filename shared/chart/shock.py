@@ -13,13 +13,12 @@ def least_systolic(age_months: float) -> float:
     return 60 if age_months < 1 else min(70 + 2 * (age_months // 12), 90)
 
 
-def hypotensive(pressures: list[Fact], age_months: float) -> list[Fact]:
-    least = least_systolic(age_months)
-    return [fact for fact in pressures if fact.low is not None and fact.low < least]
+def is_hypotensive(age_months: float, pressure: Fact) -> bool:
+    return pressure.low is not None and pressure.low < least_systolic(age_months)
 
 
-def high_lactates(lactates: list[Fact]) -> list[Fact]:
-    return [fact for fact in lactates if fact.high is not None and fact.high > HIGH_LACTATE]
+def is_high_lactate(lactate: Fact) -> bool:
+    return lactate.high is not None and lactate.high > HIGH_LACTATE
 
 
 def vasoactive_uses(chart: Chart, start: float, end: float, *, doses_complete: bool) -> list[Fact]:

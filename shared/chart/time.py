@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 MINUTE = 60.0
 HOUR = 60 * MINUTE
@@ -36,5 +37,6 @@ def first_given(*instants: float | None) -> float | None:
     return None
 
 
+@lru_cache(maxsize=4096)
 def in_words(instant: float) -> str:
     return f"{moment(instant):%Y-%m-%d %H:%M} UTC"

@@ -4,9 +4,11 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Protocol
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from shared.chart.chart import Chart
@@ -16,8 +18,7 @@ from shared.modelling.assessment import Assessment, Grade, Issued, Lane
 _ID_SPACE = uuid.UUID("7d0c6f4e-5b1a-4c39-9e57-3f2a8b6d41c0")
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(Struct, frozen=True):
     assessments: tuple[Assessment, ...] = ()
     why_not: str = ""
     """Why there is no assessment, in plain words."""
@@ -25,6 +26,8 @@ class Result:
     """When the result may change with no new data."""
     ended: float | None = None
     """The patient has left the population since this time. Earlier assessments end; they were not wrong."""
+    waits_for: frozenset[str] = frozenset()
+    """If not empty, the only concepts that could change this result. It spares a model the patients outside it."""
 
 
 class Model(Protocol):
@@ -111,8 +114,15 @@ class ModelSpec:
     """The module that holds its TRAINER. It is named and not imported, as serving must not load its libraries."""
 
 
+@lru_cache(maxsize=16384)
+def _id_of(*names: str) -> str:
+    return str(uuid.uuid5(_ID_SPACE, "\n".join(names)))
+
+
 def _bounded(assessment: Assessment) -> Assessment:
     """Whatever a chart holds, its assessment must fit in one message."""
+    if not assessment.notes and len(assessment.basis) <= 300 and len(assessment.missing) <= 50:
+        return assessment
     notes = tuple(note[:2000] for note in assessment.notes)
     return replace(assessment, basis=assessment.basis[:300], missing=assessment.missing[:50], notes=notes)
 
@@ -125,7 +135,7 @@ class Deployed:
     grade: Grade
     lane: Lane
 
-    @property
+    @cached_property
     def slot(self) -> tuple[str, Lane]:
         return self.spec.name, self.lane
 
@@ -135,9 +145,8 @@ class Deployed:
         return getattr(self.model, "reads", None)
 
     def issue(self, chart: Chart, assessment: Assessment) -> Issued:
-        name = "\n".join((self.spec.name, chart.patient, assessment.episode, self.lane))
         return Issued(
-            id=str(uuid.uuid5(_ID_SPACE, name)),
+            id=_id_of(self.spec.name, chart.patient, assessment.episode, self.lane),
             model=self.spec.name,
             version=self.version,
             grade=self.grade,

@@ -37,11 +37,37 @@ class Touch(Struct, tag="touch", omit_defaults=True):
     """Who the patient is, or what their references point at, may have changed."""
 
 
-decode_event = msgspec.msgpack.Decoder(Arrival | Replayed | Touch).decode
+Event = Arrival | Replayed | Touch
+_decode = msgspec.msgpack.Decoder(Event).decode
 
 
-def event(holder: str, body: Arrival | Replayed | Touch) -> Message:
-    return Message(Topic.FACTS, holder, encode(body))
+class Handover:
+    """Where one process both writes and reads an event, it need not be decoded, and its texts stay shared."""
+
+    def __init__(self) -> None:
+        self.room = 0
+        """In encoded bytes. A process that reads what it writes sets this."""
+        self._events: dict[bytes, Event] = {}
+        self._size = 0
+
+    def encode(self, body: Event) -> bytes:
+        value = encode(body)
+        if self.room:
+            if self._size > self.room:
+                self._events, self._size = {}, 0
+            self._events[value], self._size = body, self._size + len(value)
+        return value
+
+    def decode(self, value: bytes) -> Event:
+        return self._events.pop(value, None) or _decode(value)
+
+
+HANDOVER = Handover()
+decode_event = HANDOVER.decode
+
+
+def event(holder: str, body: Event) -> Message:
+    return Message(Topic.FACTS, holder, HANDOVER.encode(body))
 
 
 class SetAside(Struct, frozen=True):

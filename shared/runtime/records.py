@@ -5,23 +5,27 @@ hold. Of two partitions that race over one resource, at least one therefore sees
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from hashlib import sha256
 
 import msgspec
 from msgspec.structs import replace
 
 from shared.chart.facts import CODED, DIRECTORY, Fact, Kind, Record
 from shared.runtime.messages import encode
-from shared.runtime.pruning import is_spent
+from shared.runtime.pruning import GRACE, is_spent
 from shared.storage.ports import Row, Rows
 
 RECORDS = "records"  # key -> holder and digest -> record
-HELD = "held"  # holder -> key and digest
+HELD = "held"  # holder -> the digest of a list -> that list, of the keys and digests that were saved together
 NAMES = "names"  # identifier or link -> key and digest -> holder
 WATCHERS = "watchers"  # reference -> patient
 WATCHING = "watching"  # patient -> reference
 
 _decode = msgspec.msgpack.Decoder(Record).decode
+
+
+_decode_held = msgspec.msgpack.Decoder(list[str]).decode
 
 
 def _field(name: str, record: Record) -> str:
@@ -32,15 +36,9 @@ def _name_in(field: str) -> str:
     return field.rpartition(" ")[0]
 
 
-def _rows(record: Record, *, present: bool) -> list[Row]:
-    entry = _field(record.key, record)
-    rows: list[Row] = [
-        (RECORDS, record.key, _field(record.holder, record), encode(record) if present else None),
-        (HELD, record.holder, entry, b"" if present else None),
-    ]
-    for name in record.names:
-        rows.append((NAMES, name, entry, record.holder.encode() if present else None))
-    return rows
+def _held(holder: str, entries: list[str]) -> Row:
+    value = encode(entries)
+    return HELD, holder, sha256(value).hexdigest()[:24], value
 
 
 def _merged(record: Record, stored: Record) -> Record:
@@ -64,37 +62,59 @@ def _coded(record: Record, reads: Reads | None) -> tuple[Fact, ...]:
 
 
 class RecordStore:
-    def __init__(self, rows: Rows) -> None:
-        self._rows = rows
+    def __init__(self, rows: Rows, *, alone: bool = False) -> None:
+        """`alone` says that there is no other partition to race with."""
+        self._rows, self._alone = rows, alone
+        self.sole: dict[str, Record] = {}
+        """Of those last saved, the ones that are their resource's only version. They need not be read back."""
 
     def save(
-        self, arrivals: Sequence[tuple[int, Record]], needs: Mapping[str, float], now: float, reads: Reads | None = None
+        self,
+        arrivals: Sequence[tuple[int, Sequence[Record]]],
+        needs: Mapping[str, float],
+        now: float,
+        reads: Reads | None = None,
     ) -> list[Record]:
         """Store records with the offsets that they came at, and return those that are news.
 
         Only needed facts are kept, but so is a record with none: a version that no model reads still replaces
         one that a model does. A record that an earlier, crashed try at these offsets saved is news still.
         """
-        stored = self._rows.read(RECORDS, {record.key for _, record in arrivals})
-        seen = set(stored)
+        stored = self._rows.read(RECORDS, {record.key for _, records in arrivals for record in records})
+        seen, keeps_codes = set(stored), CODED in needs
+        sole: dict[str, Record] = {}
         news: dict[tuple[str, str], Record] = {}
-        for offset, record in arrivals:
-            facts = tuple([fact for fact in record.facts if fact.concept in needs])
-            if CODED in needs and (reads or record.holder == DIRECTORY):
-                facts += _coded(record, reads)
-            record = replace(record, facts=facts, offset=offset)
-            address = record.key, _field(record.holder, record)
-            before = news.get(address) or self._readable(stored.get(record.key, {}).get(address[1]))
-            if before is None and record.key not in seen and is_spent(record, needs, now):
-                continue
-            seen.add(record.key)
-            if before is not None:
-                record = _merged(record, before)
-                if record == before and before.offset < arrivals[0][0]:
+        held: dict[str, list[str]] = defaultdict(list)
+        for offset, records in arrivals:
+            for record in records:
+                key, facts = record.key, record.facts
+                if len(facts) != 1 or facts[0].concept not in needs:
+                    facts = tuple([fact for fact in facts if fact.concept in needs])
+                if keeps_codes and (reads or record.holder == DIRECTORY):
+                    facts += _coded(record, reads)
+                record = replace(record, facts=facts, offset=offset)
+                address, before = (key, f"{record.holder} {record.digest}"), None
+                if key in seen:
+                    before = news.get(address) or self._readable(stored.get(key, {}).get(address[1]))
+                    sole.pop(key, None)
+                elif record.received + GRACE <= now and is_spent(record, needs, now):
                     continue
-                record = replace(record, offset=offset)
-            news[address] = record
-        self._rows.write([row for record in news.values() for row in _rows(record, present=True)])
+                else:
+                    seen.add(key)
+                    sole[key] = record
+                if before is None:
+                    held[record.holder].append(f"{key} {record.digest}")
+                elif (record := _merged(record, before)) == before and before.offset < arrivals[0][0]:
+                    continue
+                news[address] = record if before is None else replace(record, offset=offset)
+        rows: list[Row] = [(RECORDS, key, field, encode(record)) for (key, field), record in news.items()]
+        for record in news.values():
+            if record.identifiers or record.replaced_by or record.replaces:
+                rows += [(NAMES, name, _field(record.key, record), record.holder.encode()) for name in record.names]
+        self._rows.write(rows + [_held(holder, entries) for holder, entries in held.items()])
+        if not self._alone:
+            sole = {key: sole[key] for key, fields in self._rows.read(RECORDS, sole).items() if len(fields) == 1}
+        self.sole = sole
         return list(news.values())
 
     @staticmethod
@@ -105,15 +125,24 @@ class RecordStore:
         except msgspec.DecodeError:
             return None
 
-    @staticmethod
-    def removal(records: Iterable[Record]) -> list[Row]:
-        return [row for record in records for row in _rows(record, present=False)]
+    def removal(self, records: Sequence[Record]) -> list[Row]:
+        rows: list[Row] = [(RECORDS, record.key, _field(record.holder, record), None) for record in records]
+        rows += [(NAMES, name, _field(record.key, record), None) for record in records for name in record.names]
+        doomed = {_field(record.key, record) for record in records}
+        for holder, lists in self._rows.read(HELD, {record.holder for record in records}).items():
+            rows += [(HELD, holder, field, None) for field in lists]
+            if kept := {entry for value in lists.values() for entry in _decode_held(value)} - doomed:
+                rows.append(_held(holder, sorted(kept)))
+        return rows
 
     def versions(self, keys: Collection[str]) -> dict[str, list[Record]]:
         """Every version of each resource, whoever holds it, with the deletes that named it by an identifier."""
-        found = self._decoded(keys)
+        sole = self.sole
+        found = {key: [sole[key]] for key in keys if key in sole}
+        if len(found) < len(keys):
+            found |= self._decoded([key for key in keys if key not in sole])
         names = {name for versions in found.values() for version in versions for name in version.identifiers}
-        if deletes := self._decoded(names):
+        if names and (deletes := self._decoded(names)):
             for key, versions in found.items():
                 own = {name for version in versions for name in version.identifiers}
                 versions += [replace(delete, key=key) for name in sorted(own) for delete in deletes.get(name, ())]
@@ -123,7 +152,8 @@ class RecordStore:
         return {key: list(map(_decode, fields.values())) for key, fields in self._rows.read(RECORDS, keys).items()}
 
     def keys_held_by(self, holders: Collection[str]) -> set[str]:
-        return {_name_in(field) for fields in self._rows.read(HELD, holders).values() for field in fields}
+        lists = (value for fields in self._rows.read(HELD, holders).values() for value in fields.values())
+        return {_name_in(entry) for value in lists for entry in _decode_held(value)}
 
     def holders_of(self, keys: Collection[str]) -> dict[str, set[str]]:
         return {key: set(map(_name_in, fields)) for key, fields in self._rows.read(RECORDS, keys).items()}

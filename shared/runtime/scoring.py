@@ -3,6 +3,9 @@
 from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import groupby
+from operator import attrgetter
 
 import msgspec
 from msgspec.structs import replace
@@ -37,9 +40,11 @@ STANDING = "standing"
 PARKED = "parked"
 CACHED_RECORDS = 200_000
 _KEYS_PER_TOUCH = 500
+_UNKNOWN = -1.0
 
 ISSUED = Counter("febris_assessments", "Revisions of assessments", ["model", "lane", "verdict"])
 FAILURES = Counter("febris_scoring_failures", "Tries at scoring one patient that failed", ["model"])
+_issued = cache(ISSUED.labels)
 
 
 class LostMessageError(Exception):
@@ -52,13 +57,15 @@ class _Patient:
     standing: Standing
     stored: bytes
     opened: OpenChart | None = None
-    timer: float | None = -1.0
-    """As last committed; negative while that is not known."""
+    timer: float | None = _UNKNOWN
+    """As last committed."""
     size: int = 0
     changed: set[str] | None = None
     """The concepts that changed in this batch; None where every model must look."""
     failed: bool = False
     received: float | None = None
+    waits_for: dict[int, frozenset[str]] = field(default_factory=dict)
+    """For each model, by its identity, the concepts that alone could change its result."""
 
 
 @dataclass
@@ -91,7 +98,7 @@ class Scoring:
                 self._cache[key].timer = None
 
     def handle(self, entries: Sequence[Entry], work: Work) -> None:
-        store = RecordStore(work)
+        store = RecordStore(work, alone=work.alone)
         batch = self._save(entries, store, work)
         holders = [holder for holder in batch.changes if holder != DIRECTORY]
         coded = {model.version for model in self.models if model.reads}
@@ -127,7 +134,7 @@ class Scoring:
 
     def _save(self, entries: Sequence[Entry], store: RecordStore, work: Work) -> _Batch:
         batch = _Batch()
-        arrivals: list[tuple[int, Record]] = []
+        arrivals: list[tuple[int, list[Record]]] = []
         replayed: set[int] = set()
         for offset, holder, value in entries:
             try:
@@ -139,7 +146,7 @@ class Scoring:
                 batch.damaged[holder] = batch.changes[holder].reload = True
                 continue
             if isinstance(message, Arrival):
-                arrivals += [(offset, record) for record in message.records]
+                arrivals.append((offset, message.records))
                 if message.replayed:
                     replayed.add(offset)
                     self._evict(holder)
@@ -149,16 +156,17 @@ class Scoring:
                 batch.replayed.append(holder)
                 batch.damaged[holder], batch.changes[holder].reload = False, True
             elif message.scope == self.scope:
-                batch.changes[holder].keys.update(message.keys)
+                batch.changes[holder].keys |= dict.fromkeys(message.keys)
                 batch.changes[holder].reload |= message.reload
         saved = store.save(arrivals, self._needs, work.now, codes_read(self.models))
         live = [record for record in saved if record.offset not in replayed]
-        for record in live:
-            batch.saved[record.holder].add(record.key)
-            batch.received.setdefault(record.holder, record.received)
-            batch.changes[record.holder].keys.add(record.key)
-            if record.key == record.holder:
-                batch.changes[record.holder].reload = True
+        for holder, run in groupby(live, attrgetter("holder")):
+            records = list(run)
+            keys, change = dict.fromkeys([record.key for record in records]), batch.changes[holder]
+            batch.saved[holder].update(keys)
+            batch.received.setdefault(holder, records[0].received)
+            change.keys |= keys
+            change.reload |= holder in keys
         for holder in batch.replayed:
             batch.saved[holder] = store.keys_held_by([holder])
         return batch
@@ -220,14 +228,14 @@ class Scoring:
             standing.prune_at = soonest(standing.prune_at, work.now + SHORT_GRACE)
 
     def _score(self, model: Deployed, patients: Sequence[_Patient], work: Work) -> None:
-        needs = model.spec.needs.keys()
+        needs, name = frozenset(model.spec.needs), id(model)
         affected = [
             (patient, patient.opened.chart)
             for patient in patients
             if patient.opened
             and (
                 patient.changed is None
-                or not needs.isdisjoint(patient.changed)
+                or not (patient.waits_for.get(name) or needs).isdisjoint(patient.changed)
                 or patient.standing.is_due(model, work.now)
             )
         ]
@@ -237,6 +245,7 @@ class Scoring:
             if isinstance(result, Exception):
                 self._fail(patient, model, result, work)
             else:
+                patient.waits_for[name] = result.waits_for
                 self._send(patient, patient.standing.accept(model, chart, result), work)
 
     def _fail(self, patient: _Patient, model: Deployed, error: Exception, work: Work) -> None:
@@ -248,9 +257,7 @@ class Scoring:
     @staticmethod
     def _send(patient: _Patient, revisions: Sequence[Issued], work: Work) -> None:
         for issued in revisions:
-            ISSUED.labels(
-                issued.model, issued.lane, "withdrawn" if issued.withdrawn else issued.assessment.verdict
-            ).inc()
+            _issued(issued.model, issued.lane, "withdrawn" if issued.withdrawn else issued.assessment.verdict).inc()
             work.outbox.append(
                 Message(Topic.ASSESSMENTS, issued.patient, encode(replace(issued, received=patient.received)))
             )
@@ -258,6 +265,7 @@ class Scoring:
     def _close(self, patient: _Patient, work: Work) -> None:
         """Prune, set the timer, store what changed, and cache the chart if it is sound."""
         standing, opened = patient.standing, patient.opened
+        had_failed = standing.failures > 0 or patient.timer == _UNKNOWN
         timer: float | None
         if work.rebuilding:
             standing.prune_at = work.now
@@ -270,7 +278,7 @@ class Scoring:
             coming = opened.chart.next_change if opened else None
             due = standing.prune_at is not None and standing.prune_at <= work.now
             if opened and due and (doomed := prune(opened.chart, standing, self.specs)):
-                work.rows += RecordStore.removal(doomed)
+                work.rows += RecordStore(work).removal(doomed)
                 opened = None
             timer = soonest(standing.next_look, coming)
         if timer != patient.timer:
@@ -278,7 +286,8 @@ class Scoring:
         if (value := encode(standing)) != patient.stored:
             patient.stored = value
             work.rows.append((STANDING, patient.key, "", value))
-            work.rows.append((PARKED, patient.key, "", b"" if standing.failures else None))
+            if standing.failures or had_failed:
+                work.rows.append((PARKED, patient.key, "", b"" if standing.failures else None))
         if opened:
             patient.size = len(opened.chart) + 10
             self._cache[patient.key] = patient

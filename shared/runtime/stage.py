@@ -24,6 +24,8 @@ class Work:
     rows: list[Row] = field(default_factory=list)
     timers: dict[str, float | None] = field(default_factory=dict)
     outbox: list[Message] = field(default_factory=list)
+    alone: bool = False
+    """The log has no other partition."""
 
     def read(self, table: str, keys: Collection[str]) -> dict[str, dict[str, bytes]]:
         return self.state.read(table, keys) if keys else {}
@@ -116,7 +118,7 @@ class Stage:
         position = self._drain(claim, self.positions[claim.partition])
         entries = self.log.read(self.topic, claim.partition, position.offset, BATCH)
         if entries:
-            work = Work(self.state, claim, self.clock(), self.rebuilding)
+            work = Work(self.state, claim, self.clock(), self.rebuilding, alone=len(self.log.partitions()) == 1)
             self.handler.handle(entries, work)
             self._commit(work, replace(position, offset=entries[-1].offset + 1))
         return len(entries)

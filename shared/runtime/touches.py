@@ -12,13 +12,16 @@ from shared.runtime.records import RecordStore
 class Change:
     """What has happened to one holder."""
 
-    keys: set[str] = field(default_factory=set)
+    keys: dict[str, None] = field(default_factory=dict)
+    """In their order of arrival, in which a chart takes them fastest."""
     reload: bool = False
 
 
 def others_affected(store: RecordStore, holder: str, keys: Collection[str]) -> dict[str, Change]:
     """The other holders whose charts may change now that `holder` has new versions of these resources."""
     affected: dict[str, Change] = defaultdict(Change)
+    if holder != DIRECTORY:  # the only version of anything but a Patient concerns its holder alone
+        keys = [key for key in keys if key == holder or key not in store.sole]
     holders = store.holders_of(keys)
     if holder == DIRECTORY:
         holders |= store.named(keys)  # what a conditional delete names
@@ -34,6 +37,6 @@ def others_affected(store: RecordStore, holder: str, keys: Collection[str]) -> d
             others = others | links | store.named(names).keys()
         for other in others:
             if other != holder and other != DIRECTORY:
-                affected[other].keys.add(key)
+                affected[other].keys[key] = None
                 affected[other].reload |= is_patient
     return affected

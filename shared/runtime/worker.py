@@ -6,19 +6,23 @@ from collections.abc import Callable
 
 from prometheus_client import Counter
 
+from shared.runtime.stage import BATCH
 from shared.telemetry.logs import describe, logger, summary
 
 ERRORS = Counter("febris_worker_errors", "Steps that failed and were tried again", ["worker"])
 
-_LINGER_SECONDS = 0.015  # lets a batch gather, which costs far less than its events one by one
-
 
 class Worker:
-    def __init__(self, name: str, step: Callable[[], int], poll_seconds: float = 0.25) -> None:
-        """`step` returns how much it did. With nothing to do, it is next called on a nudge or after `poll_seconds`."""
+    def __init__(
+        self, name: str, step: Callable[[], int], poll_seconds: float = 0.25, pace_seconds: float = 0.005
+    ) -> None:
+        """`step` returns how much it did. With nothing to do, it is next called on a nudge or after `poll_seconds`.
+
+        Steps that did something begin `pace_seconds` apart, since a batch costs far less than its events one by one.
+        """
         self.name = name
         ERRORS.labels(name)
-        self._step, self._poll_seconds = step, poll_seconds
+        self._step, self._poll_seconds, self._pace_seconds = step, poll_seconds, pace_seconds
         self._failures = 0
         self.failure = ""
         """What the last step failed with, if it did."""
@@ -57,4 +61,5 @@ class Worker:
             self._failures, self.failure = 0, ""
             if not done and not self._stopping.is_set():
                 self._nudged.wait(self._poll_seconds)
-            time.sleep(max(0.0, started + _LINGER_SECONDS - time.monotonic()))
+            elif done < BATCH:
+                time.sleep(max(0.0, started + self._pace_seconds - time.monotonic()))

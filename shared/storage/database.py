@@ -4,20 +4,38 @@ import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from shared.errors import FebrisError
 from shared.storage.ports import FORMAT, StorageError
 
+_ROWS_PER_STATEMENT = 512
+
+
+class _Reporting:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        """Within it, a failure of SQLite or of the disk is a StorageError."""
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, sqlite3.Error | OSError):
+            raise StorageError(f"{self._name}: {error}.") from error
+
 
 class Database:
-    def __init__(self, path: Path | None, schema: Sequence[str], *, outlives_power_cut: bool = True) -> None:
+    def __init__(
+        self, path: Path | None, schema: Sequence[str], *, outlives_power_cut: bool = True, cache_mib: int = 16
+    ) -> None:
         """With no path, a scratch database that no other process can open and that goes when it is closed."""
-        self._name = str(path or "The scratch database")
-        self._synchronous = "FULL" if outlives_power_cut else "NORMAL"
+        self._reporting = _Reporting(str(path or "The scratch database"))
+        self._synchronous, self._cache_mib = "FULL" if outlives_power_cut else "NORMAL", cache_mib
         self._writing = self._reading = threading.RLock()
-        with self._reporting():
+        with self._reporting:
             if path is not None:
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 if not path.exists():
@@ -36,33 +54,55 @@ class Database:
     def _connect(self, path: Path | None) -> sqlite3.Connection:
         connection = sqlite3.connect(path or "", timeout=10, isolation_level=None, check_same_thread=False)
         durability = ("journal_mode = WAL", f"synchronous = {self._synchronous}") if path else ("synchronous = OFF",)
-        for pragma in (*durability, "cache_size = -32768", "journal_size_limit = 67108864"):
+        for pragma in (
+            "page_size = 8192",
+            *durability,
+            f"cache_size = -{self._cache_mib << 10}",
+            "journal_size_limit = 67108864",
+            "wal_autocheckpoint = 2000",
+        ):
             connection.execute(f"PRAGMA {pragma}")
         return connection
 
     @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError) as error:
-            raise StorageError(f"{self._name}: {error}.") from error
-
-    @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._writing, self._reporting(), self._writer:
+        with self._writing, self._reporting, self._writer:
             self._writer.execute("BEGIN IMMEDIATE")
             yield self._writer
 
+    def flush(self) -> None:
+        """Make all that has been committed outlive a power cut."""
+        with self._writing, self._reporting:
+            self._writer.execute("PRAGMA synchronous = FULL")
+            try:
+                self._writer.execute(f"PRAGMA user_version = {FORMAT}")
+            finally:
+                self._writer.execute(f"PRAGMA synchronous = {self._synchronous}")
+
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        with self._reading, self._reporting():
+        with self._reading, self._reporting:
             yield self._reader
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
-        with self.reading() as connection:
-            return connection.execute(sql, parameters).fetchall()
+        with self._reading, self._reporting:
+            return self._reader.execute(sql, parameters).fetchall()
 
     def close(self) -> None:
         with self._writing, self._reading:
             self._reader.close()
             self._writer.close()
+
+
+@cache
+def _values(statement: str, width: int, count: int) -> str:
+    return f"{statement} VALUES " + ",".join([f"({','.join('?' * width)})"] * count)
+
+
+def insert(connection: sqlite3.Connection, statement: str, rows: Sequence[Sequence[object]]) -> None:
+    """Many rows at once: `executemany` lets go of the interpreter for each, and must wait to get it back."""
+    start = 0
+    while start < len(rows):
+        count = min(1 << (len(rows) - start).bit_length() - 1, _ROWS_PER_STATEMENT)
+        connection.execute(_values(statement, len(rows[0]), count), list(chain(*rows[start : start + count])))
+        start += count

@@ -124,7 +124,7 @@ class State(Protocol):
     def commit(
         self, claim: Claim, rows: Sequence[Row], timers: Mapping[str, float | None], position: Position | None
     ) -> None:
-        """All or nothing, and durable. A timer of None is cancelled; a position of None stays as it is."""
+        """All or nothing. A timer of None is cancelled; a position of None stays as it is."""
 
 
 class Keeper(Protocol):

@@ -1,6 +1,6 @@
 """The web application that every service starts from: access checks, refusals, health, status and metrics."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI, Request, Response
@@ -9,10 +9,11 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, Counter, Gauge, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from shared.config.settings import Settings
 from shared.storage.ports import Keeper, StorageError
-from shared.telemetry.logs import logger
+from shared.telemetry.logs import describe, logger
 from shared.web.access import Access
 from shared.web.outcomes import Json, refusal
 
@@ -20,6 +21,11 @@ STORAGE_UP = Gauge("febris_storage_up", "0 while the log or the state cannot be 
 UNAVAILABLE = Counter("febris_requests_unavailable", "Requests answered 503 because storage failed")
 
 _RETRY_SECONDS = 5
+_EXPECTED = HTTPException, RequestValidationError, ClientDisconnect, StorageError
+
+Handler = Callable[[Request], Awaitable[Response]]
+Shortcut = Callable[[str, str], Handler | None]
+"""The handler for a method and a path, if it has one."""
 
 
 async def _refuse(_: Request, error: Exception) -> Response:
@@ -36,13 +42,33 @@ async def _refuse(_: Request, error: Exception) -> Response:
     return refusal(500, "Febris failed on this request. Its log has the place.")
 
 
+class _Shortcut:
+    """Goes straight to the handlers of the feed's routes. FastAPI's layers cost more than storing a result does."""
+
+    def __init__(self, app: ASGIApp, find: Shortcut) -> None:
+        self._app, self._find = app, find
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or (handler := self._find(scope["method"], scope["path"])) is None:
+            return await self._app(scope, receive, send)
+        request = Request(scope, receive)
+        try:
+            response = await handler(request)
+        except Exception as error:
+            if not isinstance(error, _EXPECTED):
+                logger.error("a request failed", **describe(error))
+            response = await _refuse(request, error)
+        return await response(scope, receive, send)
+
+
 def create_app(
     settings: Settings,
     routers: Sequence[APIRouter],
     status: Callable[[], Json],
     faults: Callable[[], list[str]],
     keeper: Callable[[], Keeper],
-) -> FastAPI:
+    shortcut: Shortcut | None = None,
+) -> ASGIApp:
     """`status` also brings the gauges up to date. `faults` names what keeps the service from being ready."""
     app = FastAPI(
         title="Febris",
@@ -53,8 +79,7 @@ def create_app(
         # Its traces would carry addresses and error messages, and so patients' ids, to wherever the environment says.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.add_middleware(Access, settings=settings, keeper=keeper)
-    for kind in (HTTPException, RequestValidationError, ClientDisconnect, StorageError, Exception):
+    for kind in (*_EXPECTED, Exception):
         app.add_exception_handler(kind, _refuse)
     for router in routers:
         app.include_router(router)
@@ -81,4 +106,4 @@ def create_app(
             STORAGE_UP.set(0)
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
-    return app
+    return Access(_Shortcut(app, shortcut) if shortcut else app, settings, keeper)

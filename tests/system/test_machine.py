@@ -28,7 +28,7 @@ def verdicts(served, patient="child", **parameters):
 def test_lag_counts_work_until_it_is_readable(served):
     served.client.post("/fhir", json=records.bundle(febrile_child()))
     lags = []
-    for consumer in served.machine.consumers.values():
+    for consumer in map(served.machine.consumers.get, served.machine.lags):
         lags.append(served.client.get("/status").json()["lag"])
         consumer.step()
 

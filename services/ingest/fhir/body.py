@@ -12,7 +12,16 @@ from io import BytesIO
 import msgspec
 import numpy as np
 
-from services.ingest.fhir.resources import READ_TYPES, Bundle, BundleEntry, Head, Request, Response
+from services.ingest.fhir.resources import (
+    READ_TYPES,
+    Bundle,
+    BundleEntry,
+    FlawedBundle,
+    Head,
+    Observation,
+    Request,
+    Response,
+)
 
 MAX_BYTES = 128 << 20
 MAX_ENTRIES = 200_000
@@ -24,12 +33,17 @@ MAX_VALUES = 8_000_000
 GZIP_MAGIC = b"\x1f\x8b"
 
 _head = msgspec.json.Decoder(Head).decode
-_bundle = msgspec.json.Decoder(Bundle).decode
+_observation = msgspec.json.Decoder(Observation).decode
+_sound_bundle = msgspec.json.Decoder(Bundle).decode
+_flawed_bundle = msgspec.json.Decoder(FlawedBundle).decode
+_begins_as_bundle = re.compile(rb'\s*\{\s*"resourceType"\s*:\s*"Bundle"').match
 _entry = msgspec.json.Decoder(BundleEntry).decode
 _array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_NOT_BRACKETS = _NOT_STRUCTURE + b'"'
 _STEPS = bytes(1 if byte in b"[{" else 255 if byte in b"]}" else 0 for byte in range(256))
 _TYPES = {name.casefold(): name for name in ("Bundle", *READ_TYPES)}
+_NULL = msgspec.Raw(b"null")
 _SPLIT_ADVICE = "Split it into smaller parts."
 
 Json = bytes | msgspec.Raw
@@ -43,8 +57,7 @@ class UnreadableError(Exception):
         self.status = status
 
 
-@dataclass(slots=True)
-class Entry:
+class Entry(msgspec.Struct, gc=False):
     place: str
     """Where it is in the body, for messages."""
     index: int
@@ -55,6 +68,8 @@ class Entry:
     request: Request | None = None
     response: Response | None = None
     problem: str = ""
+    observation: Observation | None = None
+    """Most entries are Observations, so each is first decoded as one."""
 
 
 @dataclass
@@ -82,14 +97,18 @@ def unzipped(data: bytes) -> bytes:
     return data.removeprefix(BOM_UTF8)
 
 
+def _is_deep(brackets: bytes) -> bool:
+    if len(brackets) <= MAX_DEPTH:
+        return False
+    return bool(np.frombuffer(brackets.translate(_STEPS), np.int8).cumsum(dtype=np.int32).max() > MAX_DEPTH)
+
+
 def _check_depth(data: bytes) -> None:
-    if data.count(b"{") + data.count(b"[") <= MAX_DEPTH:
-        return
-    marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
-    brackets = b"".join(marks.replace(b'""', b"").split(b'"', MAX_VALUES)[::2])
-    steps = np.frombuffer(brackets.translate(_STEPS), np.int8)
-    if steps.size and steps.cumsum(dtype=np.int32).max() > MAX_DEPTH:
-        raise UnreadableError(f"The JSON is nested deeper than the limit of {MAX_DEPTH} levels.", 413)
+    """Brackets within texts are taken out only if it seems too deep with them, since that is slow."""
+    if _is_deep(data.translate(None, _NOT_BRACKETS)):
+        marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+        if _is_deep(b"".join(marks.replace(b'""', b"").split(b'"', MAX_VALUES)[::2])):
+            raise UnreadableError(f"The JSON is nested deeper than the limit of {MAX_DEPTH} levels.", 413)
 
 
 def _check_count(count: int) -> None:
@@ -116,49 +135,65 @@ def _type_named(text: str) -> str:
     return name if re.fullmatch(r"[A-Za-z0-9]{1,64}", name) else ""
 
 
-def _flatten(entry: Entry, nesting: int) -> Iterator[Entry]:
-    """The entry itself, or the entries of the Bundle that it holds."""
+def _bundle(json: Json) -> Bundle | FlawedBundle:
     try:
-        entry.type = _type_named(_head(entry.json).resource_type) if entry.json else ""
-        bundle = _bundle(entry.json) if entry.type == "Bundle" else None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        entry.problem, bundle = f"It is not a FHIR resource in JSON: {error}.", None
-    if bundle is not None:
-        yield from _entries(bundle, f"{entry.place}, ", entry.index, nesting + 1)
-        return
-    if entry.json and not entry.type and not entry.problem:
-        entry.problem = "It has no resourceType."
-    yield entry
+        return _sound_bundle(json)
+    except (msgspec.ValidationError, UnicodeDecodeError):
+        return _flawed_bundle(json)
 
 
-def _entries(bundle: Bundle, prefix: str, index: int | None, nesting: int) -> Iterator[Entry]:
+def _flatten(entry: Entry, nesting: int, found: list[Entry]) -> None:
+    """Add the entry itself, or the entries of the Bundle that it holds."""
+    if entry.json:
+        try:
+            try:
+                observation = _observation(entry.json)
+            except (msgspec.ValidationError, UnicodeDecodeError):
+                entry.type = _type_named(_head(entry.json).resource_type)
+            else:
+                if observation.resource_type == "Observation":
+                    entry.type, entry.observation = "Observation", observation
+                    found.append(entry)
+                    return
+                entry.type = _type_named(observation.resource_type)
+            if entry.type == "Bundle":
+                _unpacked(_bundle(entry.json), f"{entry.place}, ", entry.index, nesting + 1, found)
+                return
+            if not entry.type:
+                entry.problem = "It has no resourceType."
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            entry.problem = f"It is not a FHIR resource in JSON: {error}."
+    found.append(entry)
+
+
+def _unpacked(
+    bundle: Bundle | FlawedBundle, prefix: str, index: int | None, nesting: int, found: list[Entry]
+) -> list[Entry]:
     if nesting > MAX_NESTED_BUNDLES:
         raise UnreadableError(f"Bundles are nested deeper than the limit of {MAX_NESTED_BUNDLES}.", 413)
-    _check_count(len(bundle.entry or ()))
-    numbered = list(enumerate(bundle.entry or ()))
-    for number, json in (
-        reversed(numbered) if bundle.type == "history" else numbered
-    ):  # a history lists the newest first
-        entry = Entry(f"{prefix}entry {number + 1}", number if index is None else index)
+    _check_count(len(found) + len(bundle.entry or ()))
+    numbered: list[tuple[int, BundleEntry | msgspec.Raw]] = list(enumerate(bundle.entry or ()))
+    if bundle.type == "history":  # it lists the newest first
+        numbered.reverse()
+    for number, sent in numbered:
+        place, within = f"{prefix}entry {number + 1}", number if index is None else index
         try:
-            sent = _entry(json)
+            sent = sent if isinstance(sent, BundleEntry) else _entry(sent)
         except (msgspec.ValidationError, UnicodeDecodeError) as error:
-            entry.problem = f"It is not a Bundle entry: {error}."
-            yield entry
+            found.append(Entry(place, within, problem=f"It is not a Bundle entry: {error}."))
             continue
-        entry.json, entry.full_url = sent.resource, sent.full_url or ""
-        entry.request, entry.response = sent.request, sent.response
-        if len(entry.json) == 4 and bytes(entry.json) == b"null":
-            entry.json = b""
-        yield from _flatten(entry, nesting)
-
-
-def _collected(entries: Iterator[Entry]) -> list[Entry]:
-    found = []
-    for entry in entries:
-        found.append(entry)
-        _check_count(len(found))
+        json: Json = b"" if sent.resource == _NULL else sent.resource
+        _flatten(Entry(place, within, "", json, sent.full_url or "", sent.request, sent.response), nesting, found)
+    _check_count(len(found))
     return found
+
+
+def _listed(entries: Iterator[Entry]) -> Body:
+    found: list[Entry] = []
+    for entry in entries:
+        _flatten(entry, 0, found)
+        _check_count(len(found))
+    return Body(found)
 
 
 def _lines(data: bytes, first_line: int) -> Iterator[Entry]:
@@ -166,11 +201,7 @@ def _lines(data: bytes, first_line: int) -> Iterator[Entry]:
     for line in re.finditer(rb"\S[^\r\n]*", data):
         number, end = number + data.count(b"\n", end, line.start()), line.end()
         _check_depth(line[0])
-        yield from _flatten(Entry(f"line {number}", 0, json=line[0]), 0)
-
-
-def _ndjson(data: bytes, first_line: int) -> Body:
-    return Body(_collected(_lines(data, first_line)))
+        yield Entry(f"line {number}", 0, json=line[0])
 
 
 def is_ndjson(data: bytes) -> bool:
@@ -184,8 +215,8 @@ def is_document(data: bytes) -> bool:
     return re.match(rb"\s*(\[|\{\s*\n)", data) is not None
 
 
-def _of_bundle(bundle: Bundle) -> Body:
-    body = Body(_collected(_entries(bundle, "", None, 1)), bundle.type or "", len(bundle.entry or ()))
+def _of_bundle(bundle: Bundle | FlawedBundle) -> Body:
+    body = Body(_unpacked(bundle, "", None, 1, []), bundle.type or "", len(bundle.entry or ()))
     if bundle.type in ("history", "subscription-notification"):
         body.is_notification = any(
             e.index == 0 and e.type in ("Parameters", "SubscriptionStatus") for e in body.entries
@@ -201,13 +232,12 @@ def read_body(data: bytes, *, ndjson: bool = False, first_line: int = 1) -> Body
     _check_text(data)
     try:
         if ndjson and not is_document(data):
-            return _ndjson(data, first_line)
+            return _listed(_lines(data, first_line))
         _check_depth(data)
         if data[:200].lstrip().startswith(b"["):
             _check_count(len(items := _array(data)))
-            listed = (Entry(f"item {number + 1}", 0, json=json) for number, json in enumerate(items))
-            return Body(_collected(entry for item in listed for entry in _flatten(item, 0)))
-        resource_type = _type_named(_head(data).resource_type)
+            return _listed(Entry(f"item {number + 1}", 0, json=json) for number, json in enumerate(items))
+        resource_type = "Bundle" if _begins_as_bundle(data) else _type_named(_head(data).resource_type)
         if resource_type == "Bundle":
             return _of_bundle(_bundle(data))
     except UnicodeDecodeError as error:

@@ -1,7 +1,9 @@
 """What the readers of each resource type share."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from functools import lru_cache
+
+from msgspec import Struct
 
 from services.ingest.fhir.references import References
 from services.ingest.fhir.resources import Codeable, Reference
@@ -11,8 +13,7 @@ from shared.chart.facts import Fact, Rank
 from shared.runtime.messages import SetAside, UnknownCode
 
 
-@dataclass(slots=True)
-class Stated:
+class Stated(Struct, gc=False):
     """What one resource says. The fields are those of `Record`."""
 
     facts: list[Fact]
@@ -32,8 +33,18 @@ def codes_of(codeable: Codeable) -> tuple[str, ...]:
     return tuple([f"{coding.system}|{coding.code}" for coding in codeable.coding])
 
 
-@dataclass(slots=True)
-class Reader:
+@lru_cache(maxsize=8192)
+def meaning_of_test(terms: Terminology, codeable: Codeable) -> tuple[Concept | None, Term | None, str, tuple[str, ...]]:
+    """What a test's code means, the coding that says so, and all. A display is never enough: `WBC` may be urine's."""
+    codes = codes_of(codeable)
+    for coding, code in zip(codeable.coding, codes, strict=True):
+        for term in terms.lookup(coding.system, coding.code):
+            if term.family in terms.concepts or term.family == IGNORE:
+                return terms.concepts.get(term.family), term, code, codes
+    return None, None, next(iter(codes), ""), codes
+
+
+class Reader(Struct, gc=False):
     """Reads one entry: a resource, and then each that it contains."""
 
     terms: Terminology
@@ -44,14 +55,16 @@ class Reader:
     type: str
     flaw: str = ""
     """Makes every fact of the resource unusable."""
-    contained: dict[str, str] = field(default_factory=dict)
+    contained: dict[str, str] = {}
     """The alias of each contained Patient."""
-    set_aside: list[SetAside] = field(default_factory=list)
-    unknown: list[UnknownCode] = field(default_factory=list)
+    set_aside: list[SetAside] = []
+    unknown: list[UnknownCode] = []
 
     def refer(self, reference: Reference | None, expected: str) -> str | None:
         if reference is None:
             return None
+        if reference.reference in self.references.plain:
+            return reference.reference
         if reference.reference.startswith("#"):
             return self.contained.get(reference.reference) or (self.key + reference.reference).removesuffix("#")
         return self.references.resolve(reference, expected, self.full_url)
@@ -91,12 +104,7 @@ class Reader:
         return next((answer for text in texts for answer in self.terms.worded(family, text[:500])), None)
 
     def concept(self, codeable: Codeable) -> tuple[Concept | None, Term | None, str]:
-        """What a test's code means, and the coding that says so. A display is never enough: `WBC` may be urine's."""
-        for coding in codeable.coding:
-            for term in self.terms.lookup(coding.system, coding.code):
-                if term.family in self.terms.concepts or term.family == IGNORE:
-                    return self.terms.concepts.get(term.family), term, f"{coding.system}|{coding.code}"
-        return None, None, next(iter(codes_of(codeable)), "")
+        return meaning_of_test(self.terms, codeable)[:3]
 
     def findings(self, *codeables: Codeable) -> list[str]:
         concepts = (self.terms.concepts.get(term.family) for term in self.meanings(*codeables))

@@ -4,9 +4,11 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property, lru_cache
 
 import msgspec
 from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
 
 from services.ingest.fhir.body import Entry
 from services.ingest.fhir.decoding import READERS, decode
@@ -30,13 +32,15 @@ class Fate(StrEnum):
     SET_ASIDE = "set-aside"
 
 
-@dataclass(slots=True)
-class Outcome:
+_FATES, _READ = tuple(Fate), Fate.READ
+
+
+class Outcome(msgspec.Struct, gc=False):
     entry: Entry
     fate: Fate
     key: str = ""
     """Empty where nothing of the entry could be placed with a patient."""
-    set_aside: list[SetAside] = field(default_factory=list)
+    set_aside: list[SetAside] = []
     record: int | None = None
     """The position of its record."""
 
@@ -47,27 +51,36 @@ class Reading:
     outcomes: list[Outcome] = field(default_factory=list)
     unknown: Counter[UnknownCode] = field(default_factory=Counter)
 
-    @property
-    def tally(self) -> Counter[Fate]:
-        return Counter([outcome.fate for outcome in self.outcomes])
+    @cached_property
+    def tally(self) -> dict[Fate, int]:
+        fates = [outcome.fate for outcome in self.outcomes]
+        return {fate: fates.count(fate) for fate in _FATES}
 
     def leftovers(self) -> Leftovers:
-        return Leftovers([item for outcome in self.outcomes for item in outcome.set_aside], list(self.unknown.items()))
+        flawed = self.outcomes if self.tally[Fate.SET_ASIDE] else ()
+        return Leftovers([item for outcome in flawed for item in outcome.set_aside], list(self.unknown.items()))
 
 
 def _refused(entry: Entry, cause: str) -> Outcome:
     return Outcome(entry, Fate.SET_ASIDE, set_aside=[SetAside(entry.place, cause)])
 
 
+@lru_cache(maxsize=1024)
 def _version(version_id: str | int, etag: str) -> int | None:
     text = str(version_id) or etag.removeprefix("W/").strip('"')
     return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None
+
+
+def _is_patient(reference: str) -> bool:
+    return "#" not in reference and type_of(reference) == "Patient"
 
 
 class _Entries:
     def __init__(self, terms: Terminology, references: References, received: float) -> None:
         self.terms, self.references, self.received = terms, references, received
         self.reading = Reading()
+        self._patients: set[str] = set()
+        """Subjects that have been seen to be a patient's key as they stand."""
         self.deleted: dict[str, Record] = {}
         """Deletes with no version or time, which only their place in this body dates."""
 
@@ -97,11 +110,14 @@ class _Entries:
         if flaw:
             reader.spoil(flaw)
         response = entry.response or _NO_RESPONSE
-        updated = reader.time(resource.meta.last_updated, response.last_modified)
+        stamp = resource.meta.last_updated or response.last_modified
+        updated = reader.span(stamp)[0] if stamp else None
         stated = READERS[entry.type](resource, reader)
-        holder = self._holder(entry.type, resource, stated, reader)
+        holder = subject.reference if (subject := getattr(resource, "subject", None)) else ""
+        if holder not in self._patients:
+            holder = self._holder(entry.type, resource, stated, reader)
         placed = holder != DIRECTORY or not reader.flaw
-        facts = self._marked(stated.facts, reader)
+        facts = self._marked(stated.facts, reader) if reader.flaw else stated.facts
         for resource_type, inner, inner_flaw in contained:
             reader.source, reader.type, reader.flaw = f"{key}#{inner.id}", resource_type, ""
             if inner_flaw:
@@ -109,16 +125,17 @@ class _Entries:
             within = READERS[resource_type](inner, reader)
             stated.culture |= within.culture
             facts += [] if within.rank is Rank.RETRACTED else self._marked(within.facts, reader)
-        known = (
-            stated.time if entry.type == "Encounter" else first_given(stated.issued, updated, stated.time, stated.began)
-        )
-        self.reading.records.append(
+        known = stated.time
+        if entry.type != "Encounter" and (known is None or stated.issued is not None or updated is not None):
+            known = first_given(stated.issued, updated, stated.began)
+        records = self.reading.records
+        records.append(
             Record(
                 key,
                 holder,
-                digest(msgspec.json.format(entry.json, indent=-1)),
+                xxh3_64_hexdigest(bytes(entry.json).translate(None, b" \t\r\n")),
                 self.received,
-                len(self.reading.records),
+                len(records),
                 _version(resource.meta.version_id, response.etag),
                 updated,
                 stated.issued,
@@ -136,8 +153,8 @@ class _Entries:
         )
         if reader.unknown:
             self.reading.unknown.update(reader.unknown)
-        fate = Fate.SET_ASIDE if reader.set_aside else Fate.READ
-        return Outcome(entry, fate, key if placed else "", reader.set_aside, len(self.reading.records) - 1)
+        fate = Fate.SET_ASIDE if reader.set_aside else _READ
+        return Outcome(entry, fate, key if placed else "", reader.set_aside, len(records) - 1)
 
     @staticmethod
     def _marked(facts: list[Fact], reader: Reader) -> list[Fact]:
@@ -147,13 +164,13 @@ class _Entries:
         concepts = (fact.concept or (None if fact.codes else UNREADABLE) for fact in facts)
         return [replace(f, concept=c, problem=f.problem or reader.flaw) for f, c in zip(facts, concepts, strict=True)]
 
-    @staticmethod
-    def _holder(resource_type: str, resource: Resource, stated: Stated, reader: Reader) -> str:
+    def _holder(self, resource_type: str, resource: Resource, stated: Stated, reader: Reader) -> str:
         """A version that names no patient is kept too: it replaces an earlier one that did."""
         if not isinstance(resource, Clinical):
             return reader.key if resource_type == "Patient" else DIRECTORY
         subject = reader.refer(resource.subject, "Patient")
-        if subject is not None and "#" not in subject and type_of(subject) == "Patient":
+        if subject is not None and _is_patient(subject):
+            self._patients |= self.references.plain & {subject}
             return subject
         if stated.rank is not Rank.RETRACTED and (subject is not None or resource_type != "Specimen"):
             named = "names no patient" if subject is None else "has a subject that is not a known form of Patient"
@@ -202,7 +219,7 @@ def _decoded(entry: Entry) -> tuple[Resource, str] | Outcome | None:
     if entry.type not in READERS:
         return Outcome(entry, Fate.UNUSED)
     try:
-        resource, flaw = decode(entry.type, entry.json)
+        resource, flaw = (entry.observation, "") if entry.observation else decode(entry.type, entry.json)
     except UnicodeDecodeError:
         return _refused(entry, "The resource is not UTF-8 text.")
     except msgspec.DecodeError as error:
@@ -223,7 +240,7 @@ def read_entries(entries: list[Entry], terms: Terminology, received: float) -> R
             except Exception as error:
                 logger.error("reading a resource failed", type=entry.type, **describe(error))
                 outcome = _refused(entry, "Febris failed on this resource. It is stored, and can be replayed.")
-            if undone := reader.deleted.pop(outcome.key, None):  # deleted, then created again
+            if reader.deleted and (undone := reader.deleted.pop(outcome.key, None)):  # deleted, then created again
                 reader.reading.records.remove(undone)
         else:
             outcome = found or _without_resource(entry, reader)

@@ -87,6 +87,8 @@ class References:
         self._bases = {base.rstrip("/") for base in site.fhir_bases}
         self._by_url: Mapping[str, tuple[Entry, Resource]] = {e.full_url: (e, r) for e, r in decoded if e.full_url}
         self._derived: dict[int, str] = {}
+        self.plain: set[str] = set()
+        """Addresses that have been seen to stand for themselves, wherever they are in the body."""
 
     def key_of(self, entry: Entry, resource: Resource, within: tuple[int, ...] = ()) -> str:
         if resource.id and not self._bases:
@@ -126,6 +128,7 @@ class References:
         if address in self._by_url:
             return self.key_of(*self._by_url[address])
         if not self._bases and _is_relative(address):
+            self.plain.add(address)
             return address
         if found := _LITERAL.fullmatch(address):
             own_base = base_of(full_url)

@@ -87,7 +87,7 @@ class Head(Element, frozen=True):
     resource_type: str = ""
 
 
-class Resource(Element, frozen=True):
+class Resource(Head, frozen=True):
     id: str = ""
     meta: Meta = Meta()
     identifier: tuple[Identifier, ...] = ()
@@ -336,5 +336,12 @@ class BundleEntry(Element, frozen=True):
 
 
 class Bundle(Element, frozen=True):
+    type: str | None = None
+    entry: tuple[BundleEntry, ...] | None = None
+
+
+class FlawedBundle(Element, frozen=True):
+    """Its entries are decoded one by one, so that a bad one spoils no other."""
+
     type: str | None = None
     entry: tuple[Raw, ...] | None = None

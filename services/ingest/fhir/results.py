@@ -1,16 +1,17 @@
 """What was found: Observation, DiagnosticReport and Specimen."""
 
 import re
+from operator import attrgetter
 
 from msgspec.structs import replace
 
 from services.ingest.fhir.mentions import bacteria_under, is_commensal, mentions_growth, named_bacteria
-from services.ingest.fhir.reader import Reader, Stated, codes_of
-from services.ingest.fhir.resources import Codeable, DiagnosticReport, Observation, Range, Specimen
+from services.ingest.fhir.reader import Reader, Stated, codes_of, meaning_of_test
+from services.ingest.fhir.resources import Codeable, Component, DiagnosticReport, Observation, Range, Specimen
 from services.ingest.fhir.values import Valued, as_sent, growth, impression, values_of
 from services.ingest.terminology.cultures import NO_GROWTH, growth_in, growth_of
 from services.ingest.terminology.terms import Concept, Term
-from services.ingest.terminology.values import LONGEST_TEXT, Amount, UnusableError, Value, quantity
+from services.ingest.terminology.values import LONGEST_TEXT, Amount, UnusableError, Value, quantity, scale_of
 from shared.chart.facts import HIGH, LOW, NORMAL, Fact, Kind, Rank, Status
 
 _RANKS = {
@@ -19,6 +20,15 @@ _RANKS = {
     **dict.fromkeys(("amended", "corrected", "appended"), Rank.CORRECTED),
     **dict.fromkeys(("cancelled", "entered-in-error"), Rank.RETRACTED),
 }
+_RESULT, _FINAL, _FINISHED, _RETRACTED = Kind.RESULT, Status.FINAL, Rank.FINAL, Rank.RETRACTED  # enums are slow to read
+_Meaning = tuple[str, tuple[str, ...], str, tuple[Value, ...], str | None, int]
+"""The coding that counts, all the codings, the value as sent, what it says, why it is unusable, and its level."""
+_bearing_on_meaning = {
+    Component: attrgetter(*Component.__struct_fields__),
+    Observation: attrgetter(*Component.__struct_fields__, "note", "has_member", "component"),
+}
+_REMEMBERED = 20_000
+_NO_VALUE = (Value(""),)
 _NO_CODE = Codeable()
 _PRESSURES = re.compile(r"(\d{1,3}) ?/ ?(\d{1,3})(?: ?\(\d{1,3}\))?(?: ?mm ?hg)?", re.IGNORECASE)
 _CULTURES = frozenset(
@@ -91,6 +101,17 @@ def _values(result: Valued, concept: Concept | None, term: Term | None, reader: 
         return _without_test(result, reader)
     if concept is None:
         return []
+    given, is_plain = result.value_quantity, result.value_string is None and result.value_codeable_concept is None
+    if (
+        given
+        and is_plain
+        and isinstance(given.value, float)
+        and concept.type == "quantity"
+        and given.code
+        and not term.answer
+    ):
+        scale = scale_of(reader.terms, concept.key, given.code, given.unit)
+        return [scale.value(given.value, given.value, given.comparator)]
     if concept.key == "complaint":
         return [Value(key, answer="present") for key in reader.findings(result.value_codeable_concept or Codeable())]
     if concept.key == "blood-pressure":
@@ -111,57 +132,68 @@ def _level(result: Valued, reader: Reader) -> int:
     return {"low": LOW, "high": HIGH}.get(reader.answer("level", *result.interpretation) or "", 0)
 
 
+def _meaning(result: Valued, retracted: bool, reader: Reader) -> _Meaning:
+    concept, term, code, codes = meaning_of_test(reader.terms, result.code)
+    sent, problem = as_sent(result), None
+    try:
+        values = [] if retracted else _values(result, concept, term, reader)
+    except UnusableError as error:
+        assert concept is not None
+        values, problem = [Value(concept.key)], reader.put_aside(f"{concept.name} {error}.", sent)
+    if values and values[0].answer in ("gram-positive", "mixed") and values[-1].concept != "commensal":
+        text, coded = _words(result)
+        values += [Value("commensal")] * is_commensal(reader, text or " ; ".join(result.code.texts), coded)
+    level = _level(result, reader) if result.reference_range or result.interpretation else 0
+    return code, codes, sent, tuple(values) or _NO_VALUE, problem, level
+
+
+def _remembered(result: Valued, retracted: bool, reader: Reader) -> _Meaning:
+    """A hospital sends the same few thousand pairs of a test and a value all day."""
+    if retracted or reader.flaw:
+        return _meaning(result, retracted, reader)
+    key, known = _bearing_on_meaning[type(result)](result), reader.terms.remembered
+    if (found := known.get(key)) is None:
+        noted = len(reader.unknown)
+        meaning = _meaning(result, False, reader)
+        if meaning[4] is None and len(result.value_string or "") < 200 and not getattr(result, "note", None):
+            if len(known) >= _REMEMBERED:
+                known.clear()
+            known[key] = meaning, tuple(reader.unknown[noted:])
+        return meaning
+    if found[1]:
+        reader.unknown += found[1]
+    return found[0]  # type: ignore[no-any-return]
+
+
 def read_observation(observation: Observation, reader: Reader) -> Stated:
-    rank = _rank(observation.status)
-    issued = reader.time(observation.issued)
+    rank = _RANKS.get(observation.status) or _rank(observation.status)
+    issued = reader.span(observation.issued)[0] if observation.issued else None
     time, slack = reader.span(
-        observation.effective_date_time, observation.effective_instant, observation.effective_period.start
+        observation.effective_date_time or observation.effective_instant or observation.effective_period.start
     )
     encounter = reader.refer(observation.encounter, "Encounter")
-    specimen = reader.refer(observation.specimen, "Specimen")
+    specimen = reader.refer(observation.specimen, "Specimen") if observation.specimen else None
     parts = reader.refer_all(observation.has_member, "Observation") if observation.has_member else ()
     part_of: tuple[str, ...] = ()
     if observation.derived_from or observation.based_on:
         part_of = reader.refer_all(observation.derived_from, "Observation")
         part_of += reader.refer_all(observation.based_on, "ServiceRequest")
     stated = Stated([], rank, time, issued=issued)
-    results: tuple[Valued, ...] = (observation, *observation.component)
+    is_finished = rank >= _FINISHED
+    results: tuple[Valued, ...] = (observation, *observation.component) if observation.component else (observation,)
     for result in results:
-        concept, term, code = reader.concept(result.code)
+        code, codes, sent, values, problem, level = _remembered(result, rank is _RETRACTED, reader)
         stated.code = stated.code or code
-        sent, problem = as_sent(result), None
-        try:
-            values = [] if rank is Rank.RETRACTED else _values(result, concept, term, reader)
-        except UnusableError as error:
-            assert concept is not None
-            values, problem = [Value(concept.key)], reader.put_aside(f"{concept.name} {error}.", sent)
-        if values and values[0].answer in ("gram-positive", "mixed") and values[-1].concept != "commensal":
-            text, coded = _words(result)
-            values += [Value("commensal")] * is_commensal(reader, text or " ; ".join(result.code.texts), coded)
-        for value in values or [Value("")]:
-            stated.culture |= value.concept in _CULTURES
-            stated.facts.append(
-                Fact(
-                    reader.source,
-                    Kind.RESULT,
-                    value.concept or None,
-                    time,
-                    slack,
-                    noted=issued,
-                    status=Status.FINAL if rank >= Rank.FINAL and not value.unfinished else Status.PRELIMINARY,
-                    codes=codes_of(result.code),
-                    sent=sent,
-                    low=value.low,
-                    high=value.high,
-                    answer=value.answer,
-                    problem=problem,
-                    encounter=encounter,
-                    specimen=specimen,
-                    parts=parts,
-                    part_of=part_of,
-                    level=_level(result, reader) if result.reference_range or result.interpretation else 0,
-                )
-            )
+        for value in values:
+            if value.concept in _CULTURES:
+                stated.culture = True
+            status = _FINAL if is_finished and not value.unfinished else Status.PRELIMINARY
+            # By position, as this is most of a feed and keywords cost twice as much.
+            found = Fact(
+                reader.source, _RESULT, value.concept or None, time, slack, None, issued, status, codes, sent,
+                value.low, value.high, value.answer, problem, encounter, specimen, parts, part_of, level,
+            )  # fmt: skip
+            stated.facts.append(found)
     return stated
 
 

@@ -88,6 +88,8 @@ class Terminology:
         self._phrases = {
             text.casefold(): _term(_require(to, self._terms, "answer")) for text, to in site.answers.items()
         }
+        self.remembered: dict[object, Any] = {}
+        """For a reader to keep what it has worked out under this terminology."""
         self.lookup = lru_cache(maxsize=65536)(self._lookup)
         self.canonical = lru_cache(maxsize=65536)(self._canonical)
         self.worded = lru_cache(maxsize=16384)(self._worded)

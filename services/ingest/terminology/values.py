@@ -72,7 +72,6 @@ def amount_in(text: str) -> Amount | None:
     return Amount(low, high, sign, (found["unit"],) if found["unit"] else ())
 
 
-@lru_cache(maxsize=4096)
 def _unit(terms: Terminology, key: str, spellings: tuple[str, ...]) -> Unit | None:
     """One that converts to the concept's. A quantity spells its unit twice, and the two must agree."""
     concept = terms.concepts[key]
@@ -89,12 +88,33 @@ def _unit(terms: Terminology, key: str, spellings: tuple[str, ...]) -> Unit | No
     return found.pop() if found else None
 
 
-def quantity(terms: Terminology, concept: Concept, amount: Amount, usual: tuple[str, ...] = ()) -> Value:
-    """`usual` holds the unit that the site or the reference range gives, for a value with none."""
-    spellings = amount.units or usual or ((concept.unit,) if concept.only_unit else ())
+class Scale(Struct, frozen=True):
+    """From a unit as it was sent to a concept's own."""
+
+    concept: Concept
+    unit: Unit
+    canonical: Unit
+    fraction: Unit | None
+    """For a concept that is sent as a fraction or as a percentage, whatever its unit says."""
+
+    def value(self, low: float, high: float, sign: str) -> Value:
+        concept, canonical = self.concept, self.canonical
+        unit = self.fraction if self.fraction and high <= 1 else self.unit
+        if unit is not canonical:
+            low, high = round(unit.convert(low, canonical), 6), round(unit.convert(high, canonical), 6)
+        least, most = concept.possible
+        if not (least <= low <= high and (high <= most or high == math.inf) and low <= most):
+            raise UnusableError(f"is outside the possible range of {least:g} to {most:g} {concept.unit}")
+        return Value(concept.key, *_censored(low, high, sign, least)) if sign else Value(concept.key, low, high)
+
+
+@lru_cache(maxsize=4096)
+def scale_of(terms: Terminology, key: str, *given: str) -> Scale:
+    concept, named = terms.concepts[key], terms.units.named
+    spellings = tuple(dict.fromkeys(filter(None, given))) or ((concept.unit,) if concept.only_unit else ())
     if not spellings:
         raise UnusableError("has no unit")
-    unit = _unit(terms, concept.key, spellings)
+    unit = _unit(terms, key, spellings)
     if unit is None and concept.otherwise and (unit := _unit(terms, concept.otherwise, spellings)):
         concept = terms.concepts[concept.otherwise]
     if unit is None:
@@ -102,21 +122,17 @@ def quantity(terms: Terminology, concept: Concept, amount: Amount, usual: tuple[
         shown = f'in "{spellings[-1]}"' if len(spellings[-1]) <= 20 else "in this unit"
         raise UnusableError(f"{shown} cannot be converted to {concept.unit}")
     if concept.fraction:
-        unit = terms.units.named["1" if amount.high <= 1 else "%"]
-    canonical = terms.units.named[concept.unit]
-    low, high = amount.low, amount.high
-    if unit is not canonical:
-        low, high = round(unit.convert(low, canonical), 6), round(unit.convert(high, canonical), 6)
-    least, most = concept.possible
-    if not (least <= low <= high and (high <= most or high == math.inf) and low <= most):
-        raise UnusableError(f"is outside the possible range of {least:g} to {most:g} {concept.unit}")
-    return Value(concept.key, *_censored(low, high, amount.sign, least))
+        return Scale(concept, named["%"], named[concept.unit], named["1"])
+    return Scale(concept, unit, named[concept.unit], None)
+
+
+def quantity(terms: Terminology, concept: Concept, amount: Amount, usual: tuple[str, ...] = ()) -> Value:
+    """`usual` holds the unit that the site or the reference range gives, for a value with none."""
+    return scale_of(terms, concept.key, *(amount.units or usual)).value(amount.low, amount.high, amount.sign)
 
 
 def _censored(low: float, high: float, sign: str, least: float) -> tuple[float, float]:
     match sign:
-        case "":
-            return low, high
         case "<" | "<=":
             return least, high if sign == "<=" else max(least, math.nextafter(high, -math.inf))
         case ">" | ">=":
