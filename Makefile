@@ -28,6 +28,8 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.uti_query
 	$(BIN)/python -m benchmarks.scans
 	$(BIN)/python -m benchmarks.interfaces
+	$(BIN)/python -m benchmarks.latency
+	$(BIN)/python -m benchmarks.growth
 
 bench-cluster: .venv/installed-dev .tools/installed
 	$(BIN)/python -m benchmarks.cluster

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import redis
 
-from benchmarks.interfaces import cpu_seconds, observation, people, send_all
+from benchmarks import latency
+from benchmarks.load import cpu_seconds, observation, people, send_all
 from febris.commands.serve import SERVICES
 from febris.demo import records
 from febris.demo.ehr import stand_in_ehr
@@ -20,6 +21,7 @@ from shared.storage.ports import Topic
 from shared.web.server import address_of, listen, web_server
 from tests.cluster.deployment import Backends, Deployment
 from tests.support.load import home_with_a_live_network
+from tests.support.picu import install_simulated_model
 
 PATIENTS = 2000
 IDLE_SECONDS = 10
@@ -54,7 +56,7 @@ def main():
 
     def results(size, requests):
         visits = [rng.choice(everyone[:500])[1] for _ in range(requests)]
-        return [[observation(rng, f"{rng.getrandbits(128):032x}", visit, now) for _ in range(size)] for visit in visits]
+        return [[observation(rng, visit, now) for _ in range(size)] for visit in visits]
 
     phases = [
         ("new patient, assessed and written back", everyone, PATIENTS),
@@ -63,12 +65,14 @@ def main():
     ]
     with tempfile.TemporaryDirectory() as name, Backends(Path(name)) as backends, ehr(Path(name)) as ehr_url:
         backends.variables.clear()  # it measures the servers too, so they must be its own
-        home = home_with_a_live_network(Path(name))
+        install_simulated_model(home := home_with_a_live_network(Path(name)))
         with (
             Deployment(backends.start(), home, FEBRIS_EHR_URL=ehr_url) as cluster,
             closing(KafkaLog(cluster.settings)) as log,
         ):
             cluster.add(*SERVICES)
+            cluster["ingest"].client.post("/fhir", json=records.PICU)
+            latency.measure(cluster["ingest"], cluster["publish"], cluster.settle)
             for what, bundles, count in phases:
                 cpu, *before = usage(backends, cluster, log)
                 send_all(cluster["ingest"], [("POST", "/fhir", json.dumps(records.bundle(each))) for each in bundles])

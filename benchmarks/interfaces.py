@@ -1,122 +1,109 @@
-"""What a user waits for, through each interface, on simulated patients. It reads /proc, so it needs Linux."""
+"""What a user waits for, through each interface, on simulated patients."""
 
-import http.client
 import json
 import os
 import random
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
+from benchmarks.load import VALUES, admit, cpu_for_each, observation, people, posts, send_by_mllp
 from febris.demo import records
-from tests.support.servers import Server, febris
-from tests.support.stories import adult_at_high_risk, febrile_child
-
-CONNECTIONS = 8
-VALUES = {"temperature": (36, 40), "crp": (1, 160), "wbc": (4, 25)}
-OTHER_TESTS = ["8867-4", "9279-1", "2951-2", "718-7", "2160-0", "777-3"]
-
-
-def observation(rng, name, visit, now):
-    """A third are inputs of the UTI model."""
-    test = rng.choice(list(VALUES))
-    made = records.result(name, visit, test, round(rng.uniform(*VALUES[test]), 1), now - rng.uniform(60, 18_000))
-    if rng.random() < 2 / 3:
-        made |= {
-            "code": records.coded(records.LOINC, rng.choice(OTHER_TESTS)),
-            "valueQuantity": {"value": 30, "unit": "/min"},
-        }
-    return made
+from shared.chart.time import HOUR
+from tests.support.hl7v2 import Feed, obx
+from tests.support.hooks import call
+from tests.support.load import home_with_a_live_network
+from tests.support.picu import install_simulated_model
+from tests.support.servers import Server, environment, free_port
 
 
-def people(count, now):
-    """One in four is a child with a UTI assessment; the others are adults."""
-    return [(adult_at_high_risk if number % 4 else febrile_child)(f"p{number}", now) for number in range(count)]
+def timed(home, *arguments, rounds=3):
+    """Seconds and MiB, from a cold process."""
 
-
-def timed(action, rounds=3):
     def once():
-        started = time.perf_counter()
-        assert action().returncode == 0
-        return time.perf_counter() - started
+        started, command = time.perf_counter(), [sys.executable, "-m", "febris", *map(str, arguments)]
+        process = subprocess.Popen(command, env=environment(home), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        assert process.returncode == 0
+        return time.perf_counter() - started, usage.ru_maxrss >> 10
 
-    return statistics.median(once() for _ in range(rounds))
+    return "{:.2f} s, {} MiB".format(*statistics.median_low(once() for _ in range(rounds)))
 
 
 def write_export(path, patients, rng, now):
     with path.open("w") as file:
-        for person in people(patients, now):
-            results = (observation(rng, f"{person[0]['id']}-{n}", person[1], now) for n in range(100 - len(person)))
-            file.writelines(json.dumps(resource) + "\n" for resource in (*person, *results))
+        file.write(json.dumps(records.PICU) + "\n")
+        for start in range(0, patients, 100):
+            for person in people(min(100, patients - start), now, f"p{start}-"):
+                results = (observation(rng, person[1], now) for _ in range(100 - len(person)))
+                file.writelines(json.dumps(resource) + "\n" for resource in (*person, *results))
     return path
 
 
-def cpu_seconds(server):
-    fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+def hl7_story(rng, patients, results, now):
+    """Each child's arrival, and then messages of five results."""
+    feeds = [Feed(f"H{number}", arrival=now - HOUR) for number in range(patients)]
+    for feed in feeds:
+        yield from feed.suspected_uti()
+    for number in range(results):
+        lines = (obx(test, round(rng.uniform(*VALUES[test]), 1)) for test in rng.sample(list(VALUES), 5))
+        yield rng.choice(feeds).oru(*lines, order=f"L{number}", collected=now - rng.uniform(60, HOUR))
 
 
-def send_all(server, requests):
-    def send(share):
-        with closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
-            for request in share:
-                connection.request(*request)
-                response = connection.getresponse()
-                assert response.read()
-                assert response.status == 200
-
-    with ThreadPoolExecutor(CONNECTIONS) as pool:
-        list(pool.map(send, [requests[start::CONNECTIONS] for start in range(CONNECTIONS)]))
-
-
-def cpu_for_each(server, requests):
-    before = cpu_seconds(server)
-    send_all(server, requests)
-    server.settle()
-    return (cpu_seconds(server) - before) / len(requests) * 1000
-
-
-def over_http(folder, rng, now):
-    with Server(folder / "served", "--demo-models") as server:
-        ward = people(200, now)
-        server.client.post("/fhir", json=records.bundle([resource for person in ward for resource in person]))
+def commands(home, rng, now):
+    print(f"  febris --help: {timed(home, '--help')}")
+    print(f"  febris query uti: {timed(home, 'query', 'uti')}")
+    for patients in (1, 100, 1000, 10_000):
+        path = write_export(home / f"{patients}.ndjson", patients, rng, now)
+        for form in (["--json"], [])[: 1 + (patients <= 1000)]:
+            cost = timed(home, "assess", path, *form, rounds=3 if patients < 1000 else 1)
+            print(f"  {' '.join(['febris assess', *form])}, {patients:,} × 100 resources: {cost}")
+    (home / "day.hl7").write_text("".join(hl7_story(rng, 1000, 18_000, now)))
+    print(
+        f"  febris assess --json, 20,000 HL7 v2 messages: {timed(home, 'assess', home / 'day.hl7', '--json', rounds=1)}"
+    )
+    with Server(home) as server:
+        started = time.perf_counter()
+        timed(home, "load", home / "1000.ndjson", "--to", server.url, rounds=1)
         server.settle()
-        for size, requests in ((1, 4000), (100, 400)):
-            visits = [rng.choice(ward)[1] for _ in range(requests)]
-            bundles = [
-                [observation(rng, f"o{size}-{n}-{i}", visit, now) for i in range(size)]
-                for n, visit in enumerate(visits)
-            ]
-            cost = cpu_for_each(server, [("POST", "/fhir", json.dumps(records.bundle(each))) for each in bundles])
-            print(f"  POST /fhir, {size} at a time, stored and scored: {cost:.2f} ms of CPU a request")
-        searches = [("GET", f"/fhir/RiskAssessment?subject=Patient/p{4 * (n % 50) + 1}") for n in range(2000)]
-        print(f"  GET RiskAssessment, audited: {cpu_for_each(server, searches):.2f} ms of CPU a request")
+        print(f"  febris load, 1,000 × 100 resources, until scored: {time.perf_counter() - started:.2f} s")
+
+
+def requests(home, rng, now):
+    port = free_port()
+    with Server(home, FEBRIS_MLLP_PORT=str(port)) as server:
+        admit(server, ward := people(400, now, "w"))
+        results = [observation(rng, rng.choice(ward)[1], now) for _ in range(4000)]
+        opened = [each["id"] for n in range(1, 400, 4) for each in server.assessments(f"w{n}")]
+        kinds = {
+            "POST /fhir, 1 Observation": posts(rng, ward, now, 4000, 1),
+            "PUT /fhir/Observation/ID": [("PUT", f"/fhir/Observation/{r['id']}", json.dumps(r)) for r in results],
+            "POST /fhir, 100 Observations": posts(rng, ward, now, 400, 100),
+            "GET /fhir/RiskAssessment": [("GET", f"/fhir/RiskAssessment?patient=w{n % 400}") for n in range(2000)],
+            "patient-view": [
+                ("POST", "/cds-services/febris-patient-view", json.dumps(call(f"w{n % 400}"))) for n in range(2000)
+            ],
+            "An assessment's page": [("GET", f"/assessments/{each}") for each in opened],
+            **{
+                f"GET {path}": [("GET", path)] * 8
+                for path in ("/", "/worklists/cultures", "/worklists/adults", "/feed")
+            },
+        }
+        for name, some in kinds.items():
+            print(f"  {name}: {cpu_for_each(server, some):.2f} ms of CPU")
+        cost = cpu_for_each(server, list(hl7_story(rng, 100, 2000, now)), lambda _, some: send_by_mllp(port, some))
+        print(f"  MLLP, an ORU of 5 results: {cost:.2f} ms of CPU")
 
 
 def main():
-    rng, now = random.Random(0), time.time()
     print("Through each interface, on simulated patients")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        print(f"  febris --help: {timed(lambda: febris(folder, '--help')):.2f} s")
-        print(f"  febris query uti: {timed(lambda: febris(folder, 'query', 'uti', '--demo-models')):.2f} s")
-        for patients in (1, 100, 1000):
-            path = write_export(folder / "export.ndjson", patients, rng, now)
-            for form in ([], ["--json"]):
-                seconds = timed(
-                    lambda path=path, form=form: febris(folder, "assess", path, "--demo-models", *form),
-                    3 if patients < 1000 else 1,
-                )
-                print(f"  {' '.join(['febris assess', *form])}, {patients:,} × 100 resources: {seconds:.2f} s")
-        with Server(folder / "loaded", "--demo-models") as server:
-            started = time.perf_counter()
-            assert febris(folder, "load", path, "--to", server.url).returncode == 0
-            server.settle()
-            print(f"  febris load, {patients:,} × 100 resources, until scored: {time.perf_counter() - started:.2f} s")
-        over_http(folder, rng, now)
+    for measure in (commands, requests):
+        with tempfile.TemporaryDirectory() as name:
+            install_simulated_model(home := home_with_a_live_network(Path(name)))
+            measure(home, random.Random(0), time.time())
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def profile_of(settings: Settings) -> Path | None:
 
 
 def context_of(settings: Settings, terms: Terminology) -> Context:
-    return Context(settings, terms, frozenset(terms.site.complete_feeds), terms.site.scan_labels)
+    return Context(settings, terms, frozenset(terms.site.complete_feeds), terms.site.scan_labels, terms.site.issuers)
 
 
 def deploy_all(specs: Sequence[ModelSpec], settings: Settings, terms: Terminology, demo: Lane | None) -> list[Deployed]:

@@ -78,12 +78,13 @@ def add_publish(process: Process, scopes: Mapping[str, str]) -> Desk:
     process.lags[ledger.SCOPE] = process.consume(ledger.SCOPE, Topic.ASSESSMENTS, state, assessments).stage.lag
     scoring = {scope: platform.state(scope) for scope in scopes.values()}
     stages = [(Topic.ASSESSMENTS, state), *((Topic.FACTS, each) for each in scoring.values())]
+    feed = _add_feed_health(process)
     desk = Desk(
         settings,
         {spec.name: spec for spec in SPECS},
         assessments,
         Lookup({model: scoring[scope] for model, scope in scopes.items()}),
-        Freshness(platform.log, stages, platform.clock, settings.quiet_feed_minutes * MINUTE),
+        Freshness(platform.log, stages, platform.clock, settings.quiet_feed_minutes * MINUTE, feed.last_loss),
         Links(lambda: platform.keeper, platform.clock),
         Audit(process.appender, platform.clock),
         platform.clock,
@@ -92,12 +93,11 @@ def add_publish(process: Process, scopes: Mapping[str, str]) -> Desk:
     )
     process.workers.append(Worker("watching", partial(watching.show, state, partitions, platform.clock), 5))
     process.workers.append(Worker("freshness", desk.freshness.sample, 2))
-    feed = _add_feed_health(process)
     hooks = Hooks(
         desk,
         process.appender,
         lambda drafts, selected: glances.orders_antibiotic(drafts, selected, configuration.terms),
-        lambda resource: glances.patient_in(resource, configuration.terms),
+        lambda resource, patient_id: glances.numbers_of(resource, patient_id, configuration.terms.site),
     )
     pages = Pages(
         desk,

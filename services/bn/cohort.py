@@ -35,7 +35,10 @@ def _states(table: pl.DataFrame, node: str) -> pl.Series:
     numbers = {state.lower(): number for number, state in enumerate(states, 1)}
     if states[0] in _YES:
         numbers = {word: 2 - truth for truth, words in _TRUTHS.items() for word in words} | numbers
-    spelt = table[name].str.replace_all(r"[ _-]", "")
+    elif "No" in states:
+        numbers = dict.fromkeys(_TRUTHS[False], numbers["no"]) | numbers
+    is_signed = states[0] in _YES and (table[name] == "+").any()  # a dash alone may mean "not done"
+    spelt = table[name].replace({"+": "yes", "-": "no"} if is_signed else {"-": "?"}).str.replace_all(r"[ _-]", "")
     found = spelt.replace_strict({"unknown": 0} | numbers, default=None, return_dtype=pl.Int64)
     if (wrong := found.is_null() & table[name].is_not_null()).any():
         columns.refuse(table, name, wrong, f"but must be one of {', '.join(states)}, or blank.")

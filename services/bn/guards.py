@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from services.bn.cases import Case, is_raised
 from services.bn.episodes import RECENT
 from services.bn.evidence import HIGHEST, Inputs
-from services.bn.urine import CULTURE, UNMAPPED, URINALYSIS, culture_of, has_grown
+from services.bn.urine import CULTURE, MENTIONED, UNMAPPED, URINALYSIS, culture_of, has_grown
 from shared.chart.blood import neutrophil_counts
-from shared.chart.facts import Fact, Status
+from shared.chart.facts import UNREADABLE, Fact, Status
 
 NEUTROPENIA = 1.5  # ×10⁹/L
 YOUNG_INFANT_MONTHS = 3
@@ -77,6 +77,11 @@ def _doubts(case: Case, inputs: Inputs) -> Iterator[Guard]:
         yield "a urine test is reported but its result has not arrived or cannot be read", []
     if unmapped := [fact for fact in facts if fact.concept == UNMAPPED]:
         yield "an abnormal urine result has a code that Febris does not know", unmapped
+    sources = {fact.source for fact in facts if fact.concept in CULTURE}
+    if noted := [fact for fact in chart.facts(MENTIONED) if fact.source in sources]:
+        yield "a note on the urine culture names bacteria", noted
+    if any(fact.source == chart.patient for fact in chart.facts(UNREADABLE)):
+        yield "records with this number and another date of birth may be this child's", []
     rivals = [rival for fact in facts for rival in chart.rivals(fact.source) if has_grown(rival) or is_raised(rival)]
     if rivals:
         yield "versions of a result disagree, and their order is not certain", rivals

@@ -73,7 +73,11 @@ class UtiModel:
         grown = [node for node, _ in ORGANISMS.values() if evidence.get(node) == "Positive"]
         if grown:  # a culture node bears the name of its state of CauseUTI
             stray = 1 - sum(found["CauseUTI"][node] for node in grown)
-            predictions += (Prediction("growth-is-contamination", "What grew is not the cause of a UTI", stray),)
+            predictions += (
+                Prediction(
+                    "growth-is-contamination", "What grew is a contaminant, whether or not there is a UTI", stray
+                ),
+            )
         elif not to_come:
             predictions += (Prediction("culture-false-negative", "The negative culture is false", chance),)
         moves = [
@@ -107,7 +111,10 @@ class UtiModel:
                 f"UTI is {verdict}: {in_percent(chance)} among children treated for suspected UTI with these findings."
             )
             if (last := answer[0][-1]).outcome == "growth-is-contamination":
-                reason += f" The chance that what grew is only contamination is {in_percent(last.probability or 0.0)}."
+                reason += (
+                    f" The chance that what grew is only contamination, with no UTI, is {in_percent(1 - chance)}."
+                    " The colony count is not weighed."
+                )
             elif last.outcome == "culture-false-negative":
                 reason += " That is also the chance that the negative culture is false."
             if guards:

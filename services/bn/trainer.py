@@ -19,6 +19,7 @@ from shared.training.job import Evaluation, Job, Json, Product, Trainer
 
 FOLDS, FEWEST = 10, 30
 
+_FEWEST_OF_EACH = 5
 _FIXED = ("ContaminationRisk",)  # as in the paper
 
 
@@ -44,6 +45,11 @@ def _train(job: Job) -> Product:
     if (cultured := len(set(patients[rows[:, column_of("EColi")] > 0]))) < FEWEST:
         raise FebrisError(f"Too few cases. {cultured} children have a culture result for EColi, and it takes {FEWEST}.")
 
+    if min((rows[:, column_of("EColi")] == state).sum() for state in (1, 2)) < _FEWEST_OF_EACH:
+        raise FebrisError(
+            f"It takes {_FEWEST_OF_EACH} positive and {_FEWEST_OF_EACH} negative cultures for EColi. "
+            f"Give every child whose urine was cultured, not only those in whom it grew."
+        )
     weight = options.prior_weight or best_weight(rows, prior, fixed)
 
     def fit(some: Rows) -> tuple[Tables, list[float]]:

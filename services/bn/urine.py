@@ -19,8 +19,8 @@ URINALYSIS = (
     "urine-epithelials",
 )
 CULTURE = ("urine-culture", "culture", "isolate", "colony-count", "growth-mentioned")
-UNMAPPED = "unmapped-abnormal"
-URINE_CONCEPTS = (*URINALYSIS, *CULTURE, UNMAPPED, "urinalysis", "specimen", "collection")
+UNMAPPED, MENTIONED = "unmapped-abnormal", "bacteria-mentioned"
+URINE_CONCEPTS = (*URINALYSIS, *CULTURE, UNMAPPED, MENTIONED, "urinalysis", "specimen", "collection")
 
 _VAGUE = ("colony-count", "growth-mentioned")
 _ONE_VOID = 30 * MINUTE  # one sample is often split into containers that are booked in minutes apart

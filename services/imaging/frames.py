@@ -21,7 +21,8 @@ _VIEWS: dict[str, View] = {
 }
 _DMSA_CODES = ("24511001", "C-B1221")
 _STANDARD_SCHEMES = ("SCT", "SRT", "SNM3", "99SDM")
-_DMSA = re.compile(r"dmsa(?!\W*v\b)|succimer|dimercaptosuccin", re.IGNORECASE)
+_DMSA = re.compile(r"dmsa|succimer|dimercaptosuccin", re.IGNORECASE)
+_PENTAVALENT = re.compile(r"\(v\)|dmsa\W*v\b|pentavalent", re.IGNORECASE)
 _OTHER_TRACER = re.compile(
     r"mag.?3|mertiatide|dtpa|pentetate|[hm]dp|medronate|oxidronate|mib[gi]|pertechnetate|hida", re.IGNORECASE
 )
@@ -58,6 +59,8 @@ def tracer_of(dataset: Dataset, labels: Labels) -> Tracer | None:
     """A description says what was booked, not what was injected, so it counts only as a label of the site's."""
     codes, names = _tracer_names(dataset)
     standard = [text(code, "CodeValue") for code in codes if text(code, "CodingSchemeDesignator") in _STANDARD_SCHEMES]
+    if any(map(_PENTAVALENT.search, names)):  # it is for tumours, and the cortex does not hold it
+        return "other-tracer"
     if set(standard) & set(_DMSA_CODES) or any(map(_DMSA.search, names)):
         return "dmsa"
     if any(map(_OTHER_TRACER.search, names)):
@@ -111,6 +114,8 @@ def require_planar(dataset: Dataset) -> None:
     is_static = kinds[2:3] in ([], ["STATIC"]) and int(dataset.get("NumberOfFrames") or 1) <= MOST_FRAMES
     if dataset.get("SOPClassUID") != uid.NuclearMedicineImageStorage or dataset.get("SamplesPerPixel") != 1:
         raise UnusableImageError("It is a screen capture, not the camera's counts.")
+    if kinds[:2] == ["DERIVED", "SECONDARY"]:
+        raise UnusableImageError("It has been processed, and may no longer hold the camera's counts.")
     if not is_static or "TRANSMISSION" in kinds:
         raise UnusableImageError("It is not a static planar image.")
 

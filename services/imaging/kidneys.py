@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
+from services.imaging.reading import ONE_KIDNEY
 from shared.inference.arrays import Array, Flags
 
 PIXEL_MM = 2.0
@@ -185,7 +186,7 @@ def find_kidneys(counts: Array) -> tuple[Kidney, Kidney]:
     likely = list(filter(_may_be_a_kidney, _blobs(coarse, background, 0.45)))
     pairs = [pair for pair in combinations(likely, 2) if _are_a_pair(*pair)]
     if not pairs:
-        raise NotTwoKidneysError("Only one kidney can be seen.")
+        raise NotTwoKidneysError(f"{ONE_KIDNEY} seen.")
     best = max(pairs, key=lambda pair: pair[0].excess * pair[0].area * pair[1].excess * pair[1].area)
     left, right = sorted(best, key=lambda blob: blob.column)
     smooth = ndimage.gaussian_filter(counts, _SMOOTHING)
@@ -203,9 +204,9 @@ def find_kidneys(counts: Array) -> tuple[Kidney, Kidney]:
     )
     weak, strong = sorted(kidneys, key=lambda kidney: kidney.peak)
     if weak.counts < _FAINTEST * strong.counts:
-        raise NotTwoKidneysError("Only one kidney can be seen.")
+        raise NotTwoKidneysError(f"{ONE_KIDNEY} seen.")
     if weak.outline.sum() > 1.7 * strong.outline.sum():
-        raise NotTwoKidneysError("Only one kidney can be told from the tissue around it.")
+        raise NotTwoKidneysError(f"{ONE_KIDNEY} told from the tissue around it.")
     if valley.min() > 0.85 * min(kidney.peak for kidney in kidneys):
         raise NotTwoKidneysError("The kidneys cannot be told apart.")
     field = ndimage.binary_erosion(np.outer(counts.any(1), counts.any(0)))

@@ -129,4 +129,5 @@ def read_instance(
         picture = keep(picture_of(counts, measured)) if is_main and counts is not None else ""
         found.append(Frame(frame.view, frame.problem, split, picture))
     patient, born, taken = (text(dataset, name) for name in ("PatientID", "PatientBirthDate", "StudyDate"))
-    return Instance(patient, born, taken, tracer, frames.labels_in(dataset) if found else "", tuple(found))
+    more = (text(dataset, name) for name in ("IssuerOfPatientID", "PatientSex", "PatientAge"))
+    return Instance(patient, born, taken, tracer, frames.labels_in(dataset) if found else "", tuple(found), *more)

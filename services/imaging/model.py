@@ -1,6 +1,6 @@
 """How a scan's split function, or a network's answer, becomes an assessment."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -54,9 +54,9 @@ def _guards(chart: Chart) -> list[tuple[str, Fact]]:
 
 
 class DmsaModel:
-    def __init__(self, network: tuple[str, Trained] | None) -> None:
+    def __init__(self, network: tuple[str, Trained] | None, issuers: Mapping[str, str]) -> None:
         """With no network, and its version, it is the paper's rule."""
-        self._network = network
+        self._network, self._issuers = network, issuers
 
     def assess(self, charts: Sequence[Chart]) -> list[Result]:
         return list(map(self._result, charts))
@@ -67,7 +67,10 @@ class DmsaModel:
             if not study.readings or (scanned := study.time) is None:
                 why_not = "The scan has no date." if study.readings else "The scan has not been read yet."
                 continue
-            outside, unreadable = why_outside(chart, study, scanned, studies), why_unreadable(chart, study)
+            outside, unreadable = (
+                why_outside(chart, study, scanned, studies),
+                why_unreadable(chart, study, scanned, self._issuers),
+            )
             if outside and unreadable:
                 why_not = f"{outside} {unreadable}"
             else:
@@ -93,6 +96,8 @@ class DmsaModel:
                 guards = _guards(chart)
                 basis += [fact for _, fact in guards]
                 found = self._judged(found, words, split, uncertainty, [words for words, _ in guards])
+                if found.verdict == LOW_RISK and (doubt := study.other_views_say(CUT_PERCENT)):
+                    found = replace(found, verdict=NEEDS_REVIEW, reason=f"{words} {doubt}", predictions=(_RECURRENCE,))
         return replace(found, basis=tuple(sorted({fact.source.partition("#")[0] for fact in basis})))
 
     def _judged(self, found: Assessment, words: str, split: Split, uncertainty: float, guards: list[str]) -> Assessment:

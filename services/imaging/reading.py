@@ -9,6 +9,9 @@ from msgspec import Struct
 from shared.chart.facts import Fact, Kind, Rank, Record, Status
 from shared.dicom.requests import SCAN_READING, Asked
 
+ONE_KIDNEY = "Only one kidney can be"
+"""Begins a frame's problem, where that is the problem."""
+
 View = Literal["posterior", "anterior", "other-view"]
 Tracer = Literal["dmsa", "other-tracer"]
 
@@ -41,6 +44,9 @@ class Instance(Struct, frozen=True, omit_defaults=True):
     labels: str
     """The words in it that a site could map."""
     frames: tuple[Frame, ...]
+    issuer: str = ""
+    sex: str = ""
+    age: str = ""
 
 
 class Reading(Struct, frozen=True, omit_defaults=True):

@@ -15,8 +15,8 @@ from shared.modelling.model import Card, Context, ModelSpec, Tone
 _REVISABLE = 400 * DAY
 
 
-def _load(folder: Path | None, _: Context) -> DmsaModel:
-    return DmsaModel((folder.name, Trained.read(folder)) if folder else None)
+def _load(folder: Path | None, context: Context) -> DmsaModel:
+    return DmsaModel((folder.name, Trained.read(folder)) if folder else None, context.issuers)
 
 
 SPEC = ModelSpec(

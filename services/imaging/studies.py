@@ -1,13 +1,15 @@
 """A chart's scans by study, what each shows, and whether the paper covered it."""
 
+import re
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from math import sqrt
 
-from services.imaging.reading import Frame, Instance, Reading
+from services.imaging.reading import ONE_KIDNEY, Frame, Instance, Reading
 from shared.chart.chart import Chart
-from shared.chart.facts import Fact, Status, identifier_in
+from shared.chart.facts import ISSUER, Fact, Status, identifier_in, name_for
 from shared.chart.medicines import antibiotics
 from shared.chart.stays import encounter_of
 from shared.chart.time import DAY, first_given, soonest
@@ -18,6 +20,7 @@ WITHIN = 28 * DAY
 
 _LONGEST_COURSE = 21 * DAY
 _A_REPEAT = 7 * DAY  # an acquisition that is done again so soon is still the first scan
+_METHODS_DIFFER = 1.5
 _VIEWS_DISAGREE = 8  # points. The two methods differ by 1.5 ± 1.4, so more is a mirrored or misread view
 
 
@@ -52,14 +55,25 @@ class Study:
         found = (frame for instance in self.instances for frame in instance.frames if frame.view == view)
         return sorted(found, key=lambda frame: (-frame.split.counts if frame.split else 0, frame.picture))
 
-    def geometric_left_percent(self) -> float | None:
+    def geometric_left_percent(self, disagreeing: float = _VIEWS_DISAGREE) -> float | None:
         behind, in_front = (next((f.split for f in self.frames(v)), None) for v in ("posterior", "anterior"))
         if behind is None or in_front is None:
             return None
         left = sqrt(behind.left_percent_net * in_front.left_percent_net)
         right = sqrt((100 - behind.left_percent_net) * (100 - in_front.left_percent_net))
         percent = 100 * left / max(left + right, 1e-9)
-        return percent if abs(percent - behind.left_percent_net) <= _VIEWS_DISAGREE else None
+        return percent if abs(percent - behind.left_percent_net) <= disagreeing else None
+
+    def other_views_say(self, cut_percent: float) -> str:
+        """What in the other images stands against an even split."""
+        if any(
+            frame.problem.startswith(ONE_KIDNEY) for view in ("posterior", "anterior") for frame in self.frames(view)
+        ):
+            return "Another image seems to show only one kidney."
+        left = self.geometric_left_percent(100)
+        if left is not None and min(left, 100 - left) < cut_percent - _METHODS_DIFFER:
+            return f"With the anterior image, the weaker has only {min(left, 100 - left):.1f}%."
+        return ""
 
 
 def studies_in(chart: Chart) -> list[Study]:
@@ -73,17 +87,34 @@ def studies_in(chart: Chart) -> list[Study]:
     return [study for study in found.values() if not study.is_something_else]
 
 
-def _is_another_s(chart: Chart, instance: Instance) -> bool:
-    birth, numbers = chart.about_patient("birth"), {found[1] for a in chart.aliases if (found := identifier_in(a))}
+def _contradicts(chart: Chart, instance: Instance, ours: str, scanned: float) -> bool:
+    sex, months = chart.about_patient("sex"), chart.age_in_months(scanned)
+    years = re.fullmatch(r"(\d{1,3})Y", instance.age)
+    if ours and len(instance.born) == 8:
+        return ours != instance.born
+    other_sex = sex is not None and instance.sex in ("F", "M") and instance.sex != (sex.answer or "")[:1].upper()
+    return other_sex or (years is not None and months is not None and abs(int(years[1]) - months / 12) > 2)
+
+
+def _is_own(chart: Chart, instance: Instance, scanned: float, issuers: Mapping[str, str]) -> bool:
+    """The record number will do alone. Any other number, or an issuer that is not known, needs the date of birth."""
+    birth = chart.about_patient("birth")
     ours = birth.answer.replace("-", "") if birth and birth.answer and birth.slack <= 2 * DAY else ""
-    if ours and len(instance.born) == 8 and ours != instance.born:
-        return True
-    return bool(numbers) and instance.patient not in {*numbers, chart.patient.rpartition("/")[2]}
+    if _contradicts(chart, instance, ours, scanned):
+        return False
+    if instance.issuer and (issuers or ":" in instance.issuer):
+        system = issuers.get(instance.issuer) or ISSUER * (":" not in instance.issuer) + instance.issuer
+        return name_for("Patient", system, instance.patient) in chart.aliases
+    firsts = (identifier_in(name) for alias in chart.aliases for name in chart.identifiers_of(alias)[:1])
+    own_id, others = chart.patient.rpartition("/")[2], {found[1] for a in chart.aliases if (found := identifier_in(a))}
+    if ours and ours == instance.born:
+        return not others or instance.patient in {*others, own_id}
+    return not instance.issuer and instance.patient in ({found[1] for found in firsts if found} or others or {own_id})
 
 
-def why_unreadable(chart: Chart, study: Study) -> str | None:
-    if any(_is_another_s(chart, instance) for instance in study.instances):
-        return "The images bear another Patient ID or date of birth than this patient's record."
+def why_unreadable(chart: Chart, study: Study, scanned: float, issuers: Mapping[str, str]) -> str | None:
+    if not all(_is_own(chart, instance, scanned, issuers) for instance in study.instances):
+        return "The images bear another Patient ID, issuer or date of birth than this record, or too little to tell."
     problems = " ".join(dict.fromkeys(problem for reading in study.readings for problem in reading.problems))
     if not study.instances:
         return problems

@@ -35,13 +35,16 @@ class Subscription(msgspec.Struct):
     awaited: set[int] = set()
     """The latest of those missed. A sender's retries may yet bring them."""
     heard: float = 0.0
+    lost: float = 0.0
+    """When the count of those missed last rose."""
 
     def learn(self, notice: Notice) -> None:
         if notice.type == "handshake" and notice.events_so_far < self.events:  # the sender counts afresh
             self.events, self.awaited = notice.events_so_far, set()
         latest = max(notice.events_so_far, *notice.events, self.events)
         self.awaited.update(range(max(self.events, latest - _AWAITED - len(notice.events)) + 1, latest + 1))
-        self.missed += latest - self.events - len(self.awaited.intersection(notice.events))
+        more = latest - self.events - len(self.awaited.intersection(notice.events))
+        self.missed, self.lost = self.missed + more, notice.time if more > 0 else self.lost
         self.awaited = set(sorted(self.awaited.difference(notice.events))[-_AWAITED:])
         self.events, self.heard = latest, max(self.heard, notice.time)
 
@@ -81,6 +84,12 @@ class FeedHealth:
 
     def _all(self, table: str, kind: type[T]) -> dict[str, T]:
         return _read(self._state, table, list(self._state.keys(table)), kind)
+
+    def last_loss(self) -> float | None:
+        """When an event that is still missing was last missed."""
+        return max(
+            (each.lost for each in self._all(_SUBSCRIPTIONS, Subscription).values() if each.awaited), default=None
+        )
 
     def status(self) -> Json:
         MISSED.set(missed := sum(each.missed for each in self._all(_SUBSCRIPTIONS, Subscription).values()))

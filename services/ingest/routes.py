@@ -11,6 +11,7 @@ from urllib.parse import quote
 import httpx
 import msgspec
 from fastapi import APIRouter, Request, Response
+from msgspec.structs import replace
 from prometheus_client import Counter
 from starlette.exceptions import HTTPException
 
@@ -106,7 +107,7 @@ class Ingest:
 
     async def _follow(self, notice: Notice, addresses: list[str]) -> list[Message]:
         found = fetched(addresses, self._ehr, self._door.terms().site, self._door.now())
-        leftovers = [Leftovers(notice=notice)]
+        leftovers = [Leftovers(notice=replace(notice, events=()) if addresses and not self._ehr else notice)]
         try:
             for each in await asyncio.to_thread(list, found):
                 leftovers.append(each) if isinstance(each, Leftovers) else await self._door.take(each)

@@ -17,7 +17,7 @@ from shared.errors import FebrisError
 from shared.inference.arrays import Array
 from shared.training import columns
 from shared.training.card import flow, flow_in_words
-from shared.training.cohort import Cohort, cohort_of, features_in, require_columns
+from shared.training.cohort import Cohort, cohort_of, features_in, require_columns, require_units
 from shared.training.job import Job, Json
 from shared.training.labels import Episode, labels_for
 from shared.training.tables import ROW, read_tables
@@ -27,6 +27,15 @@ KNOWN_BY = 6 * HOUR
 
 _CLASSES = {"bacterial": "1", "viral": "0", "aseptic": "0"}
 _TELLING_GAP = 0.5
+_USUAL_MEDIANS = {
+    "csf_protein_mg_dl": (10, 280),
+    "csf_glucose_mg_dl": (10, 150),
+    "glucose_mg_dl": (50, 300),
+    "csf_wbc_ul": (10, 50_000),
+    "csf_neutrophils_percent": (1.5, 100),
+    "wbc_1e9_l": (2, 60),
+    "neutrophils_1e9_l": (1, 50),
+}
 _OTHER_NAMES = {
     "age_months": ("age", 12),
     "crp_mg_l": ("crp", 1),
@@ -86,6 +95,7 @@ def to_learn_from(job: Job) -> tuple[Cohort, pl.DataFrame, list[Json], dict[str,
     """With the table's rows that are kept, who was left out, and which columns were and why."""
     table, label, patient, unlabelled = labelled(job)
     cohort = cohort_of(table, features_in(table, [label, patient or label, *job.options.drop]), label, patient, None)
+    require_units(cohort, _USUAL_MEDIANS.get)
     gaps, left_out = np.isnan(cohort.values), {}
     for feature, gap in zip(cohort.features, gaps.T, strict=True):
         if "cult" in feature.column or "pcr" in feature.column:

@@ -1,13 +1,15 @@
 """How a chart becomes the rules' attributes. Live scoring and training both come through here."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from math import floor, inf
 
 from services.meningitis.episodes import Episode, collected
 from services.meningitis.rules import Bounds
 from shared.chart.blood import neutrophil_counts
-from shared.chart.facts import Fact, Kind
-from shared.chart.time import DAY, HOUR
+from shared.chart.facts import Fact, Kind, Status
+from shared.chart.stays import encounter_of
+from shared.chart.time import DAY, HOUR, first_given
 
 HIGHEST = {
     "crp_mg_l": "crp",
@@ -21,6 +23,8 @@ CSF_NEUTROPHILS = ("csf-neutrophils", "csf-neutrophils-percent", "csf-wbc")
 SYMPTOMS = ("fever", "headache", "stiff-neck", "vomiting", "lethargy", "irritability", "seizure", "meningitis")
 
 _OLDEST_ONSET = 21 * DAY
+_FRESH = 12 * HOUR
+_SCORING_NEUTROPHILS = 1000
 _PAIRED = 6 * HOUR  # a blood glucose this near is compared with the fluid's
 
 
@@ -40,6 +44,31 @@ class Evidence:
             self.basis.append(worst(known, key=lambda each: each[:2])[2])
 
 
+def _is_of_this_illness(episode: Episode, symptom: Fact) -> bool:
+    """Last month's vomiting must not make a sudden illness look slow."""
+    if symptom.encounter and symptom.encounter == episode.encounter:
+        return True
+    visit = encounter_of(episode.chart, symptom)
+    seen = first_given(symptom.noted, visit.time if visit else None)
+    return symptom.status is Status.ACTIVE if seen is None else seen >= episode.punctured - 2 * DAY
+
+
+def stale(episode: Episode) -> Iterator[str]:
+    """An older result can speak against `viral`, but only one of this illness, as it now is, can speak for it."""
+    chart = episode.chart
+
+    def times(facts: list[Fact]) -> list[float]:
+        return [(collected(chart, f) or episode.punctured) + f.slack for f in facts if f.low is not None]
+
+    for name, facts in (("CRP", episode.facts("crp")), ("blood neutrophil count", neutrophil_counts(episode.facts))):
+        if max(times(facts), default=inf) < episode.punctured - _FRESH:
+            yield f"a {name} from the 12 hours before the puncture, or later"
+    differentials = times(neutrophil_counts(episode.facts, CSF_NEUTROPHILS))
+    high = times([fact for fact in episode.facts("csf-wbc") if (fact.high or 0) >= _SCORING_NEUTROPHILS])
+    if differentials and any(all(abs(time - other) > 2 * HOUR for other in differentials) for time in high):
+        yield "CSF neutrophils for each count of 1,000 or more"
+
+
 def _duration(episode: Episode, evidence: Evidence) -> None:
     """In whole days. The day on which something was written down is no onset."""
     stated = (fact for concept in SYMPTOMS for fact in episode.chart.facts(concept) if fact.kind is Kind.CONDITION)
@@ -49,6 +78,7 @@ def _duration(episode: Episode, evidence: Evidence) -> None:
         if fact.answer == "present" and fact.time is not None and fact.time != fact.noted and fact.slack <= 2 * DAY
         if -episode.slack <= episode.punctured - fact.time <= _OLDEST_ONSET
         and (fact.end or inf) >= episode.punctured - DAY
+        if _is_of_this_illness(episode, fact)
     ]
     if onsets:
         time, _, first = min(onsets, key=lambda each: each[:2])

@@ -1,23 +1,30 @@
 """What stands in the way of `viral`: the score's exclusions, and guards that have had no clinical review."""
 
 from collections.abc import Iterator
+from functools import partial
+
+from msgspec.structs import replace
 
 from services.meningitis.episodes import Episode
 from services.meningitis.evidence import Evidence
-from shared.chart.facts import Fact, Status
+from shared.chart.blood import neutrophil_counts
+from shared.chart.facts import Fact, Kind, Status
 from shared.chart.medicines import antibiotics, is_during
-from shared.chart.shock import is_hypotensive, vasoactive_uses
+from shared.chart.shock import HIGH_LACTATE, is_high_lactate, is_hypotensive, vasoactive_uses
 from shared.chart.stays import stays
 from shared.chart.time import DAY, HOUR, MONTH
 
 YOUNG = 61 * DAY  # 60 completed days or younger
 LOW_GLUCOSE, LOW_RATIO = 40, 0.4  # mg/dL, and of the blood's
+NEUTROPENIA, HIGH_PROCALCITONIN, HIGH_CRP = 1.0, 0.5, 86  # ×10⁹/L, ng/mL, mg/L
 PRETREATED = 72 * HOUR
 
 RECENT = {
     "purpura": ("purpura", 7 * DAY),
     "altered-consciousness": ("altered consciousness", 7 * DAY),
     "septic-shock": ("critical illness", 7 * DAY),
+    "shock": ("critical illness", 7 * DAY),
+    "non-viral-meningitis": ("a diagnosis of another kind of meningitis", 7 * DAY),
     "ventilation": ("critical illness", 2 * DAY),
     "neurosurgery": ("recent neurosurgery", 90 * DAY),
     "neutropenia": ("immunosuppression", 30 * DAY),
@@ -46,7 +53,9 @@ def _exclusions(episode: Episode) -> Iterator[Guard]:
     for concept, words in LASTING.items():
         yield words, [f for f in chart.facts(concept) if f.answer == "present" and (f.time or 0.0) <= episode.end]
     for use in antibiotics(chart):
-        if is_during(chart, use.fact, punctured - PRETREATED, punctured + episode.slack - 1):
+        # An order that is closed and gives no end may be of a course that the child is still taking.
+        course = replace(use.fact, status=Status.ACTIVE) if use.fact.kind is Kind.PRESCRIPTION else use.fact
+        if is_during(chart, course, punctured - PRETREATED, punctured + episode.slack - 1):
             what = "antibiotics" if use.names else "a medicine that cannot be identified"
             yield f"{what} in the 72 hours before the puncture", [use.fact]
     units = (stay for setting in ("icu", "picu") for stay in stays(chart, setting))
@@ -57,6 +66,18 @@ def _exclusions(episode: Episode) -> Iterator[Guard]:
     yield "critical illness", vasoactive_uses(chart, punctured - DAY, episode.end, doses_complete=False)
     months = chart.age_in_months(punctured) or 0.0
     yield "hypotension", [fact for fact in episode.facts("systolic-pressure", DAY) if is_hypotensive(months, fact)]
+    week = partial(episode.facts, before=7 * DAY)
+    counts = (*neutrophil_counts(week), *week("wbc"))
+    yield "neutropenia", [fact for fact in counts if fact.low is not None and fact.low < NEUTROPENIA]
+    yield f"lactate over {HIGH_LACTATE:g} mmol/L", list(filter(is_high_lactate, episode.facts("lactate")))
+    yield (
+        f"procalcitonin of {HIGH_PROCALCITONIN} ng/mL or more",
+        [f for f in week("procalcitonin") if (f.high or 0) >= HIGH_PROCALCITONIN],
+    )
+    yield (
+        f"CRP of {HIGH_CRP} mg/L or more in the week before",
+        [f for f in week("crp") if (f.low or 0) >= HIGH_CRP and (f.time or punctured) < punctured - 2 * DAY],
+    )
     for test in episode.tests:
         if test.shows_organisms and (test.fact.answer != "mixed" or test.material in ("blood", "csf")):
             yield f"a positive {'blood ' * (test.material == 'blood')}culture, stain or PCR", [test.fact]
@@ -68,9 +89,12 @@ def against_viral(episode: Episode, evidence: Evidence) -> dict[str, list[Fact]]
         birth.slack - DAY if birth and birth.slack > 2 * DAY else 0
     ) < YOUNG
     found = {words: facts for words, facts in _exclusions(episode) if facts}
-    if hsv := [fact for fact in episode.facts("hsv-pcr") if fact.answer not in (None, "negative", "not-done")]:
-        found["a positive HSV PCR"] = hsv
-    if drowsy := [fact for fact in episode.facts("glasgow-coma-score", DAY) if fact.low is not None and fact.low < 15]:
+    for concept, words in (("hsv-pcr", "a positive HSV PCR"), ("cryptococcus", "a positive test for Cryptococcus")):
+        if positive := [fact for fact in episode.facts(concept) if fact.answer not in (None, "negative", "not-done")]:
+            found[words] = positive
+    if drowsy := [
+        fact for fact in episode.facts("glasgow-coma-score", 7 * DAY) if fact.low is not None and fact.low < 15
+    ]:
         found["altered consciousness"] = drowsy
     plain = {
         "an age of 60 days or less": is_young,

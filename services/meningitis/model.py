@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from services.meningitis.episodes import Episode, episodes_in
-from services.meningitis.evidence import CSF_NEUTROPHILS, HIGHEST, Evidence, evidence_of
+from services.meningitis.evidence import CSF_NEUTROPHILS, HIGHEST, Evidence, evidence_of, stale
 from services.meningitis.guards import against_viral, present
 from services.meningitis.rules import ATTRIBUTES, SCORE, RuleSet, shown
 from shared.chart.blood import NEUTROPHIL_CONCEPTS
@@ -11,12 +11,12 @@ from shared.chart.chart import Chart
 from shared.chart.doubts import doubts_about
 from shared.chart.facts import UNREADABLE, Fact
 from shared.chart.laboratory import BACTERIOLOGY, MICROBIOLOGY_CONCEPTS, NO_GROWTH, STAINS
-from shared.chart.time import DAY
+from shared.chart.time import DAY, HOUR
 from shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, Prediction
 from shared.modelling.model import Result
 
 RESULTS = frozenset({*HIGHEST.values(), *CSF_NEUTROPHILS, *NEUTROPHIL_CONCEPTS, *BACTERIOLOGY})
-RESULTS |= {"csf-glucose", "glucose", "hsv-pcr", "glasgow-coma-score", "systolic-pressure"}
+RESULTS |= {"csf-glucose", "glucose", "hsv-pcr", "glasgow-coma-score", "systolic-pressure", "lactate", "cryptococcus"}
 
 _BEGINS = frozenset({"csf-wbc", "birth", *MICROBIOLOGY_CONCEPTS})
 _OUTCOME = Prediction("bacterial-meningitis", "Bacterial meningitis")
@@ -26,7 +26,11 @@ _NAMES = {"symptom_days": "the onset of symptoms", "age_months": "a full date of
 
 def _unsure(episode: Episode, evidence: Evidence) -> list[str]:
     tests = [test.fact for test in episode.tests]
-    guarding = (f for c in ("hsv-pcr", "glasgow-coma-score", UNREADABLE) for f in episode.facts(c))
+    guarding = (
+        f
+        for c in ("hsv-pcr", "cryptococcus", "glasgow-coma-score", "systolic-pressure", "lactate", UNREADABLE)
+        for f in episode.facts(c)
+    )
     unusable = [fact for fact in (*evidence.unusable, *tests, *guarding) if fact.problem]
     return list(doubts_about(episode.chart, unusable, evidence.basis, tests, RESULTS, episode.end))
 
@@ -52,7 +56,13 @@ class MeningitisModel:
         seizures, guards = present(episode, "seizure", 7 * DAY), against_viral(episode, evidence)
         items = [f"{each} (here {shown(values[each.attribute])})" for each in SCORE if each.holds(values)]
         items += ["a seizure"] * bool(seizures)
-        stains = [test.fact for test in episode.tests if test.fact.concept in STAINS and test.material == "csf"]
+        since = episode.punctured - 6 * HOUR
+        fluid = (
+            test
+            for test in episode.tests
+            if test.material == "csf" and (test.collected or since) + test.fact.slack >= since
+        )
+        stains = [test.fact for test in fluid if test.fact.concept in STAINS]
         needed = [
             each
             for r in self._rules
@@ -64,7 +74,7 @@ class MeningitisModel:
             _NAMES.get(name) or ATTRIBUTES[name][0] + " as an exact value" * (name in values) for name in unknown
         ]
         missing += ["a CSF Gram stain"] * (not organisms and not any(stain.answer == NO_GROWTH for stain in stains))
-        missing += _unsure(episode, evidence)
+        missing += [*stale(episode), *_unsure(episode, evidence)]
         said = [f"{c.capitalize()} rule: {quoted}." for c, some in fired.items() for quoted in some]
         said += [f"Bacterial Meningitis Score item: {item}." for item in items]
         notes: tuple[str, ...] = ()

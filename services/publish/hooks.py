@@ -13,9 +13,8 @@ from prometheus_client import Counter
 from services.publish import cards
 from services.publish.desk import Desk
 from services.publish.ledger import CardKind, Version
-from shared.chart.facts import Record
 from shared.modelling.assessment import Feedback, Mark
-from shared.runtime.identity import birth_of
+from shared.runtime.lookup import Numbers
 from shared.runtime.messages import encode
 from shared.storage.ports import Message, Topic
 from shared.web.access import base_of, client_of
@@ -103,10 +102,10 @@ class Hooks:
         desk: Desk,
         appender: Appender,
         orders_antibiotic: Callable[[list[Json], Collection[str]], bool],
-        patient_in: Callable[[Json], Record | None],
+        numbers_of: Callable[[object, str], Numbers | None],
     ) -> None:
         self._desk, self._appender = desk, appender
-        self._orders_antibiotic, self._patient_in = orders_antibiotic, patient_in
+        self._orders_antibiotic, self._numbers_of = orders_antibiotic, numbers_of
         self._overridden: deque[str] = deque(maxlen=200)
         """The latest, which the ledger may not have read yet."""
 
@@ -116,13 +115,16 @@ class Hooks:
         found = ledger.of_subject(key)
         if any(not version.issued.withdrawn for version in found):
             return found
-        if survivor := lookup.survivor(key):
-            return found if survivor == key else ledger.of_subject(survivor)
-        patient = self._patient_in(prefetched) if isinstance(prefetched, dict) else None
-        if patient is None or patient.key != key or not patient.identifiers:
-            return None if ledger.knows_some_by_number() else []
-        bearers = lookup.bearing([name for name in patient.identifiers if "=|" not in name], birth_of(patient))
-        return None if len(bearers) > 1 else [version for each in bearers for version in ledger.of_subject(each)]
+        if (survivor := lookup.survivor(key)) not in (None, key):
+            return ledger.of_subject(survivor or key)
+        if not ledger.knows_some_by_number():
+            return found
+        if (numbers := self._numbers_of(prefetched, key.removeprefix("Patient/"))) is None:
+            return found if survivor else None
+        if len(bearers := lookup.bearing(numbers.sure, numbers.birth) - {key}) == 1:
+            return ledger.of_subject(bearers.pop())
+        doubtful = lookup.bearing(numbers.sure) | lookup.bearing(numbers.possible, numbers.birth)
+        return None if doubtful - {key} else found
 
     def _answer(self, call: _Call, key: str, base: str, holder: str) -> tuple[list[Json], list[str]]:
         desk, context = self._desk, call.context

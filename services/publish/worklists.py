@@ -11,9 +11,11 @@ from shared.chart.facts import Fact, Kind, Status
 from shared.chart.laboratory import CULTURES, NO_GROWTH, Test, microbiology
 from shared.chart.medicines import antibiotics
 from shared.chart.stays import stays
-from shared.chart.time import DAY, HOUR, first_given
+from shared.chart.time import DAY, FOREVER, HOUR, first_given, latest
 from shared.modelling.assessment import Issued
 
+_UNREADABLE = "reported, but Febris cannot read it"
+_ONE_STAY = 6 * HOUR
 _BETWEEN_DOSES = 36 * HOUR  # some antibiotics are given once a day
 
 
@@ -61,18 +63,24 @@ def _drugs(chart: Chart, since: float, until: float) -> list[tuple[str, int, boo
 def _outcome(tests: list[Test]) -> str:
     if grown := sorted({test.fact.sent or str(test.fact.answer) for test in tests if test.shows_organisms}):
         return "; ".join(grown)
-    if any(test.fact.problem for test in tests):
-        return "cannot be read"
-    clean = [test.fact.status is Status.FINAL for test in tests if test.fact.answer == NO_GROWTH]
-    return "no growth" if any(clean) else "no growth so far" if clean else "awaited"
+    is_final = all(test.fact.status is Status.FINAL for test in tests)
+    is_clean = any(test.fact.answer == NO_GROWTH for test in tests)
+    if any(test.fact.problem for test in tests) or (is_final and not is_clean):
+        return _UNREADABLE
+    return "no growth" if is_final else "no growth so far" if is_clean else "awaited"
 
 
 def _cultures(tests: list[Test]) -> list[tuple[str, str, float | None]]:
-    """An order is listed only until a report on that material has come."""
-    reported = {test.material for test in tests if test.fact.kind is not Kind.ORDER}
+    """An order is listed only until a specimen of that material, taken about then or later, is reported."""
+    reported = [test for test in tests if test.fact.kind is not Kind.ORDER]
     by_report = defaultdict(list)
     for test in tests:
-        if test.fact.kind is not Kind.ORDER or test.material not in reported:
+        answers = (
+            r
+            for r in reported
+            if r.material == test.material and (r.collected or 0.0) >= (test.collected or 0.0) - HOUR
+        )
+        if test.fact.kind is not Kind.ORDER or not any(answers):
             by_report[test.root].append(test)
     return [
         (some[0].material or "culture", _outcome(some), some[0].collected)
@@ -104,22 +112,35 @@ def stewardship(desk: Desk) -> list[Row]:
 def _reported(chart: Chart, fact: Fact) -> float:
     """With no time of issue, all that is known is when Febris got it."""
     versions = chart.versions.get(fact.source.partition("#")[0], ())
-    return max(first_given(version.issued, version.updated, version.received) or 0.0 for version in versions)
+    return max(latest(version.issued, version.updated) or version.received for version in versions)
+
+
+def _left(chart: Chart, taken: float) -> float | None:
+    """When the child went home from the stay in which a sample was taken. None while they are still there."""
+    found = (stay for setting in ("emergency", "inpatient", "observation") for stay in stays(chart, setting))
+    left = None
+    for stay in sorted(found, key=lambda each: each.start):
+        if stay.start <= taken + HOUR:
+            left = FOREVER if stay.end is None else stay.end
+        elif left is not None and stay.start <= left + _ONE_STAY and stay.encounter.answer != "emergency":
+            left = FOREVER if stay.end is None else max(left, stay.end)
+    return None if left == FOREVER else left
 
 
 def grown_after_discharge(desk: Desk) -> list[Row]:
-    """Children who had gone home by the time that their urine's growth was reported. The latest first."""
+    """Children who had gone home by the time that growth, or what may be growth, was reported. The latest first."""
     rows = []
     for issued, chart in _charted(desk, "uti"):
-        arrival, over = issued.period
-        since = [s for setting in ("emergency", "inpatient", "observation") for s in stays(chart, setting)]
-        since = [stay for stay in since if stay.start >= arrival]
-        urine = [
-            t for t in microbiology(chart) if t.material == "urine" and arrival - DAY <= (t.collected or over) <= over
-        ]
-        reported = max((_reported(chart, test.fact) for test in urine if test.shows_organisms), default=None)
-        if reported is None or not since or any(stay.end is None for stay in since):
-            continue
-        if (left := max(stay.end or 0.0 for stay in since)) < reported:
-            rows.append(Row(issued, _drugs(chart, arrival, arrival), _cultures(urine), left, reported))
+        (arrival, over), by_report = issued.period, defaultdict(list)
+        for test in microbiology(chart):
+            if test.material == "urine" and arrival - DAY <= (test.collected or over) <= over:
+                by_report[test.root].append(test)
+        for tests in by_report.values():
+            if any(test.shows_organisms for test in tests) or _outcome(tests) == _UNREADABLE:
+                left, reported = (
+                    _left(chart, tests[0].collected or arrival),
+                    max(_reported(chart, t.fact) for t in tests),
+                )
+                if left is not None and left < reported:
+                    rows.append(Row(issued, _drugs(chart, arrival, arrival), _cultures(tests), left, reported))
     return sorted(rows, key=lambda row: -(row.reported or 0.0))

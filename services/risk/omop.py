@@ -120,7 +120,8 @@ class Extract:
         self._run("CREATE TABLE deaths (person BIGINT, day INTEGER)")
         if death := self._table("death"):
             self._run(
-                f"INSERT INTO deaths SELECT person_id::BIGINT, min({death.day('death_date', needed=True)}) "
+                f"INSERT INTO deaths SELECT person_id::BIGINT, "
+                f"coalesce(min({death.day('death_date', needed=True)}), -99999) "
                 f"FROM {death.rows} GROUP BY 1"
             )
         person = self._table("person", needed=True)

@@ -34,7 +34,10 @@ def write_list(job: Job, trained: Trained | None, out: Path, as_of: str | None, 
     features, width = [*_PUBLISHED.values(), *(trained.features if trained else ())], len(_PUBLISHED)
     with scratch_warehouse() as warehouse:
         cohort.load(warehouse, job)
-        last = warehouse.run("SELECT coalesce(max(day), 0) FROM events")[0][0]
+        # A few stray dates must not move the list years past the end of the extract.
+        last = warehouse.run(
+            "SELECT coalesce(max(day), 0) FROM events WHERE day <= 31 + (SELECT approx_quantile(day, 0.99) FROM events)"
+        )[0][0]
         today = cohort.day_given(as_of, "--as-of", min(last, int(job.now // DAY)))
         warehouse.run(f"""
             CREATE TABLE cohort AS SELECT row_number() OVER (ORDER BY person) - 1 AS row, person, id, {today} AS day,

@@ -20,7 +20,7 @@ from shared.training import columns
 from shared.training.baselines import baseline_scores
 from shared.training.card import estimated
 from shared.training.certification import Scored, certify, uncertified_cut
-from shared.training.cohort import Cohort, cohort_of, features_in, refuse_leaks, require_columns
+from shared.training.cohort import Cohort, cohort_of, features_in, refuse_leaks, require_columns, require_units
 from shared.training.figures import rule_out_figure
 from shared.training.job import Json
 from shared.training.learning import tune
@@ -55,16 +55,12 @@ def _require_enough(name: str, cohort: Cohort, fewest: int, part: str = "") -> N
         )
 
 
-def _require_units(cohort: Cohort) -> None:
-    for name, values in zip(map(str, cohort.features), cohort.values.T, strict=True):
-        usual = (
-            name in INPUT_OF and not name.endswith(("_slope", "_count")) and USUAL_MEDIANS.get(INPUT_OF[name].column)
-        )
-        if usual and (~np.isnan(values)).sum() >= FEWEST_CASES and not usual[0] <= np.nanmedian(values) <= usual[1]:
-            raise FebrisError(
-                f"{name} has a median of {np.nanmedian(values):g}, so it is not in the unit that its name gives. "
-                f"Convert it, rename it, or leave it out with --drop {name}."
-            )
+def _usual_median(name: str) -> tuple[float, float] | None:
+    return (
+        USUAL_MEDIANS.get(INPUT_OF[name].column)
+        if name in INPUT_OF and not name.endswith(("_slope", "_count"))
+        else None
+    )
 
 
 def _stratum(
@@ -127,7 +123,7 @@ def train(
         _require_enough(name, cohort.take(rows), FEWEST_CASES)
     refuse_leaks(cohort)
     if all(str(feature) in INPUT_OF for feature in cohort.features):
-        _require_units(cohort)
+        require_units(cohort, _usual_median)
     held, names = cohort.held_out(HELD_OUT), list(map(str, cohort.features))
     norms, bins = norms_for(names, cohort.values[~held]), bins_of(names, cohort.values)
     normal = np.array([_NORMAL.get(name, np.nan) for name in names])

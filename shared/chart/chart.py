@@ -362,6 +362,8 @@ class Chart:
         names = before.identifiers if before else ()
         for name in names:
             self._named[name].discard(key)
+        # Two patients may be sent with one visit number, as a mother and her baby are. Each has their own steps.
+        known = [version for version in known if not version.step or version.holder in self.aliases]
         record = current(known) if known else None
         if record is None or (record.holder not in self.aliases and record.holder != DIRECTORY):
             return names
@@ -375,6 +377,11 @@ class Chart:
             self._named[name].add(key)
         return names + record.identifiers
 
+    def _was_first_as_it_is(self, key: str) -> bool:
+        """Whether it has a version, at its own time, from before any correction."""
+        time = self._standing[key].time
+        return any(version.rank < Rank.CORRECTED and version.time == time for version in self.versions[key])
+
     def _superseded_among(self, keys: set[str]) -> set[str]:
         names = {name for key in keys if (record := self._standing.get(key)) for name in record.identifiers}
         hidden: set[str] = set()
@@ -383,7 +390,8 @@ class Chart:
                 by_code = defaultdict(list)
                 for key in self._named[name]:
                     by_code[self._standing[key].code].append(self._standing[key])
-                hidden.update(*(superseded(siblings) for code, siblings in by_code.items() if code))
+                revised = {key for key in self._named[name] if self._was_first_as_it_is(key)}
+                hidden.update(*(superseded(siblings, revised) for code, siblings in by_code.items() if code))
         return hidden
 
     def _show(self, key: str, record: Record | None, changed: _Changes) -> None:

@@ -68,6 +68,7 @@ class Step(StrEnum):
     DISCHARGE = "discharge"
     UPDATE = "update"
     STOP = "stop"
+    ALIVE = "alive"
     CANCEL_ADMIT = "cancel-admit"
     CANCEL_TRANSFER = "cancel-transfer"
     CANCEL_DISCHARGE = "cancel-discharge"

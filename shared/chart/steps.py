@@ -14,6 +14,9 @@ from shared.chart.time import FOREVER, first_given
 from shared.chart.versions import order, standing
 
 _CANCELS = {Step.CANCEL_ADMIT: Step.ADMIT, Step.CANCEL_TRANSFER: Step.TRANSFER}
+_MOVES = Step.ADMIT, Step.TRANSFER
+_UNDOING = (*_CANCELS, Step.CANCEL_DISCHARGE)
+_NOTHING_GREW = None, "no-growth", "negative", "not-done"
 
 
 class _Move(NamedTuple):
@@ -50,17 +53,21 @@ def _uncancelled(steps: list[Record]) -> list[Record]:
     for number, cancel in enumerate(steps):
         if cancel.step not in _CANCELS:
             continue
-        kin = [n for n, each in enumerate(steps) if each.step is _CANCELS[cancel.step] and n not in void]
-        exact = [n for n in kin if _at(steps[n]) == cancel.occurred]
-        earlier = [n for n in exact or kin if n < number]
-        target = earlier[-1] if earlier else exact[0] if exact else number
+        kin = [n for n, each in enumerate(steps) if each.step is _CANCELS[cancel.step]]
+        at_its_time = [n for n, each in enumerate(steps) if each.step in _MOVES and _at(each) == cancel.occurred]
+        if cancel.step is Step.CANCEL_TRANSFER or not set(kin).isdisjoint(at_its_time):
+            at_its_time = [n for n in at_its_time if n in kin]
+        meant = [n for n in at_its_time or kin if n not in void]
+        earlier = [n for n in meant if n < number]
+        repeated = any(n < number for n in at_its_time)
+        target = earlier[-1] if earlier else meant[0] if meant and at_its_time and not repeated else number
         undone = (Step.UPDATE, Step.TRANSFER) if cancel.step is Step.CANCEL_ADMIT else (Step.UPDATE,)
         void |= {number, target, *(n for n in range(target, number) if steps[n].step in undone)}
     return [step for number, step in enumerate(steps) if number not in void]
 
 
 def _moves(steps: list[Record], end: float | None) -> list[_Move]:
-    stated = {_at(step): step for step in steps if step.step in (Step.ADMIT, Step.TRANSFER)}
+    stated = {_at(step): step for step in steps if step.step in _MOVES}
     moves = [_Move(time, 0.0, stated[time]) for time in sorted(stated)]
     if not moves:  # the feed began after the patient came
         moves = [_Move(steps[0].time or _at(steps[0]), FOREVER, steps[0])]
@@ -73,6 +80,8 @@ def _moves(steps: list[Record], end: float | None) -> list[_Move]:
             continue
         number = max(0, sum(move.time <= recorded for move in moves) - 1)
         current = moves[number]
+        if recorded < (current.version.updated or 0.0):  # the move was entered after this, and dated back
+            continue
         if not all(said in (None, (), was) for said, was in zip(_where(step), _where(current.version), strict=True)):
             since = max(min(before.updated or 0.0, recorded), current.time)  # at some time since the last message
             moves.insert(number + 1, _Move(since, max(recorded - since, 1.0), step))
@@ -113,8 +122,33 @@ def _visit(steps: list[Record]) -> Record:
 
 def _patient(steps: list[Record]) -> Record:
     """An empty field means "as before"."""
-    lasting = {fact.concept: fact for step in steps for fact in step.facts if fact.concept != "death"}
-    return replace(steps[-1], facts=(*lasting.values(), *(f for f in steps[-1].facts if f.concept == "death")))
+    lasting: dict[str | None, Fact] = {}
+    for step in steps:
+        if step.step is Step.ALIVE:
+            lasting.pop("death", None)
+        lasting |= {fact.concept: fact for fact in step.facts}
+    return replace(steps[-1], facts=tuple(lasting.values()))
+
+
+def _growth(version: Record) -> list[Fact]:
+    telling = (f for f in version.facts if version.culture or (f.concept or "").endswith(("-mentioned", "stain")))
+    return [fact for fact in telling if fact.answer not in _NOTHING_GREW]
+
+
+def _result(steps: list[Record]) -> Record:
+    """Only a correction takes growth back. A later line may be of the other bottle, or say "see below"."""
+    last = steps[-1]
+    for step in reversed(steps):
+        if grown := [] if step.retracted else _growth(step):
+            status = Status.FINAL if last.rank >= Rank.FINAL else Status.PRELIMINARY
+            return (
+                last
+                if step is last
+                else replace(last, facts=(*last.facts, *(replace(f, status=status) for f in grown)))
+            )
+        if step.rank >= Rank.CORRECTED:
+            break
+    return last
 
 
 def _prescription(steps: list[Record]) -> Record:
@@ -134,5 +168,6 @@ def current(versions: Sequence[Record]) -> Record:
     record = standing(versions)
     if record.step is None or record.retracted:
         return record
-    steps = sorted((version for version in versions if version.step), key=order)
-    return {"Encounter": _visit, "Patient": _patient}.get(type_of(record.key), _prescription)(steps)
+    steps = sorted((v for v in versions if v.step), key=lambda v: (order(v)[:4], v.step in _UNDOING, order(v)))
+    add_up = {"Encounter": _visit, "Patient": _patient, "Observation": _result}.get(type_of(record.key), _prescription)
+    return add_up(steps)

@@ -1,7 +1,7 @@
 """Which version of a resource stands. Nothing here depends on the order in which versions are looked at."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from shared.chart.facts import Rank, Record
 from shared.chart.time import FOREVER, MINUTE, latest
@@ -56,17 +56,19 @@ def contested(versions: Sequence[Record]) -> list[Record]:
     return [version for version in versions if version.rank > winner.rank and not is_older(version)]
 
 
-def superseded(siblings: Sequence[Record]) -> set[str]:
+def superseded(siblings: Sequence[Record], revised: Collection[str]) -> set[str]:
     """Of results that share an identifier and a code but not an id, the keys of those that another replaces.
 
     Serial measurements often share an order number, so only results of one time replace each other. A correction
-    may mend the time as well, provided that there is just one other time which it could mean.
+    may mend the time as well, provided that there is just one other time which it could mean,
+    and that it is not among the `revised`, which correct an earlier version of their own.
     """
     newest_first = sorted(siblings, key=_order_without_number, reverse=True)
     by_time: dict[float | None, list[Record]] = defaultdict(list)
     for record in newest_first:
         by_time[record.time].append(record)
     groups = list(by_time.values())
-    if len(groups) == 2 and len(groups[0]) == 1 and newest_first[0].rank >= Rank.CORRECTED:
+    mends = newest_first[0].rank >= Rank.CORRECTED and newest_first[0].key not in revised
+    if len(groups) == 2 and len(groups[0]) == 1 and mends:
         groups = [newest_first]
     return {older.key for newest, *rest in groups for older in rest if not older.culture or older.rank < newest.rank}

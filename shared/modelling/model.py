@@ -56,6 +56,7 @@ class Context:
     complete_feeds: frozenset[str] = frozenset()
     """The feeds in which the site takes silence to mean "not done" or "none"."""
     scan_labels: Mapping[str, str] = field(default_factory=dict)
+    issuers: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

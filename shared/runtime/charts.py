@@ -4,10 +4,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from shared.chart.chart import Chart
-from shared.chart.facts import Record, type_of
+from shared.chart.facts import UNREADABLE, Fact, Kind, Record, type_of
+from shared.chart.time import FOREVER
 from shared.runtime.identity import Identities
 from shared.runtime.records import RecordStore
 
+_NAMESAKE = "Records with this number and another date of birth are kept apart, and may be this patient's."
 _SHARED_TYPES = frozenset({"Location", "Medication", "Specimen"})
 
 
@@ -22,6 +24,9 @@ class OpenChart:
     ) -> "OpenChart":
         opened = cls(Chart(patient, identities.aliases(patient), as_of, live=live))
         opened.put(store, store.versions(store.keys_held_by(opened.chart.aliases)))
+        if identities.is_in_doubt(opened.chart.aliases):
+            doubt = Fact(patient, Kind.RESULT, UNREADABLE, problem=_NAMESAKE)
+            opened.chart.put({f"{patient}#": [Record(f"{patient}#", patient, "", FOREVER, facts=(doubt,))]})
         return opened
 
     def put(self, store: RecordStore, versions: Mapping[str, Sequence[Record]]) -> set[str]:

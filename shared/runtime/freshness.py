@@ -1,14 +1,15 @@
 """Whether assessments may be out of date: input has stopped, or a stage is far behind it."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
-from shared.chart.time import MINUTE, Clock
+from shared.chart.time import FOREVER, HOUR, MINUTE, Clock
 from shared.storage.ports import Log, State, Topic, is_rebuilding
 
 BEHIND_SECONDS = 30
+_LOSS_MATTERS = 12 * HOUR
 _SAMPLES = 2000
 
 
@@ -21,7 +22,15 @@ def _minutes(seconds: float) -> str:
 
 
 class Freshness:
-    def __init__(self, log: Log, stages: Sequence[tuple[Topic, State]], clock: Clock, quiet_seconds: float) -> None:
+    def __init__(
+        self,
+        log: Log,
+        stages: Sequence[tuple[Topic, State]],
+        clock: Clock,
+        quiet_seconds: float,
+        last_loss: Callable[[], float | None],
+    ) -> None:
+        self._last_loss, self._lost = last_loss, -FOREVER
         self._log, self._stages, self._clock, self._quiet_seconds = log, stages, clock, quiet_seconds
         self._unread: list[deque[tuple[float, dict[int, int]]]] = [deque() for _ in stages]
         """For each stage, the ends that its topic has had and it has not reached, with when they were seen."""
@@ -54,7 +63,7 @@ class Freshness:
             while unread and all(p in positions and positions[p].offset >= end for p, end in unread[0][1].items()):
                 unread.popleft()
         self.waiting_since = min((unread[0][0] for unread in self._unread if unread), default=None)
-        self._rebuilding, self._sampled = rebuilding, now
+        self._rebuilding, self._sampled, self._lost = rebuilding, now, self._last_loss() or -FOREVER
         return 0
 
     def warning(self) -> str:
@@ -66,4 +75,4 @@ class Freshness:
             return f"Febris is about {_minutes(waited)} behind the feed."
         if (quiet := now - (self.last_input or self._started)) > self._quiet_seconds:
             return f"The feed has sent Febris nothing for {_minutes(quiet)}."
-        return ""
+        return "The feed has lost some events." if now < self._lost + _LOSS_MATTERS else ""

@@ -1,6 +1,9 @@
 """Who a patient is. Facts stay under the alias that they came with; merges and identifiers link the aliases."""
 
-from shared.chart.facts import ISSUER, Record, identifier_in, is_derived
+from collections.abc import Iterable
+from itertools import combinations
+
+from shared.chart.facts import ISSUER, RECORD_NUMBER, Record, identifier_in, is_derived
 from shared.chart.steps import current
 from shared.chart.versions import order, standing
 from shared.runtime.records import RecordStore
@@ -15,12 +18,18 @@ def _issuer(record: Record) -> str | None:
     return next((system.removeprefix(ISSUER) for system in systems if system.startswith(ISSUER)), None)
 
 
+def _preference(key: str) -> tuple[bool, str]:
+    return is_derived(key), key
+
+
 class Identities:
     """Reads each link once, so an instance serves one batch."""
 
     def __init__(self, store: RecordStore) -> None:
         self._store = store
         self._patients: dict[str, tuple[Record, bool] | None] = {}
+        self._births: dict[str, set[str]] = {}
+        """Every date that each has been given, since one that is mended must not part a patient."""
         self._mentions: dict[str, list[str]] = {}
 
     def survivor(self, alias: str) -> str:
@@ -28,7 +37,7 @@ class Identities:
         path = [alias]
         while (following := self._next(path[-1], path)) is not None:
             if following in path:
-                return min(name for name in path[path.index(following) :] if not identifier_in(name))
+                return min((n for n in path[path.index(following) :] if not identifier_in(n)), key=_preference)
             path.append(following)
         # A link to an identifier that no patient bears leads nowhere.
         return next((name for name in reversed(path) if not identifier_in(name)), alias)
@@ -37,7 +46,8 @@ class Identities:
         found, queue = {survivor}, [survivor]
         for alias in queue:
             record = self.patient(alias)
-            for other in (*(record.names if record else ()), *self._mentioning(alias)):
+            names = record.names if record else ()
+            for other in (*names, *(key for name in (alias, *names) for key in self._mentioning(name))):
                 if other not in found and self.survivor(other) == survivor:
                     found.add(other)
                     queue.append(other)
@@ -51,23 +61,49 @@ class Identities:
             return self._bearer(alias, path)
         return self._merged_into(alias)
 
+    def _claimed(self, alias: str) -> str | None:
+        others = (self.patient(key) for key in self._mentioning(alias))
+        claims = [other for other in others if other and alias in other.replaces]
+        return max(claims, key=lambda other: (other.updated or 0.0, other.key)).key if claims else None
+
     def _merged_into(self, alias: str) -> str | None:
         record = self.patient(alias)
         if record and record.replaced_by:
             return record.replaced_by[0]
-        others = (self.patient(key) for key in self._mentioning(alias))
-        if claims := [other for other in others if other and alias in other.replaces]:
-            return max(claims, key=lambda other: (other.updated or 0.0, other.key)).key
-        return self._twin(record) if record and record.identifiers and is_derived(alias) else None
+        return self._claimed(alias) or (self._twin(record) if record and record.identifiers else None)
+
+    def _namesakes(self, record: Record) -> tuple[list[Record], bool]:
+        """Those who bear its record number and may be the same patient, and whether any others bear it.
+
+        Two issuers may use one number, so where an issuer is taken on trust the dates of birth must not differ.
+        """
+        numbers = [record.identifiers[0], *(n for n in record.identifiers if ISSUER in n or RECORD_NUMBER in n)]
+        found = {
+            bearer.key: bearer
+            for number in numbers
+            for bearer in self.bearers(number)
+            if RECORD_NUMBER not in number or number in (record.identifiers[0], bearer.identifiers[0])
+        }
+        bearers, own = list(found.values()), self._births[record.key]
+        dated = [self._births[key] for key in found if self._births[key]]
+        if all(_issuer(bearer) is None for bearer in bearers) or all(a & b for a, b in combinations(dated, 2)):
+            return bearers, False
+        return [bearer for bearer in bearers if bearer is record or own & self._births[bearer.key]], True
+
+    def is_in_doubt(self, aliases: Iterable[str]) -> bool:
+        """Whether someone with another date of birth bears the same number, and so may hold this patient's results."""
+        records = (self.patient(alias) for alias in aliases if not identifier_in(alias))
+        return any(self._namesakes(record)[1] for record in records if record and record.identifiers)
 
     def _twin(self, record: Record) -> str | None:
-        """A Patient sent without an id, or by HL7 v2, is the one that the sender knows under the same identifier.
-
-        Two issuers may use one number, so where the issuer is taken on trust the dates of birth must not differ.
-        """
-        bearers = self.bearers(record.identifiers[0])
-        if _issuer(record) is not None and len(set(filter(None, map(birth_of, bearers)))) > 1:
-            bearers = [bearer for bearer in bearers if birth_of(bearer) and birth_of(bearer) == birth_of(record)]
+        """A Patient sent without an id, or by HL7 v2, is the one that the sender knows under the same number."""
+        bearers = self._namesakes(record)[0]
+        if merged := [each.key for each in bearers if each.step and each is not record and self._claimed(each.key)]:
+            return min(merged)  # an ADT merge is of the patient, under whichever name they came
+        if not is_derived(record.key):
+            return None
+        if not record.step:
+            bearers = [bearer for bearer in bearers if record.identifiers[0] in bearer.identifiers]
         known = [bearer.key for bearer in bearers if not is_derived(bearer.key)]
         if record.step and not known:
             by_hl7 = sorted((not _issuer(bearer), bearer.key) for bearer in bearers if bearer.step)
@@ -82,7 +118,7 @@ class Identities:
         path = [key]
         while (following := self._merged_into(path[-1])) is not None and not identifier_in(following):
             if following in path:
-                return min(path[path.index(following) :])
+                return min(path[path.index(following) :], key=_preference)
             path.append(following)
         return path[-1]
 
@@ -104,6 +140,7 @@ class Identities:
         if key not in self._patients:
             versions = self._store.versions([key]).get(key, [])
             content = max((version for version in versions if not version.retracted), key=order, default=None)
+            self._births[key] = set(filter(None, map(birth_of, versions)))
             content = current(versions) if content and content.step else content
             self._patients[key] = (content, standing(versions).retracted) if content else None
         return self._patients[key]

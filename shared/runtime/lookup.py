@@ -1,6 +1,7 @@
 """Reading charts from outside the stage that keeps them, for the pages and the hooks."""
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 from shared.chart.chart import Chart
 from shared.chart.facts import Record
@@ -10,6 +11,14 @@ from shared.runtime.records import RecordStore
 from shared.runtime.scoring import STANDING
 from shared.runtime.standing import Standing
 from shared.storage.ports import Row, State
+
+
+class Numbers(NamedTuple):
+    """What an EHR says of a patient whom Febris may know only by a record number."""
+
+    sure: list[str]
+    possible: list[str]
+    birth: str
 
 
 class _ReadOnly:
@@ -47,10 +56,10 @@ class Lookup:
         return identities.survivor(key) if identities.patient(key) else None
 
     def bearing(self, identifiers: Collection[str], birth: str | None = None) -> set[str]:
-        """The patients who bear any of these identifiers, and were not born on another day."""
+        """The patients who bear any of these identifiers, and if a day is given were born on it."""
         identities = self._identities()
         bearers = (bearer for identifier in identifiers for bearer in identities.bearers(identifier))
-        return {identities.survivor(each.key) for each in bearers if not birth or birth_of(each) in (birth, None)}
+        return {identities.survivor(each.key) for each in bearers if not birth or birth_of(each) == birth}
 
     def why_not(self, patient: str) -> dict[str, str]:
         """For each model that gives no assessment."""

@@ -34,6 +34,7 @@ def others_affected(store: RecordStore, holder: str, keys: Collection[str]) -> d
             versions = store.versions([key]).get(key, ())
             links = {link for version in versions for link in version.replaced_by + version.replaces}
             names = {key, *(name for version in versions for name in version.names)}
+            names.update(name for some in store.versions(links).values() for v in some for name in v.identifiers)
             others = others | links | store.named(names).keys()
         for other in others:
             if other != holder and other != DIRECTORY:

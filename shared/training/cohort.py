@@ -1,6 +1,6 @@
 """A labelled table as numbers: one row for each admission, with whose it is and when."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -127,3 +127,14 @@ def refuse_leaks(cohort: Cohort, *, separating: bool = True) -> None:
             f"{', '.join(leaking)} gives the label away, so a model would look far better than it is. "
             f"Leave it out with {' '.join(f'--drop {name}' for name in leaking)}."
         )
+
+
+def require_units(cohort: Cohort, usual_median: Callable[[str], tuple[float, float] | None]) -> None:
+    """A column in another unit than its name gives would make the live service reassure about the wrong children."""
+    for name, values in zip(map(str, cohort.features), cohort.values.T, strict=True):
+        usual = usual_median(name)
+        if usual and (~np.isnan(values)).sum() >= 10 and not usual[0] <= np.nanmedian(values) <= usual[1]:
+            raise FebrisError(
+                f"{name} has a median of {np.nanmedian(values):g}, so it is not in the unit that its name gives. "
+                f"Convert it, rename it, or leave it out with --drop {name}."
+            )

@@ -48,6 +48,16 @@ def numbers(table: pl.DataFrame, name: str) -> Array:
     thousands = text.filter(commas).str.contains(r"^-?[1-9]\d{0,2},\d{3}$")
     if commas.any() and thousands.all():
         refuse(table, name, commas, "whose comma may mark decimals or thousands. Save it with no thousands separator.")
+    dots = text.str.contains(".", literal=True).fill_null(False)
+    dotted, plain = text.filter(dots), found.filter(~dots).drop_nulls()
+    # 2.551 among whole numbers in the hundreds is no fraction.
+    if (
+        dots.any()
+        and dotted.str.contains(r"^[1-9]\d{0,2}\.\d{3}$").all()
+        and (plain >= 100).any()
+        and not (plain >= 1000).any()
+    ):
+        refuse(table, name, dots, "whose point may mark decimals or thousands. Save it with no thousands separator.")
     return np.asarray(found.to_numpy(), np.float64)
 
 

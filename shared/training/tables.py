@@ -87,7 +87,8 @@ def _table(path: Path, keys: Sequence[str], blanks: list[str]) -> pl.DataFrame:
 
 def read_tables(paths: Sequence[Path], *keys: str, unknown_is_blank: bool = True) -> pl.DataFrame:
     """The header is the first row that holds a key, which also tells the separator. Blank cells are null."""
-    blanks = _BLANKS + ["unknown"] * unknown_is_blank
+    # Where cells are states, a dash may mean "negative", and must not vanish.
+    blanks = [*_BLANKS, "unknown"] if unknown_is_blank else [blank for blank in _BLANKS if blank != "-"]
     tables = [_table(path, list(map(column_name, keys)), blanks) for path in paths]
     for path, table in zip(paths, tables, strict=True):
         if differing := set(table.columns) ^ set(tables[0].columns):

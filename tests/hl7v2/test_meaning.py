@@ -233,7 +233,9 @@ def test_an_update_mends_the_time_of_admission(hospital):
 def test_corrections_and_deletions_reach_the_result_that_they_mean(hospital, later, left):
     feed = Feed()
     send(
-        hospital, feed.oru(obx("crp", 4), test="1988-5^^LN"), later(feed, test="1988-5^^LN", issued=ARRIVAL + 2 * HOUR)
+        hospital,
+        feed.oru(obx("crp", 4), test="1988-5^^LN", f15="BLD"),
+        later(feed, test="1988-5^^LN", f15="BLD", issued=ARRIVAL + 2 * HOUR),
     )
 
     assert sorted(values(hospital, "crp")) == left
@@ -378,3 +380,118 @@ def test_a_damaged_message_is_read_set_aside_or_refused_and_never_fails(message,
 
     assert reading.outcomes
     assert not any("Febris failed" in each.cause for each in reading.leftovers().set_aside)
+
+
+def test_correcting_one_bedside_reading_leaves_the_others_of_its_order(hospital):
+    feed, later = Feed(), ARRIVAL + HOUR
+    send(
+        hospital,
+        feed.oru(obx("systolic_pressure", 55)),
+        feed.oru(obx("systolic_pressure", 102, "C"), collected=later, f24="NRS"),
+    )
+
+    assert values(hospital, "systolic-pressure") == [55, 102]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_value_that_is_sent_after_a_deletion_stands(hospital, order):
+    lines = obx("crp", 4), obx("crp", "", "D"), obx("crp", 180, "C"), obx("crp", "", "I")
+    send(hospital, *[Feed().oru(line, sent=NOW - 60 + n) for n, line in enumerate(lines)][::order])
+
+    assert values(hospital, "crp") == [180]
+
+
+@pytest.mark.parametrize(("status", "grew"), [("P", True), ("F", True), ("C", False)])
+def test_only_a_correction_takes_back_growth(hospital, status, grew):
+    lines = obx("blood_culture", "Aerobic bottle: Escherichia coli", "P"), obx("blood_culture", "No growth", status)
+    send(hospital, *(Feed().oru(line, sent=NOW - 60 + n) for n, line in enumerate(lines)))
+
+    assert ("e-coli" in values(hospital, "blood-culture")) is grew
+
+
+@pytest.mark.parametrize("by_fhir", [True, False])
+def test_a_merge_takes_along_what_came_under_another_name(hospital, by_fhir):
+    temporary, known = Feed("T1"), Feed()
+    send(hospital, *temporary.suspected_uti())
+    if by_fhir:
+        patient, visit, *_ = febrile_child()
+        numbered = patient | {"identifier": [{"system": "urn:mrn", "value": "T1"}]}
+        hospital.send(numbered, records.result("n", visit, "nitrite", "POS", ARRIVAL + 60))
+    else:
+        send(hospital, Feed("T1", "LAB").oru(obx("nitrite", "POS")))
+    send(hospital, known.merge(temporary))
+
+    assert [(each.identifier[-4:], each.probability is not None) for each in standing(hospital)] == [("1001", True)]
+
+
+CLEAN = obx("nitrite", "NEG"), obx("esterase", "NEG"), obx("urine_wbc", 1)
+
+
+def test_a_mended_birth_date_parts_nobody_and_a_differing_one_stops_reassurance(hospital):
+    send(
+        hospital,
+        *Feed().suspected_uti(),
+        Feed(issuer="LAB").oru(*CLEAN),
+        Feed(born=ARRIVAL - 4.1 * YEAR).adt("A08", NOW - HOUR),
+    )
+    assert [each.assessment.verdict for each in standing(hospital)] == ["unlikely"]
+
+    send(hospital, Feed(issuer="OTHER", born=ARRIVAL - 5 * YEAR).oru(obx("nitrite", "POS")))
+    assert [each.assessment.verdict for each in standing(hospital)] == ["uncertain"]
+
+
+def test_record_numbers_that_one_message_gives_together_are_one_patient(hospital):
+    send(
+        hospital, *Feed("1001^^^CHILDRENS^MR~E77", "EPI").suspected_uti(), Feed("E77", "EPI").oru(obx("nitrite", "POS"))
+    )
+
+    assert [each.probability is not None for each in standing(hospital)] == [True]
+
+
+def test_growth_in_a_note_stops_reassurance(hospital):
+    noted = obx("culture", "No growth at 24 hours"), "NTE|||Escherichia coli isolated at 48 hours"
+    send(hospital, *Feed().suspected_uti(), Feed().oru(*CLEAN, *noted))
+
+    assert [each.assessment.verdict for each in standing(hospital)] == ["uncertain"]
+
+
+def test_a_diagnosis_that_is_deleted_and_added_again_stands(hospital):
+    told = (segment("DG1", f3="D70.9^^I10", f21=action) for action in "ADA")
+    send(hospital, *(Feed().adt("A08", ARRIVAL + n * HOUR, each) for n, each in enumerate(told)))
+
+    assert values(hospital, "neutropenia") == ["present"]
+
+
+@pytest.mark.parametrize(("kind", "cancel"), [("A06", "A11"), ("A01", "A11"), ("A02", "A12")])
+def test_a_cancellation_that_is_sent_twice_cancels_once(hospital, kind, cancel):
+    feed, moved = Feed(), ARRIVAL + 2 * HOUR
+    send(
+        hospital,
+        feed.adt("A04", ARRIVAL),
+        feed.adt("A02", ARRIVAL + HOUR, ward="PICU"),
+        feed.adt(kind, moved, ward="7W", setting="I"),
+    )
+    send(hospital, *(feed.adt(cancel, moved, recorded=moved + n * HOUR) for n in (1, 2)))
+
+    assert (periods(hospital, "picu"), periods(hospital, "inpatient")) == ([(ARRIVAL + HOUR, None)], [])
+
+
+def test_steps_of_one_minute_and_a_transfer_that_is_dated_back(hospital):
+    feed, moved = Feed(), ARRIVAL + HOUR
+    send(
+        hospital,
+        feed.adt("A04", ARRIVAL),
+        feed.adt("A08", moved + MINUTE),
+        feed.adt("A02", moved, ward="PICU", recorded=moved + HOUR),
+    )
+    send(hospital, feed.adt("A13", NOW - HOUR), feed.adt("A03", NOW - HOUR))
+
+    assert periods(hospital, "picu") == [(moved, None)]
+
+
+def test_a_mother_s_messages_under_the_same_visit_number_leave_her_child_s_stay(hospital):
+    send(
+        hospital, Feed().adt("A01", ARRIVAL, ward="PICU", setting="I"), Feed("9", visit="V1001").adt("A03", NOW - HOUR)
+    )
+
+    assert periods(hospital, "picu") == [(ARRIVAL, None)]

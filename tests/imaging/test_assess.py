@@ -220,3 +220,15 @@ def test_no_camera_file_that_is_not_of_kidneys_gets_a_risk_even_if_labelled_as_o
         (found,) = assessed(as_file(dataset))
 
         assert (verdict(found), "contained" in found, "%" in reason(found)) == ("needs-review", False, False)
+
+
+@pytest.mark.parametrize("said", [{"IssuerOfPatientID": "ELSEWHERE"}, {"PatientSex": "M"}, {"PatientAge": "045Y"}])
+def test_a_scan_that_may_be_of_another_patient_with_the_same_number_needs_review(assessed, said):
+    assert [verdict(each) for each in assessed(scan(weaker=50, **said))] == ["needs-review"]
+
+
+def test_an_anterior_image_that_contradicts_an_even_split_needs_review(assessed):
+    even, uneven = scan(weaker=50), scan(weaker=25)
+    even.PixelData = uneven.pixel_array[0].tobytes() + even.pixel_array[1].tobytes()
+
+    assert [(verdict(each), "anterior" in reason(each)) for each in assessed(even)] == [("needs-review", True)]

@@ -103,6 +103,7 @@ def test_with_no_ehr_an_id_is_set_aside(served):
     served.post(notification("Patient/child"))
 
     assert "no ehr_url is set" in served.client.get("/feed").text
+    assert "lost some events" in served.client.get("/").text
 
 
 def test_gaps_are_counted_across_a_restart_and_closed_by_late_events(tmp_path):

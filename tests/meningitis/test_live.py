@@ -211,3 +211,44 @@ def test_on_real_patients_it_leaves_out_the_cultures_and_the_gram_stain(corpus, 
     assert set(report["left_out"]) == {"gram", "csf_cult", "blood_cult"}
     assert (report["published_rules"][1]["right"], report["published_rules"][1]["wrong"]) == (47, 0)
     assert report["methods"]["Learnt rules, as in live use"]["sensitivity"] > 0.88
+
+
+def earlier(resource, hours):
+    return resource | {"id": f"{resource['id']}-before", "effectiveDateTime": iso(TAPPED - hours * HOUR)}
+
+
+@pytest.mark.parametrize(
+    "changes", [{"procalcitonin": 25}, {"lactate": 7}, {"neutrophils": 0.2}, {"systolic_pressure": "unrecordable"}]
+)
+def test_signs_of_severe_illness_stand_against_viral(changes):
+    assert verdict(story(**changes).values()) == "indeterminate"
+
+
+@pytest.mark.parametrize("code", ["A39.0", "G00.1", "A17.0", "B00.4", "R57.9"])
+def test_so_does_a_diagnosis_of_another_kind(code):
+    told = story()
+
+    assert verdict([*told.values(), records.condition("x", told["visit"], code, TAPPED)]) == "indeterminate"
+
+
+@pytest.mark.parametrize(("test", "hours"), [("crp", 47), ("neutrophils", 47), ("csf_gram_stain", 140)])
+def test_an_old_result_cannot_speak_for_viral(test, hours):
+    told = story()
+
+    assert verdict((told | {test: earlier(told[test], hours)}).values()) == "indeterminate"
+
+
+def test_an_earlier_illness_does_not_lengthen_this_one():
+    told, then = story(days=0.3), TAPPED - 19 * DAY
+    clinic = records.encounter("clinic", told["patient"], "AMB", then, then + HOUR)
+    vomiting = records.condition("v", clinic, "R11.10", then) | {"onsetDateTime": iso(then - DAY)}
+
+    assert verdict([*told.values(), clinic, vomiting]) == "conflict"
+
+
+def test_a_closed_prescription_with_no_end_may_still_be_taken():
+    told = story()
+    order = {"resourceType": "MedicationRequest", "id": "m", "status": "completed", "subject": told["visit"]["subject"]}
+    order |= {"authoredOn": iso(TAPPED - 5 * DAY), "medicationCodeableConcept": {"text": "Amoxicillin"}}
+
+    assert verdict([*told.values(), order]) == "indeterminate"

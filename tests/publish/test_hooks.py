@@ -159,10 +159,13 @@ def test_a_patient_who_came_by_hl7_is_found_by_the_prefetched_number_and_birth_d
     patient = records.patient("e63", ARRIVAL - 4 * YEAR) | {"identifier": [{"system": "urn:oid:1.2", "value": "1001"}]}
 
     assert "Urinary" in cards(served, "e63", prefetch={"patient": patient})[0]["summary"]
-    assert cards(served, "e63", prefetch={"patient": patient | {"birthDate": "2001-01-01"}}) == []
+    assert cards(served, "e63", prefetch={"patient": patient | {"identifier": [{"value": "2002"}]}}) == []
+    insured = patient | {"identifier": [*patient["identifier"], {"system": "urn:mrn", "value": "5555"}]}
     for prefetch in (
         None,
         {"patient": None},
+        {"patient": insured},
+        {"patient": patient | {"birthDate": "2001-01-01"}},
         {"patient": {"resourceType": "OperationOutcome"}},
         {"patient": patient | {"id": "x"}},
     ):

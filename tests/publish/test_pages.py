@@ -41,6 +41,8 @@ def test_the_stewardship_round_lists_a_low_risk_child_for_as_long_as_doses_go_on
     assert re.search(
         "child .* low risk .* expired .* ceftriaxone, day 3 Blood: no growth", words(served, "/worklists/stewardship")
     )
+    later(served, 1, records.culture_order("again", stay, served.now) | {"code": records.coded(records.LOINC, "600-7")})
+    assert "Blood: awaited" in words(served, "/worklists/stewardship")
     later(served, 2 * DAY)
     assert "Nobody" in words(served, "/worklists/stewardship")
 

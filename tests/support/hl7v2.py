@@ -45,12 +45,22 @@ class Feed:
     def in_visit(self, kind, sent, *segments):
         return self.message(kind, sent, segment("PV1", f19=self.visit), *segments)
 
-    def oru(self, *results, order="L1", test="", collected=ARRIVAL + 30 * MINUTE, issued=None, status="F", **fields):
+    def oru(
+        self,
+        *results,
+        order="L1",
+        test="",
+        collected=ARRIVAL + 30 * MINUTE,
+        issued=None,
+        status="F",
+        sent=None,
+        **fields,
+    ):
         issued = issued or collected
         obr = segment(
             "OBR", **{"f3": order, "f4": test, "f7": stamp(collected), "f22": stamp(issued), "f25": status} | fields
         )
-        return self.in_visit("ORU^R01", issued, obr, *results)
+        return self.in_visit("ORU^R01", sent or issued, obr, *results)
 
     def order(self, control="NW", test="630-4^^LN", number="O1", sent=None):
         detail = [segment("OBR", f2=number, f4=test, f6=stamp(self.admitted))] if test else []

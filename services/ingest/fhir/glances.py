@@ -7,8 +7,12 @@ import msgspec
 
 from services.ingest.fhir.body import Entry
 from services.ingest.fhir.records import read_entries
+from services.ingest.fhir.references import is_record_number
+from services.ingest.fhir.resources import Patient
+from services.ingest.terminology.site import Site
 from services.ingest.terminology.terms import Terminology
-from shared.chart.facts import Record
+from shared.chart.facts import RECORD_NUMBER, Record, name_for
+from shared.runtime.lookup import Numbers
 
 
 def _records(resources: list[dict[str, Any]], terms: Terminology) -> list[Record]:
@@ -26,5 +30,17 @@ def orders_antibiotic(drafts: list[dict[str, Any]], selected: Collection[str], t
     return any(fact.concept == "antibiotic" or not products.isdisjoint(fact.parts) for fact in facts)
 
 
-def patient_in(resource: dict[str, Any], terms: Terminology) -> Record | None:
-    return next(iter(_records([resource], terms)), None) if resource.get("resourceType") == "Patient" else None
+def numbers_of(resource: object, patient_id: str, site: Site) -> Numbers | None:
+    """None unless it is this Patient, with a date of birth and an identifier."""
+    try:
+        patient = msgspec.convert(resource, Patient)
+    except msgspec.ValidationError:
+        return None
+    given = [identifier for identifier in patient.identifier if identifier.value]
+    if (patient.resource_type, patient.id) != ("Patient", patient_id) or not given or not patient.birth_date:
+        return None
+    systems = {site.patient_identifier_system, *site.issuers.values()}
+    sure = [name_for("Patient", each.system, each.value) for each in given if each.system in systems]
+    typed = [each for each in given if is_record_number(each) or len(given) == 1]
+    sure += [name_for("Patient", RECORD_NUMBER, each.value) for each in typed]
+    return Numbers(sure, [name_for("Patient", RECORD_NUMBER, each.value) for each in given], patient.birth_date[:10])

@@ -39,6 +39,10 @@ def _fits(identifier: Identifier) -> bool:
     return 0 < len(identifier.value) <= 512 and len(identifier.system) <= 512
 
 
+def is_record_number(identifier: Identifier) -> bool:
+    return identifier.type.has("mr", "mrn") or "mrn" in identifier.type.text.lower()
+
+
 def names_of(resource_type: str, resource: Resource, site: Site) -> tuple[str, ...]:
     """Its identifiers as names, a Patient's record number first. One with no system is unique to nothing."""
 
@@ -46,7 +50,7 @@ def names_of(resource_type: str, resource: Resource, site: Site) -> tuple[str, .
         return (
             identifier.system != site.patient_identifier_system,
             identifier.use == "old",
-            not identifier.type.has("mr"),
+            not is_record_number(identifier),
         )
 
     usable = [found for found in resource.identifier if _fits(found) and (found.system or resource_type == "Patient")]

@@ -53,7 +53,7 @@ def _restate_order(order: list[Segment], out: Restatement) -> None:
         }
         out.add_clinical(order_key(out, number or placed, identity_of(obr.first(4))), request, out.sent)
     prescription = key_for("MedicationRequest", out.patient, number or f"{rxe.raw(2)} {rxo.raw(1)} {start}")
-    if not doses and (product := rxe.first(2) if rxe.raw(2) else rxo.first(1)).whole:
+    if not doses and (product := rxe.first(2) if rxe.first(2).whole else rxo.first(1)).whole:
         end = (end or when(orc[15], orc[9]) or out.sent) if state in ("stopped", "completed") else end
         start = start or (when(orc[15], orc[9]) or out.sent if state == "active" else "")
         dosage = {"route": route, "timing": {"repeat": {"boundsPeriod": {"start": start, "end": end}}}}
@@ -63,7 +63,7 @@ def _restate_order(order: list[Segment], out: Restatement) -> None:
     elif number and not doses and not tests and state != "active":
         _restate_bare(orc, number, state, prescription, out)
     for rxa in doses:
-        withheld, deleted = rxa[20].upper() in _NOT_GIVEN or bool(rxa.raw(18)), rxa[21].upper() == "D"
+        withheld, deleted = rxa[20].upper() in _NOT_GIVEN or bool(rxa.first(18).whole), rxa[21].upper() == "D"
         dose = {
             "status": "entered-in-error" if deleted else "not-done" if withheld else "completed",
             "medicationCodeableConcept": _medicine(order, coded(rxa.first(5))),

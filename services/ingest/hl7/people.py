@@ -6,7 +6,7 @@ from services.ingest.fhir.references import digest, record_number
 from services.ingest.hl7.message import ABSENT, Segment, Value, find
 from services.ingest.hl7.restating import Json, Restatement, code, coded, identity_of, key_for, reference, when
 from services.ingest.terminology.site import Site
-from shared.chart.facts import ISSUER, Step, identifier_in
+from shared.chart.facts import ISSUER, Rank, Step, identifier_in
 from shared.hl7.visits import visit_key
 
 WARDS = "HL70302"
@@ -42,7 +42,8 @@ def _identifiers(numbers: list[Value], site: Site) -> list[tuple[str, str]]:
         if system := listed or (oid if oid == site.patient_identifier_system else None):
             named.append((system, number[1]))
     assumed = identifier_in(record_number(numbers[0][1], _issuer(numbers[0]).replace(":", " "), site)) or ("", "")
-    return named or [assumed, (ISSUER + _issuer(numbers[0]), numbers[0][1])]
+    own = [numbers[0], *(each for each in numbers[1:] if each[5].upper() in _RECORD_NUMBERS and _issuer(each))]
+    return named or [assumed, *((ISSUER + _issuer(number), number[1]) for number in own)]
 
 
 def restate_patient(pid: Segment, out: Restatement, site: Site, recorded: str) -> Value | None:
@@ -57,10 +58,11 @@ def restate_patient(pid: Segment, out: Restatement, site: Site, recorded: str) -
         "deceasedDateTime": when(pid[29]) if pid[30].upper() != "N" else "",
         "deceasedBoolean": pid[30].upper() == "Y",
     }
-    content = digest(repr([patient, recorded, pid.raw(3)]).encode())
+    content = digest(repr([patient, recorded, pid.raw(3), pid[30]]).encode())
     patient["identifier"] = [{"system": system, "value": value} for system, value in _identifiers(numbers, site)]
+    step = Step.ALIVE if pid[30].upper() == "N" else Step.UPDATE
     key = key_for("Patient", _issuer(numbers[0]), numbers[0][1])
-    out.patient = out.add(key, patient, recorded, digest=content, step=Step.UPDATE)
+    out.patient = out.add(key, patient, recorded, digest=content, step=step)
     return numbers[0]
 
 
@@ -109,23 +111,26 @@ def restate_visit(segments: list[Segment], step: Step, event: Segment, out: Rest
         "hospitalization": {"admitSource": code("HL70023", pv1[14])},
         "reasonCode": [coded(reason) for reason in find(segments, "PV2").all(3)],
     }
-    out.add_clinical(out.visit, visit | {"encounter": None}, recorded, step=step, occurred=occurred)
+    out.add_clinical(
+        out.visit, visit | {"encounter": None}, recorded, step=step, occurred=occurred, issued=out.sent, rank=Rank.FINAL
+    )
 
 
 def restate_diagnoses(segments: list[Segment], out: Restatement) -> None:
-    """They come again with every update of a visit, so only a deletion is dated by its message."""
+    """They come again with every update of a visit, so only one with an action code is dated by its message."""
     for segment in segments:
         if segment.name not in ("DG1", "PR1") or not (named := identity_of(segment.first(3))):
             continue
         stated = coded(segment.first(3), segment[2])
-        deleted = segment[21 if segment.name == "DG1" else 20].upper() == "D"
+        action = segment[21 if segment.name == "DG1" else 20].upper()
+        deleted, dated = action == "D", out.sent if action else ""
         key = out.patient, out.visit or segment[5], re.sub(r"\W", "", named)
         if segment.name == "DG1":
             certainty = "provisional" if segment[6].upper() in ("A", "W") else "confirmed"
             verified = code("", "entered-in-error" if deleted else certainty)
             condition = {"code": stated, "recordedDate": when(segment[5]), "verificationStatus": verified}
-            out.add_clinical(key_for("Condition", *key), condition, out.sent * deleted)
+            out.add_clinical(key_for("Condition", *key), condition, dated)
         else:
             status = "entered-in-error" if deleted else "completed"
             procedure = {"code": stated, "performedDateTime": when(segment[5]), "status": status}
-            out.add_clinical(key_for("Procedure", *key, segment[5]), procedure, out.sent * deleted)
+            out.add_clinical(key_for("Procedure", *key, segment[5]), procedure, dated)

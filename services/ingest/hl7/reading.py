@@ -21,7 +21,7 @@ from shared.runtime.messages import UnknownCode
 
 _RESULTS = frozenset({"ORU", "OUL"})
 _ORDERS = frozenset({"ORM", "OML", "OMG", "OMI", "OMP", "RDE", "RAS"})
-_NOT_FOLLOWED = frozenset({"A23", "A29", "A37", "A42", "A43", "A44", "A45", "A50"})
+_NOT_FOLLOWED = frozenset({"A23", "A24", "A29", "A37", "A42", "A43", "A44", "A45", "A50"})
 
 
 def _by_patient(segments: list[Segment]) -> list[list[Segment]]:
@@ -64,12 +64,13 @@ def _restated(segments: list[Segment], site: Site) -> Restatement:
 
 
 def _completed(record: Record, extras: dict[str, Any], terms: Terminology) -> Record:
-    fields = extras | {"occurred": None}
-    if occurred := extras.get("occurred"):
+    fields = dict(extras)
+    for name in extras.keys() & {"occurred", "issued"}:
+        fields[name] = None
         with suppress(ValueError):  # the time at which it was recorded then stands in
-            fields["occurred"] = span(occurred, terms.zone)[0]
-    if "step" in extras and "digest" not in extras:
-        fields["digest"] = digest(f"{record.digest} {extras['step']} {occurred}".encode())
+            fields[name] = span(extras[name], terms.zone)[0]
+    if "occurred" in extras:
+        fields["digest"] = digest(f"{record.digest} {extras['step']} {extras['occurred']}".encode())
     return replace(record, **fields)
 
 

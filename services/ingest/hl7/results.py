@@ -16,6 +16,7 @@ from services.ingest.hl7.restating import (
     reference,
     when,
 )
+from shared.chart.facts import Step
 
 _STATUSES = {
     **dict.fromkeys("FU", "final"),
@@ -25,6 +26,7 @@ _STATUSES = {
     **dict.fromkeys("XN", "cancelled"),
 }
 _VOID = ("entered-in-error", "cancelled")
+_NO_NEWS = frozenset("UIOPRS")  # with no value, these say nothing of one that was sent before
 _CODED, _ATTACHED = ("CE", "CWE", "CNE", "CF"), ("ED", "RP")
 _NUMBER = r"[+-]?(?:\d{1,15}(?:\.\d{0,15})?|\.\d{1,15})"
 _PLAIN = re.compile(_NUMBER, re.ASCII)
@@ -105,10 +107,10 @@ def _usual(obx: Segment) -> list[Json]:
 
 def _specimen(group: Group, collected: str, out: Restatement) -> str | None:
     spm, source = find(group.specimens, "SPM"), group.obr.first(15)
-    if len(group.specimens) > 1 or not (spm.raw(4) or source.whole):
+    if len(group.specimens) > 1 or not (spm.first(4).whole or source.whole):
         return None
     material = coded(spm.first(4), "HL70487")
-    if not spm.raw(4):
+    if not spm.first(4).whole:
         words = " ".join(filter(None, [source.sub(1, 2), source[2], source[3]])) or source[1]
         material = {"coding": [{"system": source.sub(1, 3) or "HL70487", "code": source[1]}], "text": words}
     stated = {
@@ -135,8 +137,7 @@ def _gathered(group: Group, collected: str, *, by_specimen: bool) -> dict[tuple[
             o[0][2].upper() in ("NM", "SN") for o in results.get(identity, [])[:2]
         ):
             identity = *identity[:3], obx[1] or str(number)
-        if obx[11].upper() != "U" or obx.raw(5):  # U may only say that an earlier value is now final
-            results[identity].append(result)
+        results[identity].append(result)
     return results
 
 
@@ -150,7 +151,7 @@ def _restate_group(group: Group, out: Restatement) -> None:
     identifiers = [shared, out.order_number(*order)] if order[0] else []
     report = key_for("DiagnosticReport", out.patient, *order, collected) if order[1] else None
     specimen, members = _specimen(group, collected, out), []
-    by_specimen = bool(group.specimens or obr.raw(14) or obr.raw(15) or obr.raw(24))
+    by_specimen = bool(group.specimens or obr[14] or obr.first(15).whole)
     for (named, sub_id, time, repeat), lines in _gathered(group, collected, by_specimen=by_specimen).items():
         standing = [line for line in lines if _status(line[0][11].upper(), state) not in _VOID] or lines
         statuses = [_status(line[0][11].upper(), state) for line in standing]
@@ -171,9 +172,12 @@ def _restate_group(group: Group, out: Restatement) -> None:
             "note": [{"text": note}] if (note := _text(segments)) else None,
         }
         key = key_for("Observation", out.patient, *order, named, sub_id, time, repeat)
-        updated = out.sent if status in _VOID else issued or out.sent
-        out.add_clinical(key, observation, updated, code=f"{named} {sub_id} {repeat}")
         members += [reference(key)] * (status not in _VOID)
+        is_number = "value" in (observation["valueQuantity"] or ())
+        if is_number or observation["valueString"] or note or status in _VOID or obx[11].upper() not in _NO_NEWS:
+            # Only a specimen's time is ever mended. Readings at the bedside share an order and are each their own.
+            kin = f"{named} {sub_id} {repeat} {'' if by_specimen else time}"
+            out.add_clinical(key, observation, out.sent, code=kin, step=None if is_number else Step.UPDATE)
     if report:
         is_void = state == "X"
         stated = {
@@ -187,7 +191,7 @@ def _restate_group(group: Group, out: Restatement) -> None:
             "result": members,
             "conclusion": _text(group.notes),
         }
-        out.add_clinical(report, stated, out.sent if is_void else issued or out.sent)
+        out.add_clinical(report, stated, out.sent)
     if state == "X" and identifiers:
         out.delete("Observation", identifiers[1])
 
