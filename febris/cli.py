@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -320,6 +321,7 @@ def rollback(model: Model) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000, 20, 50)  # facts are many and hold no cycles
     try:
         app(prog_name="febris")
     except (FebrisError, OSError) as error:

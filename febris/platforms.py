@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from redis import Redis
 
 LOG_FILE = "log.db"
-_PACE = dict.fromkeys(Topic, 0.01) | {Topic.FACTS: 0.05, Topic.SET_ASIDE: 1.0}
+_PACE = dict.fromkeys(Topic, 0.01) | {Topic.SET_ASIDE: 1.0}
 
 
 @dataclass

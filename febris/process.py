@@ -77,7 +77,13 @@ class Process:
         scoring = Scoring(scope, configuration.specs, configuration.deployed.models)
         consumer = self.consume(scope, Topic.FACTS, state, scoring)
         scorer = Scorer(consumer.stage, scoring)
-        consumer.step = lambda: scorer.step(*configuration.deployed)
+
+        def step() -> int:
+            done = scorer.step(*configuration.deployed)
+            consumer.worker.pace_seconds = scorer.pace()
+            return done
+
+        consumer.step = step
         self.lags[scope] = lambda: scorer.is_behind(configuration.deployed.fingerprint) + consumer.stage.lag()
 
         def report() -> Json:

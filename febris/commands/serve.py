@@ -27,20 +27,13 @@ def exit_cleanly_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
 
-def settle_in() -> None:
-    """Facts hold no cycles, so the collector need seldom run, and never look at what start-up made."""
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 50)
-
-
 def _run(settings: Settings, build: Callable[[ExitStack], Process]) -> None:
     configure_logs(settings.log_level)
     exit_cleanly_on_sigterm()
     with listen(settings) as listener, ExitStack() as resources:
         process = build(resources)
         server = web_server(process.app(), settings)
-        settle_in()
+        gc.freeze()
         with process.running():
             logger.info("listening", address=address_of(listener, settings), home=str(settings.home))
             server.run([listener])

@@ -10,7 +10,6 @@ from services.bn.next_test import CULTURE, Adviser
 from services.bn.plan import Evidence, Plan
 from shared.chart.chart import Chart
 from shared.chart.doubts import unusable_in_words
-from shared.chart.stays import STAY_CONCEPTS
 from shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, NextTest, Prediction, in_percent
 from shared.modelling.model import Context, Result
 
@@ -20,7 +19,7 @@ _CAUSES = (
     ("uti-other-gram-negative", "UTI caused by another gram-negative organism", "OtherGramNeg"),
     ("uti-gram-positive", "UTI caused by a gram-positive organism", "GramPos"),
 )
-_NO_VISIT = Result(why_not=NO_VISIT, waits_for=frozenset({*STAY_CONCEPTS, "birth"}))
+_NO_VISIT = Result(why_not=NO_VISIT, is_idle=True)
 _NAMED_FINDINGS = 4
 _LEAST_POINTS = 0.05
 _LEAST_BITS = 0.01

@@ -56,6 +56,7 @@ SPEC = ModelSpec(
     revisable_for=90 * DAY,
     load=lambda folder, context: UtiModel(load_plan(folder), context),
     built_in=(Grade.DEMO, demo.VERSION),
+    begins_with=frozenset({*STAY_CONCEPTS, "birth"}),
     is_outgrown=lambda chart: bool(chart.has_turned(months=OLDEST_MONTHS + 12, at=chart.as_of)),
     package=install.package,
     fetch=install.fetch,

@@ -10,6 +10,7 @@ from services.imaging.studies import Study, studies_in, treated_uti, why_outside
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact
 from shared.chart.time import MONTH
+from shared.dicom.requests import SCAN
 from shared.modelling.assessment import MEASURED, Assessment, Measurement, Prediction, in_percent
 from shared.modelling.model import Result
 
@@ -75,7 +76,7 @@ class DmsaModel:
                 why_not = f"{outside} {unreadable}"
             else:
                 assessments.append(self._assessment(chart, study, scanned, outside, unreadable))
-        return Result(tuple(assessments), "" if assessments else why_not)
+        return Result(tuple(assessments), "" if assessments else why_not, is_idle=not chart.facts(SCAN))
 
     def _assessment(
         self, chart: Chart, study: Study, scanned: float, outside: str | None, unreadable: str | None

@@ -41,6 +41,7 @@ SPEC = ModelSpec(
     revisable_for=_REVISABLE,
     load=_load,
     built_in=(Grade.PUBLISHED, "split-1"),
+    begins_with=frozenset({SCAN}),
     is_outgrown=lambda chart: bool(chart.has_turned(months=OLDEST_MONTHS + 16, at=chart.as_of)),
     package=package,
     trainer="services.imaging.trainer",

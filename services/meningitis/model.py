@@ -10,7 +10,7 @@ from shared.chart.blood import NEUTROPHIL_CONCEPTS
 from shared.chart.chart import Chart
 from shared.chart.doubts import doubts_about
 from shared.chart.facts import UNREADABLE, Fact
-from shared.chart.laboratory import BACTERIOLOGY, MICROBIOLOGY_CONCEPTS, NO_GROWTH, STAINS
+from shared.chart.laboratory import BACTERIOLOGY, NO_GROWTH, STAINS
 from shared.chart.time import DAY, HOUR
 from shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, Prediction
 from shared.modelling.model import Result
@@ -18,7 +18,6 @@ from shared.modelling.model import Result
 RESULTS = frozenset({*HIGHEST.values(), *CSF_NEUTROPHILS, *NEUTROPHIL_CONCEPTS, *BACTERIOLOGY})
 RESULTS |= {"csf-glucose", "glucose", "hsv-pcr", "glasgow-coma-score", "systolic-pressure", "lactate", "cryptococcus"}
 
-_BEGINS = frozenset({"csf-wbc", "birth", *MICROBIOLOGY_CONCEPTS})
 _OUTCOME = Prediction("bacterial-meningitis", "Bacterial meningitis")
 _NOT_EXCLUDED = "This does not exclude HSV, tuberculosis or Lyme disease."
 _NAMES = {"symptom_days": "the onset of symptoms", "age_months": "a full date of birth"}
@@ -42,7 +41,7 @@ class MeningitisModel:
     def assess(self, charts: Sequence[Chart]) -> list[Result]:
         found = map(episodes_in, charts)
         return [
-            Result(tuple(map(self._assessment, episodes))) if episodes else Result(why_not=why, waits_for=_BEGINS)
+            Result(tuple(map(self._assessment, episodes))) if episodes else Result(why_not=why, is_idle=True)
             for episodes, why in found
         ]
 

@@ -5,6 +5,7 @@ from services.meningitis.evidence import SYMPTOMS
 from services.meningitis.guards import LASTING, RECENT
 from services.meningitis.model import RESULTS, MeningitisModel
 from services.meningitis.rules import RuleSet, package, published
+from shared.chart.chart import REFERENCES
 from shared.chart.facts import UNREADABLE
 from shared.chart.laboratory import MICROBIOLOGY_CONCEPTS
 from shared.chart.medicines import MEDICINE_CONCEPTS
@@ -49,6 +50,7 @@ SPEC = ModelSpec(
     revisable_for=_REVISABLE,
     load=lambda folder, _: MeningitisModel(RuleSet.read(folder) if folder else published()),
     built_in=(Grade.PUBLISHED, "gowin-1"),
+    begins_with=frozenset({"csf-wbc", "birth", *MICROBIOLOGY_CONCEPTS}) - {REFERENCES},
     is_outgrown=lambda chart: bool(chart.has_turned(months=OLDEST_MONTHS + 3, at=chart.as_of)),
     package=package,
     trainer="services.meningitis.trainer",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
-from math import inf
+from math import floor, inf
 from typing import Any
 
 from msgspec import Struct
@@ -117,7 +117,13 @@ class _Window:
                 continue
             reading = None
             if value is not None and time is not None:
-                reading = round(value * MILLIONTHS), round((time - arrival) * 1000), fact.source, id(fact), fact
+                reading = (
+                    floor(value * MILLIONTHS + 0.5),
+                    floor((time - arrival) * 1000 + 0.5),
+                    fact.source,
+                    id(fact),
+                    fact,
+                )
             if not is_open and not _was_known(chart, admission, fact):
                 self._late += [reading] if reading else []
             elif fact.problem:

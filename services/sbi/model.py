@@ -16,7 +16,6 @@ from services.sbi.outcome import KNOWN_AFTER, UNKNOWN, infection
 from services.sbi.trained import Trained
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact
-from shared.chart.stays import STAY_CONCEPTS
 from shared.chart.time import FOREVER, in_words
 from shared.inference.reasons import Reasons
 from shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, Prediction, Watch, in_percent
@@ -24,7 +23,6 @@ from shared.modelling.model import Context, Result
 
 LOW_RISK, NOT_LOW_RISK = "low-risk", "not-low-risk"
 
-_ARRIVING = frozenset(STAY_CONCEPTS)
 _LABEL = "Serious bacterial infection on arrival in the PICU"
 _WHO = {
     "all": "children",
@@ -81,7 +79,7 @@ class SbiModel:
 
     def _result(self, chart: Chart, studied: list[tuple[Admission, Inputs]], why_not: str) -> Result:
         if not (times := [admission.arrival for admission in admissions(chart)]):
-            return Result(why_not=why_not, waits_for=_ARRIVING)
+            return Result(why_not=why_not, is_idle=True)
         times += [time for each, _ in studied for time in (each.closes, each.arrival + KNOWN_AFTER)]
         return Result(
             tuple([self._assessment(chart, *each) for each in studied]),

@@ -46,6 +46,7 @@ SPEC = ModelSpec(
     revisable_for=_REVISABLE,
     load=_load,
     built_in=(Grade.DEMO, demo.VERSION),
+    begins_with=frozenset(STAY_CONCEPTS),
     is_outgrown=lambda chart: bool(chart.has_turned(months=OLDEST_MONTHS + 3, at=chart.as_of)),
     package=package,
     trainer="services.sbi.trainer",

@@ -26,8 +26,8 @@ class Result(Struct, frozen=True):
     """When the result may change with no new data."""
     ended: float | None = None
     """The patient has left the population since this time. Earlier assessments end; they were not wrong."""
-    waits_for: frozenset[str] = frozenset()
-    """If not empty, the only concepts that could change this result. It spares a model the patients outside it."""
+    is_idle: bool = False
+    """Only a change to one of the concepts that the model `begins_with` could change this result."""
 
 
 class Model(Protocol):
@@ -107,6 +107,8 @@ class ModelSpec:
     """From an installed version's folder, or with None the built-in version."""
     built_in: tuple[Grade, str]
     """The grade and version of what ships with Febris."""
+    begins_with: frozenset[str] = frozenset()
+    """The concepts that can bring a patient into its population. Most patients are outside, and are spared it."""
     is_outgrown: Callable[[Chart], bool] = lambda _: False
     """Whether the patient is past the model's ages, so that their chart need keep only its lifelong facts."""
     package: Callable[[Path], Package] | None = None
@@ -139,6 +141,14 @@ class Deployed:
     @cached_property
     def slot(self) -> tuple[str, Lane]:
         return self.spec.name, self.lane
+
+    @cached_property
+    def label(self) -> str:
+        return " ".join(self.slot)
+
+    @cached_property
+    def needs(self) -> frozenset[str]:
+        return frozenset(self.spec.needs)
 
     @property
     def reads(self) -> Callable[[str], bool] | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from shared.chart.chart import Chart
 from shared.chart.facts import UNREADABLE, Fact, Kind, Record, type_of
@@ -32,7 +33,7 @@ class OpenChart:
     def put(self, store: RecordStore, versions: Mapping[str, Sequence[Record]]) -> set[str]:
         """Take these resources and the reference data that they point at; return the concepts that changed."""
         changed = self.chart.put(versions)
-        while references := self._unwatched(version for some in versions.values() for version in some):
+        while references := self._unwatched(chain.from_iterable(versions.values())):
             store.watch(self.chart.patient, references)
             named = store.named(references).keys()
             store.watch(self.chart.patient, named)

@@ -64,8 +64,6 @@ class _Patient:
     """The concepts that changed in this batch; None where every model must look."""
     failed: bool = False
     received: float | None = None
-    waits_for: dict[int, frozenset[str]] = field(default_factory=dict)
-    """For each model, by its identity, the concepts that alone could change its result."""
 
 
 @dataclass
@@ -85,6 +83,7 @@ class Scoring:
         self._needs = combined_needs(specs)
         self._cache: OrderedDict[str, _Patient] = OrderedDict()
         self._cached_records = 0
+        self.records_read = 0
 
     def forget(self) -> None:
         self._cache.clear()
@@ -103,6 +102,7 @@ class Scoring:
         holders = [holder for holder in batch.changes if holder != DIRECTORY]
         coded = {model.version for model in self.models if model.reads}
         patients = self._patients(holders, work, coded)
+        patients = [each for each in patients if each.opened or not self._can_wait(each, batch, store, work)]
         touches: dict[str, Change] = defaultdict(Change)
         identities = Identities(store)
         if DIRECTORY in batch.saved:
@@ -147,6 +147,7 @@ class Scoring:
                 continue
             if isinstance(message, Arrival):
                 arrivals.append((offset, message.records))
+                self.records_read += len(message.records)
                 if message.replayed:
                     replayed.add(offset)
                     self._evict(holder)
@@ -158,6 +159,7 @@ class Scoring:
             elif message.scope == self.scope:
                 batch.changes[holder].keys |= dict.fromkeys(message.keys)
                 batch.changes[holder].reload |= message.reload
+                batch.changes[holder].is_touched = True
         saved = store.save(arrivals, self._needs, work.now, codes_read(self.models))
         live = [record for record in saved if record.offset not in replayed]
         for holder, run in groupby(live, attrgetter("holder")):
@@ -192,6 +194,16 @@ class Scoring:
                 patient.opened = None
             patients.append(patient)
         return patients
+
+    def _can_wait(self, patient: _Patient, batch: _Batch, store: RecordStore, work: Work) -> bool:
+        """Most of a hospital's feed is of patients whose charts are not cached, and bears on no model."""
+        change, standing = batch.changes[patient.key], patient.standing
+        if work.rebuilding or change.reload or change.is_touched or not change.keys.keys() <= store.sole.keys():
+            return False
+        will_be_pruned = standing.prune_at is not None and standing.prune_at <= work.now + SHORT_GRACE
+        return will_be_pruned and standing.is_unmoved_by(
+            [store.sole[key] for key in change.keys], self.models, work.now
+        )
 
     def _open(
         self,
@@ -228,14 +240,13 @@ class Scoring:
             standing.prune_at = soonest(standing.prune_at, work.now + SHORT_GRACE)
 
     def _score(self, model: Deployed, patients: Sequence[_Patient], work: Work) -> None:
-        needs, name = frozenset(model.spec.needs), id(model)
         affected = [
             (patient, patient.opened.chart)
             for patient in patients
             if patient.opened
             and (
                 patient.changed is None
-                or not (patient.waits_for.get(name) or needs).isdisjoint(patient.changed)
+                or not patient.standing.heeded_by(model).isdisjoint(patient.changed)
                 or patient.standing.is_due(model, work.now)
             )
         ]
@@ -245,7 +256,6 @@ class Scoring:
             if isinstance(result, Exception):
                 self._fail(patient, model, result, work)
             else:
-                patient.waits_for[name] = result.waits_for
                 self._send(patient, patient.standing.accept(model, chart, result), work)
 
     def _fail(self, patient: _Patient, model: Deployed, error: Exception, work: Work) -> None:
@@ -266,6 +276,8 @@ class Scoring:
         """Prune, set the timer, store what changed, and cache the chart if it is sound."""
         standing, opened = patient.standing, patient.opened
         had_failed = standing.failures > 0 or patient.timer == _UNKNOWN
+        first = opened.chart.first_record if opened and not patient.failed else None
+        standing.first_record = first.time if first else None
         timer: float | None
         if work.rebuilding:
             standing.prune_at = work.now

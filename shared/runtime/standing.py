@@ -6,7 +6,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from shared.chart.chart import Chart
+from shared.chart.chart import REFERENCES, Chart
+from shared.chart.facts import Record
 from shared.chart.time import soonest
 from shared.modelling.assessment import INSUFFICIENT_DATA, MEASURED, RENEWAL, Assessment, Issued, Lane
 from shared.modelling.model import Deployed, ModelSpec, Result
@@ -43,6 +44,10 @@ class Standing(Struct, omit_defaults=True):
     """The model versions whose codes have been kept since this patient's first record, or since a replay."""
     why_not: dict[str, str] = {}
     """For each live model that gives no assessment."""
+    idle: set[str] = set()
+    """The models whose last result was idle."""
+    first_record: float | None = None
+    """Its time, as of the last scoring, if that went well."""
 
     @classmethod
     def stored_as(cls, value: bytes) -> "Standing":
@@ -58,11 +63,27 @@ class Standing(Struct, omit_defaults=True):
         return soonest(self.prune_at, *self.looks.values())
 
     def is_due(self, model: Deployed, now: float) -> bool:
-        return self.looks.get(" ".join(model.slot), now + 1) <= now
+        return self.looks.get(model.label, now + 1) <= now
+
+    def heeded_by(self, model: Deployed) -> frozenset[str]:
+        """The concepts that could change what this model says."""
+        return model.spec.begins_with if model.label in self.idle else model.needs
+
+    def is_unmoved_by(self, records: Sequence[Record], models: Sequence[Deployed], now: float) -> bool:
+        """Whether these new resources are sure to change nothing, so that the chart need not be read for them."""
+        if self.first_record is None or self.damaged or (self.next_look or now) <= now:
+            return False
+        for record in records:
+            is_dated = record.time is not None and record.time >= self.first_record and (record.known or 0.0) <= now
+            if record.retracted or not is_dated:
+                return False
+        concepts = {REFERENCES, *(fact.concept for record in records for fact in record.facts)}
+        return all(self.heeded_by(model).isdisjoint(concepts) for model in models)
 
     def accept(self, model: Deployed, chart: Chart, result: Result) -> list[Issued]:
         """New evidence amends; leaving the population ends; lost eligibility withdraws."""
         now = chart.as_of
+        (self.idle.add if result.is_idle else self.idle.discard)(model.label)
         if model.lane is Lane.LIVE:
             self.why_not[model.spec.name] = result.why_not
         sealed = [issued.period for issued in self._of(model.slot) if issued.id in self.sealed]
@@ -82,15 +103,16 @@ class Standing(Struct, omit_defaults=True):
             else:
                 revised += self._withdraw(issued, result.why_not or "The episode no longer meets the criteria.", now)
         look = soonest(result.look_again, *map(_renewal, self._of(model.slot)))
-        self.looks.pop(" ".join(model.slot), None)
+        self.looks.pop(model.label, None)
         if look is not None and look > now:
-            self.looks[" ".join(model.slot)] = look
+            self.looks[model.label] = look
         return revised
 
     def fail(self, model: Deployed, now: float) -> list[Issued]:
         """No verdict may look current that could not be checked against the latest records."""
         reason = "Febris could not score this patient's latest records, and is trying again. No verdict stands."
-        self.looks.pop(" ".join(model.slot), None)
+        self.looks.pop(model.label, None)
+        self.idle.discard(model.label)
         current = [issued for issued in self._open(model.slot) if issued.ended is None]
         return [revised for issued in current for revised in self._revise(_without_verdict(issued, reason), now)]
 
@@ -110,7 +132,7 @@ class Standing(Struct, omit_defaults=True):
 
     def merge(self, now: float) -> list[Issued]:
         reason = "This patient record was merged into another, which now carries the assessments."
-        self.looks, self.prune_at, self.failures, self.sealed = {}, None, 0, set()
+        self.looks, self.prune_at, self.failures, self.sealed, self.first_record = {}, None, 0, set(), None
         return [revised for issued in self._open() for revised in self._withdraw(issued, reason, now)]
 
     def _of(self, slot: tuple[str, Lane] | None) -> Iterator[Issued]:

@@ -15,6 +15,7 @@ class Change:
     keys: dict[str, None] = field(default_factory=dict)
     """In their order of arrival, in which a chart takes them fastest."""
     reload: bool = False
+    is_touched: bool = False
 
 
 def others_affected(store: RecordStore, holder: str, keys: Collection[str]) -> dict[str, Change]:

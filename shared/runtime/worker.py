@@ -22,7 +22,7 @@ class Worker:
         """
         self.name = name
         ERRORS.labels(name)
-        self._step, self._poll_seconds, self._pace_seconds = step, poll_seconds, pace_seconds
+        self._step, self._poll_seconds, self.pace_seconds = step, poll_seconds, pace_seconds
         self._failures = 0
         self.failure = ""
         """What the last step failed with, if it did."""
@@ -62,4 +62,4 @@ class Worker:
             if not done and not self._stopping.is_set():
                 self._nudged.wait(self._poll_seconds)
             elif done < BATCH:
-                time.sleep(max(0.0, started + self._pace_seconds - time.monotonic()))
+                time.sleep(max(0.0, started + self.pace_seconds - time.monotonic()))

@@ -58,8 +58,9 @@ class Database:
             "page_size = 8192",
             *durability,
             f"cache_size = -{self._cache_mib << 10}",
+            "temp_store = MEMORY" if path else "journal_mode = OFF",
             "journal_size_limit = 67108864",
-            "wal_autocheckpoint = 2000",
+            "wal_autocheckpoint = 1000",
         ):
             connection.execute(f"PRAGMA {pragma}")
         return connection

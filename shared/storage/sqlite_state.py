@@ -23,7 +23,7 @@ _KEYS_PER_QUERY = 500
 
 def open_state(path: Path | None) -> Database:
     """A power cut may undo its last commits. They are then made again from the log, so flush before trimming that."""
-    return Database(path, _SCHEMA, outlives_power_cut=False)
+    return Database(path, _SCHEMA, outlives_power_cut=False, cache_mib=32 if path else 192)
 
 
 class _Numbers(dict[str, int]):

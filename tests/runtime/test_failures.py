@@ -7,6 +7,7 @@ from prometheus_client import REGISTRY
 
 from febris.demo import records
 from services.ingest.replay import replay
+from shared.runtime.charts import OpenChart
 from shared.runtime.records import RECORDS
 from shared.runtime.scoring import PARKED, STANDING
 from shared.storage.ports import Message, StorageError, Topic
@@ -151,3 +152,14 @@ def test_a_model_that_is_taken_away_leaves_no_verdict_standing(hospital):
     hospital.settle()
 
     assert (child.verdict, child.issued.is_over(hospital.now)) == ("insufficient-data", True)
+
+
+def test_a_result_that_bears_on_no_model_does_not_have_the_chart_read_but_is_there_when_it_does(hospital, monkeypatch):
+    child = hospital.child(setting="IMP")
+    hospital.restart()
+    with monkeypatch.context() as patched:
+        patched.setattr(OpenChart, "load", lambda *_: pytest.fail("the chart was read"))
+        child.report(nitrite="positive")
+
+    child.visit("EMER", child.arrival)
+    assert child.issued.probability is not None

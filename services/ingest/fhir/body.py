@@ -197,11 +197,10 @@ def _listed(entries: Iterator[Entry]) -> Body:
 
 
 def _lines(data: bytes, first_line: int) -> Iterator[Entry]:
-    number, end = first_line, 0
-    for line in re.finditer(rb"\S[^\r\n]*", data):
-        number, end = number + data.count(b"\n", end, line.start()), line.end()
-        _check_depth(line[0])
-        yield Entry(f"line {number}", 0, json=line[0])
+    for number, line in enumerate(BytesIO(data if b"\n" in data else data.replace(b"\r", b"\n")), first_line):
+        if not line.isspace():
+            _check_depth(line)
+            yield Entry(f"line {number}", 0, json=line.strip())
 
 
 def is_ndjson(data: bytes) -> bool:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from services.ingest.fhir.references import References
 from services.ingest.fhir.resources import Codeable, Reference
-from services.ingest.fhir.times import span
+from services.ingest.fhir.times import span, with_zone
 from services.ingest.terminology.terms import IGNORE, Concept, Term, Terminology
 from shared.chart.facts import Fact, Rank
 from shared.runtime.messages import SetAside, UnknownCode
@@ -63,8 +63,8 @@ class Reader(Struct, gc=False):
     def refer(self, reference: Reference | None, expected: str) -> str | None:
         if reference is None:
             return None
-        if reference.reference in self.references.plain:
-            return reference.reference
+        if plain := self.references.plain.get(reference.reference):
+            return plain
         if reference.reference.startswith("#"):
             return self.contained.get(reference.reference) or (self.key + reference.reference).removesuffix("#")
         return self.references.resolve(reference, expected, self.full_url)
@@ -77,7 +77,7 @@ class Reader(Struct, gc=False):
         for text in texts:
             if text:
                 try:
-                    return span(text, self.terms.zone)
+                    return (len(text) < 40 and with_zone(text)) or span(text, self.terms.zone)
                 except ValueError:
                     self.spoil("A time is not in the form 2027-01-31T14:05:00Z.", text)
                     break

@@ -79,7 +79,7 @@ class _Entries:
     def __init__(self, terms: Terminology, references: References, received: float) -> None:
         self.terms, self.references, self.received = terms, references, received
         self.reading = Reading()
-        self._patients: set[str] = set()
+        self._patients: dict[str, str] = {}
         """Subjects that have been seen to be a patient's key as they stand."""
         self.deleted: dict[str, Record] = {}
         """Deletes with no version or time, which only their place in this body dates."""
@@ -113,9 +113,10 @@ class _Entries:
         stamp = resource.meta.last_updated or response.last_modified
         updated = reader.span(stamp)[0] if stamp else None
         stated = READERS[entry.type](resource, reader)
-        holder = subject.reference if (subject := getattr(resource, "subject", None)) else ""
-        if holder not in self._patients:
-            holder = self._holder(entry.type, resource, stated, reader)
+        subject = getattr(resource, "subject", None)
+        holder = (subject and self._patients.get(subject.reference)) or self._holder(
+            entry.type, resource, stated, reader
+        )
         placed = holder != DIRECTORY or not reader.flaw
         facts = self._marked(stated.facts, reader) if reader.flaw else stated.facts
         for resource_type, inner, inner_flaw in contained:
@@ -128,15 +129,17 @@ class _Entries:
         known = stated.time
         if entry.type != "Encounter" and (known is None or stated.issued is not None or updated is not None):
             known = first_given(stated.issued, updated, stated.began)
-        records = self.reading.records
+        records, number = self.reading.records, _version(resource.meta.version_id, response.etag)
+        # Where nothing else orders versions, a resend must be known for one however it is laid out.
+        content = entry.json if number or updated else bytes(entry.json).translate(None, b" \t\r\n")
         records.append(
             Record(
                 key,
                 holder,
-                xxh3_64_hexdigest(bytes(entry.json).translate(None, b" \t\r\n")),
+                xxh3_64_hexdigest(content),
                 self.received,
                 len(records),
-                _version(resource.meta.version_id, response.etag),
+                number,
                 updated,
                 stated.issued,
                 stated.rank,
@@ -170,7 +173,8 @@ class _Entries:
             return reader.key if resource_type == "Patient" else DIRECTORY
         subject = reader.refer(resource.subject, "Patient")
         if subject is not None and _is_patient(subject):
-            self._patients |= self.references.plain & {subject}
+            if subject in self.references.plain:
+                self._patients[subject] = subject
             return subject
         if stated.rank is not Rank.RETRACTED and (subject is not None or resource_type != "Specimen"):
             named = "names no patient" if subject is None else "has a subject that is not a known form of Patient"
@@ -231,12 +235,14 @@ def _decoded(entry: Entry) -> tuple[Resource, str] | Outcome | None:
 
 def read_entries(entries: list[Entry], terms: Terminology, received: float) -> Reading:
     decoded = [(entry, _decoded(entry)) for entry in entries]
-    references = References(terms.site, [(entry, found[0]) for entry, found in decoded if isinstance(found, tuple)])
+    addressed = [(entry, found[0]) for entry, found in decoded if entry.full_url and isinstance(found, tuple)]
+    references = References(terms.site, addressed)
     reader = _Entries(terms, references, received)
+    outcomes = reader.reading.outcomes
     for entry, found in decoded:
         if isinstance(found, tuple):
             try:
-                outcome = reader.resource(entry, *found)
+                outcome = reader.resource(entry, found[0], found[1])
             except Exception as error:
                 logger.error("reading a resource failed", type=entry.type, **describe(error))
                 outcome = _refused(entry, "Febris failed on this resource. It is stored, and can be replayed.")
@@ -244,5 +250,5 @@ def read_entries(entries: list[Entry], terms: Terminology, received: float) -> R
                 reader.reading.records.remove(undone)
         else:
             outcome = found or _without_resource(entry, reader)
-        reader.reading.outcomes.append(outcome)
+        outcomes.append(outcome)
     return reader.reading

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from sys import intern
 from urllib.parse import unquote
 
 import msgspec
@@ -91,8 +92,8 @@ class References:
         self._bases = {base.rstrip("/") for base in site.fhir_bases}
         self._by_url: Mapping[str, tuple[Entry, Resource]] = {e.full_url: (e, r) for e, r in decoded if e.full_url}
         self._derived: dict[int, str] = {}
-        self.plain: set[str] = set()
-        """Addresses that have been seen to stand for themselves, wherever they are in the body."""
+        self.plain: dict[str, str] = {}
+        """Addresses that have been seen to stand for themselves, each as one text for all its facts to share."""
 
     def key_of(self, entry: Entry, resource: Resource, within: tuple[int, ...] = ()) -> str:
         if resource.id and not self._bases:
@@ -132,8 +133,7 @@ class References:
         if address in self._by_url:
             return self.key_of(*self._by_url[address])
         if not self._bases and _is_relative(address):
-            self.plain.add(address)
-            return address
+            return self.plain.setdefault(address, intern(address))
         if found := _LITERAL.fullmatch(address):
             own_base = base_of(full_url)
             return self._placed(found[2], found[1] or own_base, own_base)

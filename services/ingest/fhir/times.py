@@ -7,12 +7,11 @@ from functools import lru_cache
 from dateutil.relativedelta import relativedelta
 
 _PARTIAL = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d))?)?", re.ASCII)
-_FULL_LENGTH = len("2027-01-31T14:05:00Z")
 _EARLIEST_YEAR, _LATEST_YEAR = 1800, 9000
 
 
 @lru_cache(maxsize=4096)
-def _with_zone(text: str) -> tuple[float, float] | None:
+def with_zone(text: str) -> tuple[float, float] | None:
     """The usual form. The results of one panel, and the vital signs of one minute, share it."""
     try:
         exact = datetime.fromisoformat(text)
@@ -23,8 +22,6 @@ def _with_zone(text: str) -> tuple[float, float] | None:
 
 def span(text: str, zone: tzinfo) -> tuple[float, float]:
     """When it starts, and how much later it may have been. Raises ValueError for what is no time."""
-    if len(text) >= _FULL_LENGTH and (exact := _with_zone(text)):
-        return exact
     text = text.strip().upper()
     if len(text) <= len("2027-01-31") and (partial := _PARTIAL.fullmatch(text)):
         year, month, day = partial.groups()

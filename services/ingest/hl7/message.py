@@ -2,7 +2,8 @@
 
 import re
 from codecs import BOM_UTF8
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from services.ingest.fhir.body import UnreadableError
 from shared.hl7.wire import END, START, Delimiters
@@ -16,15 +17,17 @@ _FRAMING = b" \t\r\n" + START + END
 _NULL = '""'
 
 
-@dataclass(slots=True)
-class Value:
+class Value(Struct, gc=False):
     """One repetition of a field. Its parts are numbered from 1, as the standard numbers them."""
 
     components: list[str]
     delimiters: Delimiters
 
     def __getitem__(self, number: int) -> str:
-        return self.sub(number, 1)
+        if number > len(self.components):
+            return ""
+        text = self.components[number - 1]
+        return text if not text or text.isalnum() else self.sub(number, 1)
 
     def sub(self, number: int, within: int) -> str:
         parts = (
@@ -40,36 +43,38 @@ class Value:
         return "" if text == _NULL else text
 
 
-@dataclass(slots=True)
-class Segment:
+class Segment(Struct, gc=False):
+    name: str
     fields: list[str]
     delimiters: Delimiters
-
-    @property
-    def name(self) -> str:
-        return self.fields[0]
 
     def raw(self, number: int) -> str:
         return self.fields[number] if number < len(self.fields) else ""
 
     def all(self, number: int) -> list[Value]:
-        repetitions = self.raw(number).split(self.delimiters.repetition)
+        if number >= len(self.fields) or not self.fields[number]:
+            return []
+        repetitions = self.fields[number].split(self.delimiters.repetition)
         return [Value(each.split(self.delimiters.component), self.delimiters) for each in repetitions if each]
 
     def first(self, number: int) -> Value:
-        text = self.raw(number).partition(self.delimiters.repetition)[0]
+        text = self.fields[number].partition(self.delimiters.repetition)[0] if number < len(self.fields) else ""
         return Value(text.split(self.delimiters.component), self.delimiters)
 
     def __getitem__(self, number: int) -> str:
         """A field's first component."""
-        return self.first(number)[1] if self.raw(number) else ""
+        text = self.fields[number] if number < len(self.fields) else ""
+        return text if not text or text.isalnum() else self.first(number)[1]
 
 
-ABSENT = Segment([""], Delimiters())
+ABSENT = Segment("", [""], Delimiters())
 
 
 def find(segments: list[Segment], name: str) -> Segment:
-    return next((segment for segment in segments if segment.name == name), ABSENT)
+    for segment in segments:
+        if segment.name == name:
+            return segment
+    return ABSENT
 
 
 def is_hl7(data: bytes) -> bool:
@@ -101,7 +106,7 @@ def parse(data: bytes) -> list[Segment]:
     delimiters = Delimiters(*map(bytes.decode, head.groups()))
     # A line break ends a segment only where another begins: senders leave line feeds in text.
     lines = re.split(rf"[\r\n][ \t]{{0,8}}(?=[A-Z][A-Z0-9]{{2}}(?:{re.escape(delimiters.field)}|\r))", text)
-    segments = [Segment(line.rstrip("\r\n").split(delimiters.field), delimiters) for line in lines]
+    segments = [Segment(line[:3], line.rstrip("\r\n").split(delimiters.field), delimiters) for line in lines]
     segments[0].fields.insert(1, delimiters.field)
     if any(segment.name == "MSH" for segment in segments[1:]):
         raise UnreadableError("It holds several messages. Send each by itself.")

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -17,6 +18,7 @@ ORDER_NUMBER = "urn:febris:order"
 _TIME = re.compile(r"(\d{4})(\d\d)?(\d\d)?(?:(\d\d)(\d\d)?(?:(\d\d)(\.\d{1,6})?)?)?([+-]\d\d:?\d\d|Z)?", re.ASCII)
 
 
+@lru_cache(maxsize=1024)
 def when(*texts: str) -> str:
     """The first time that is given, as FHIR writes it. One in no known form is passed on, to be set aside."""
     text = next(filter(None, texts), "")
@@ -28,7 +30,7 @@ def when(*texts: str) -> str:
 
 def coded(value: Value, system: str = "") -> Json:
     """Both codes of a CE or CWE, each under its system as the sender names it."""
-    triples = ((value[n], value[n + 1], value[n + 2]) for n in (1, 4))
+    triples = [(value[n], value[n + 1], value[n + 2]) for n in (1, 4) if n <= len(value.components)]
     codings = [{"system": named or system, "code": code, "display": text} for code, text, named in triples if code]
     return {"coding": codings, "text": value[2] or value[9] or value[5]}
 

@@ -71,9 +71,10 @@ def _text(segments: list[Segment]) -> str:
 
 def _unit(obx: Segment) -> Json:
     unit = obx.first(6)
-    if unit[1].endswith("10") and unit[2][:1].isdigit():  # x10^9/L, with its caret unescaped
-        return {"unit": f"{unit[1]}^{unit[2]}"}
-    return {"code": unit[1], "unit": unit[2] or unit[1]} if unit[1] or unit[2] else {}
+    code, text = unit[1], unit[2]
+    if code.endswith("10") and text[:1].isdigit():  # x10^9/L, with its caret unescaped
+        return {"unit": f"{code}^{text}"}
+    return {"code": code, "unit": text or code} if code or text else {}
 
 
 def _words(obx: Segment) -> str:
@@ -99,7 +100,7 @@ def _value(lines: list[Segment]) -> Json:
 
 
 def _usual(obx: Segment) -> list[Json]:
-    if (found := _RANGE.fullmatch(obx.first(7).whole)) is None:
+    if not obx.raw(7) or (found := _RANGE.fullmatch(obx.first(7).whole)) is None:
         return []
     ends = {"low": found[1] or found[4], "high": found[2] or found[3]}
     return [{name: {"value": float(number)} for name, number in ends.items() if number}]
