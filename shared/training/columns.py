@@ -30,13 +30,17 @@ def refuse(table: pl.DataFrame, name: str, wrong: pl.Series, problem: str) -> No
 def _parsed(text: pl.Series) -> pl.Series:
     """A limit such as `<5` counts as that limit. Commas are decimal marks if no value has a point."""
     plain = text.replace(_TRUTHS).str.replace(r"^[<>≤≥]=?\s*", "").str.replace("\u2212", "-")
+    plain = plain.str.replace_all(r"\s(\d{3})\b", "$1")
     plain = plain.str.replace_all(",", "" if plain.str.contains(r"\d,\d{3}[,.]").any() else ".")
     numbers = plain.cast(pl.Float64, strict=False)
     return numbers.set(~numbers.is_finite().fill_null(True), None)
 
 
 def is_numeric(text: pl.Series) -> bool:
-    return _parsed(text).count() * 2 > text.count()
+    """Numbers with units count, so that they are refused and not taken for categories."""
+    return bool(
+        (_parsed(text).is_not_null() | text.str.contains(r"^\d+([.,]\d+)?\s+[^\d\s]+$")).sum() * 2 > text.count()
+    )
 
 
 def numbers(table: pl.DataFrame, name: str) -> Array:

@@ -58,6 +58,12 @@ def _grid(path: Path, keys: Sequence[str]) -> pl.DataFrame:
     return _text_grid(path, keys)
 
 
+def _tidied(cell: pl.Expr) -> pl.Expr:
+    """One spelling for what looks alike. A power is marked first, or it would turn into more digits."""
+    alike = cell.str.replace_all("[⁰¹²³⁴-⁹]+", "^$0").str.normalize("NFKC")
+    return alike.str.strip_chars().str.strip_chars('"').str.to_lowercase().str.replace(r"^([\p{L} ]+)\.$", "$1")
+
+
 def _table(path: Path, keys: Sequence[str], blanks: list[str]) -> pl.DataFrame:
     try:
         grid = _grid(path, keys)
@@ -79,7 +85,7 @@ def _table(path: Path, keys: Sequence[str], blanks: list[str]) -> pl.DataFrame:
     }
     if twice := {name for name in names.values() if list(names.values()).count(name) > 1}:
         raise FebrisError(f'{path} has two columns named "{min(twice)}".')
-    cells = {new: pl.col(old).str.strip_chars().str.strip_chars('"').str.to_lowercase() for old, new in names.items()}
+    cells = {new: _tidied(pl.col(old)) for old, new in names.items()}
     table = grid.select(**{name: pl.when(~cell.is_in(blanks)).then(cell) for name, cell in cells.items()})
     table = table.with_columns(pl.format("{}, row {}", pl.lit(str(path)), pl.int_range(1, pl.len() + 1)).alias(ROW))
     return table[header + 1 :].filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()))

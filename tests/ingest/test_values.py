@@ -83,7 +83,7 @@ def test_units(loinc, value, unit, expected):
         (observation(NITRITE, valueString="negative, positive"), "no known grade"),
         (observation(NITRITE, valueCodeableConcept=records.coded("urn:lab", "7")), "does not know"),
         (observation(NITRITE, valueQuantity=[1]), "malformed"),
-        (observation(NITRITE, valueString="NEG", effectiveDateTime="03/04/2027"), "A time is not"),
+        (observation(NITRITE, valueString="NEG", effectiveDateTime="03/04/2027"), "A time is ambiguous"),
     ],
 )
 def test_a_value_that_cannot_be_trusted_is_set_aside_as_an_unusable_fact(resource, cause):

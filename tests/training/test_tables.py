@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from shared.errors import FebrisError
+from shared.training import columns
 from shared.training.cohort import cohort_of, features_in, refuse_leaks
 from shared.training.tables import read_tables
 from tests.training.simulated import admissions
@@ -120,3 +121,14 @@ def test_a_column_that_gives_the_label_away_is_named(tmp_path, leak):
 
     with pytest.raises(FebrisError, match=r"--drop later\.$"):
         refuse_leaks(cohort(saved(tmp_path, TABLE.with_columns(later=leak).write_csv())))
+
+
+def test_cells_that_look_alike_are_alike_and_a_number_with_a_unit_is_refused(tmp_path):
+    wide = "".join(chr(ord(letter) + 0xFEE0) for letter in "ward")
+    table = read_tables(
+        [saved(tmp_path, f"sbi;origin;count;crp\n1;Ward.;1\u00a0002;5 mg/L\n0;{wide};90;7 mg/L\n")], "sbi"
+    )
+
+    assert (set(table["origin"]), columns.numbers(table, "count").tolist()) == ({"ward"}, [1002, 90])
+    with pytest.raises(FebrisError, match="not a number"):
+        cohort_of(table, features_in(table, ["sbi"]), "sbi", None, None)

@@ -5,7 +5,7 @@ import re
 from services.ingest.fhir.reader import Reader, Stated, codes_of
 from services.ingest.fhir.resources import Codeable, Coding, Encounter, Location, Patient, Period
 from shared.chart.facts import Fact, Kind, Rank, Status
-from shared.chart.time import FOREVER
+from shared.chart.time import FOREVER, moment
 
 _OPEN = frozenset({"arrived", "triaged", "in-progress", "onleave"})
 _BIRTH_DATE = re.compile(r"(\d{4})(?:-?(\d\d)(?:-?(\d\d))?)?(?:T.*)?", re.ASCII)
@@ -13,8 +13,8 @@ _BIRTH_DATE = re.compile(r"(\d{4})(?:-?(\d\d)(?:-?(\d\d))?)?(?:T.*)?", re.ASCII)
 
 def _birth(patient: Patient, reader: Reader) -> Fact:
     found = _BIRTH_DATE.fullmatch(patient.birth_date.strip())
-    time, slack = reader.span("-".join(filter(None, found.groups())) if found else "?")
-    date = "-".join(part or "01" for part in found.groups()) if found and time is not None else None
+    time, slack = reader.span("-".join(filter(None, found.groups())) if found else patient.birth_date)
+    date = None if time is None else moment(time).astimezone(reader.terms.zone).date().isoformat()
     return Fact(reader.source, Kind.PATIENT, "birth", time, slack, sent=patient.birth_date, answer=date)
 
 

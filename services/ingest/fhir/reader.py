@@ -79,7 +79,7 @@ class Reader(Struct, gc=False):
                 try:
                     return (len(text) < 40 and with_zone(text)) or span(text, self.terms.zone)
                 except ValueError:
-                    self.spoil("A time is not in the form 2027-01-31T14:05:00Z.", text)
+                    self.spoil("A time is ambiguous, or not in the form 2027-01-31T14:05:00Z.", text)
                     break
         return None, 0.0
 

@@ -4,9 +4,13 @@ import re
 from datetime import datetime, tzinfo
 from functools import lru_cache
 
+from dateutil.parser import parse
 from dateutil.relativedelta import relativedelta
 
 _PARTIAL = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d))?)?", re.ASCII)
+_TYPED = re.compile(
+    r"\d{4}[/.]\d\d?[/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[ -][A-Z]{3,9}[ -]\d{4}|[A-Z]{3,9} \d\d?, \d{4}", re.ASCII
+)
 _EARLIEST_YEAR, _LATEST_YEAR = 1800, 9000
 
 
@@ -20,9 +24,19 @@ def with_zone(text: str) -> tuple[float, float] | None:
     return (exact.timestamp(), 0.0) if exact.tzinfo and _EARLIEST_YEAR <= exact.year <= _LATEST_YEAR else None
 
 
+def _as_iso(date: str) -> str:
+    """A date as people type it. Raises ValueError where day and month could be either way round."""
+    readings = {parse(date, dayfirst=first and not date[:4].isdigit()).date() for first in (False, True)}
+    if len(readings) > 1:
+        raise ValueError(date)
+    return readings.pop().isoformat()
+
+
 def span(text: str, zone: tzinfo) -> tuple[float, float]:
     """When it starts, and how much later it may have been. Raises ValueError for what is no time."""
     text = text.strip().upper()
+    if typed := _TYPED.match(text):
+        text = _as_iso(typed[0]) + text[typed.end() :]
     if len(text) <= len("2027-01-31") and (partial := _PARTIAL.fullmatch(text)):
         year, month, day = partial.groups()
         start = datetime(int(year), int(month or 1), int(day or 1), tzinfo=zone)

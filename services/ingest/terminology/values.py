@@ -18,6 +18,7 @@ _RESULT = re.compile(
     re.IGNORECASE,
 )
 _FLAG = re.compile(r" ?\((A|H|HH|abn(ormal)?|high|!)\)$", re.IGNORECASE)
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # as East Asian keyboards type them
 _SIGNS = {"≤": "<=", "le": "<=", "lt": "<", "less than": "<", "under": "<", "≥": ">=", "ge": ">=", "gt": ">"}
 _SIGNS |= {"greater than": ">", "more than": ">", "over": ">", "=": ""}
 
@@ -47,7 +48,7 @@ def tidy(text: str) -> str:
     """Without the flags and full stops that laboratories append, as in `MOD*.`, `SM .` and `Large (A)`."""
     if len(text) > LONGEST_TEXT:
         raise UnusableError(f"has a text of over {LONGEST_TEXT} characters")
-    return _FLAG.sub("", " ".join(text.split()).rstrip("*. !"))
+    return _FLAG.sub("", " ".join(text.translate(_NARROW).split()).rstrip("*. !"))
 
 
 def _number(text: str) -> float:
