@@ -32,10 +32,6 @@ def client_of(request: Request) -> str:
     return str(request.scope[_CLIENT])
 
 
-def name_client(request: Request, name: str) -> None:
-    request.scope[_CLIENT] = name
-
-
 def base_of(request: Request, settings: Settings) -> str:
     """The address under which callers know Febris."""
     return (settings.public_url or str(request.base_url)).rstrip("/")

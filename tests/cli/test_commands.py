@@ -180,7 +180,7 @@ def test_a_server_is_loaded_read_audited_and_stopped_with_no_patient_in_its_log_
         )
         assert verdict(eventually(lambda: server.assessments("Zebedee"))[0]) == "high-risk"
         assert eventually(lambda: server.client.get("/status").json()["write_back"]["fault"]) == "ConnectError"
-        assert "A time is not" in febris(home, "unmapped").stdout
+        assert "A time is ambiguous" in febris(home, "unmapped").stdout
         assert '"client":"default"' in febris(home, "audit", "--patient", "Zebedee").stdout
         metrics = server.client.get("/metrics").text
         server.process.terminate()
