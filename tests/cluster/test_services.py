@@ -19,6 +19,7 @@ from tests.cluster.deployment import Deployment
 from tests.support import feeds
 from tests.support.hl7v2 import Feed, obx
 from tests.support.hooks import cards
+from tests.support.hospital import ARRIVAL, YEAR
 from tests.support.load import assert_nothing_lost_or_doubled, home_with_a_live_network, under_load
 from tests.support.needs import own
 from tests.support.servers import Server, eventually, febris, free_port, medplum, verdict
@@ -58,7 +59,7 @@ def test_hl7_reaches_a_card_whose_link_another_replica_opens(cluster):
         for message in (*feed.suspected_uti(), feed.oru(obx("nitrite", "POS"), obx("XQ", 1), collected=now - 3600)):
             assert b"MSA|AA" in client.send_message(message)
     cluster.settle()
-    patient = {"resourceType": "Patient", "id": "e", "identifier": [{"system": "urn:mrn", "value": "H77"}]}
+    patient = records.patient("e", ARRIVAL - 4 * YEAR) | {"identifier": [{"system": "urn:mrn", "value": "H77"}]}
     (card,) = cards(cluster["publish"], "e", prefetch={"patient": patient})
     other = cluster.add("publish").replicas["publish"].pop()
 

@@ -82,9 +82,11 @@ def assert_nothing_lost_or_doubled(acknowledged, reader, ehr):
         return WITHDRAWN if resource["status"] == WITHDRAWN else verdict(resource)
 
     written = ehr.everything()
-    in_ehr = {resource["subject"]["reference"].removeprefix("Patient/"): state(resource) for resource in written}
+    in_ehr = {
+        resource["subject"].get("reference", "").removeprefix("Patient/"): state(resource) for resource in written
+    }
     print(f"{len(acknowledged)} patients acknowledged, {len(written)} RiskAssessments in the EHR")
-    assert max(Counter(resource["subject"]["reference"] for resource in written).values()) == 1
+    assert max(Counter(resource["subject"].get("reference", "") for resource in written).values()) == 1
     for name, expected in acknowledged.items():
         # One that is withdrawn before it is scored or sent need never appear.
         served = [state(found) for found in reader.assessments(name)] or [WITHDRAWN]
