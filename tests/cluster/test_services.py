@@ -170,7 +170,7 @@ def test_redis_comes_back_having_lost(backends, cluster, ehr, survives, tmp_path
         )
 
     survives(fault)
-    (sent,) = [found for found in ehr.everything() if found["subject"]["reference"] == f"Patient/{lost[:3]}"]
+    (sent,) = [found for found in ehr.everything() if found["subject"].get("reference") == f"Patient/{lost[:3]}"]
     assert verdict(cluster["publish"].assessments(lost[:3])[0]) == "high-risk", "its history must have been rebuilt"
     assert sent["status"] == "final", "a rebuild must not send again what the EHR already has"
 
