@@ -53,12 +53,13 @@ class Reader(Struct, gc=False):
     key: str
     source: str
     type: str
+    unknown: list[UnknownCode]
+    """Of the whole body."""
     flaw: str = ""
     """Makes every fact of the resource unusable."""
     contained: dict[str, str] = {}
     """The alias of each contained Patient."""
     set_aside: list[SetAside] = []
-    unknown: list[UnknownCode] = []
 
     def refer(self, reference: Reference | None, expected: str) -> str | None:
         if reference is None:

@@ -79,6 +79,7 @@ class _Entries:
     def __init__(self, terms: Terminology, references: References, received: float) -> None:
         self.terms, self.references, self.received = terms, references, received
         self.reading = Reading()
+        self.unknown: list[UnknownCode] = []
         self._patients: dict[str, str] = {}
         """Subjects that have been seen to be a patient's key as they stand."""
         self.deleted: dict[str, Record] = {}
@@ -91,7 +92,7 @@ class _Entries:
         if type_of(key) not in READERS:
             return Outcome(entry, Fate.UNUSED, key)
         response = entry.response or _NO_RESPONSE
-        reader = Reader(self.terms, self.references, "", key, key, type_of(key))
+        reader = Reader(self.terms, self.references, "", key, key, type_of(key), self.unknown)
         number, updated = _version("", response.etag), reader.time(response.last_modified)
         content = digest(f"deleted {number} {updated}".encode())
         position = len(self.reading.records)
@@ -105,7 +106,7 @@ class _Entries:
 
     def resource(self, entry: Entry, resource: Resource, flaw: str) -> Outcome:
         key = self.references.key_of(entry, resource)
-        reader = Reader(self.terms, self.references, entry.full_url, key, key, entry.type)
+        reader = Reader(self.terms, self.references, entry.full_url, key, key, entry.type, self.unknown)
         contained = self._contained(entry, resource, reader) if resource.contained else []
         if flaw:
             reader.spoil(flaw)
@@ -154,8 +155,6 @@ class _Entries:
                 tuple(facts),
             )
         )
-        if reader.unknown:
-            self.reading.unknown.update(reader.unknown)
         fate = Fate.SET_ASIDE if reader.set_aside else _READ
         return Outcome(entry, fate, key if placed else "", reader.set_aside, len(records) - 1)
 
@@ -251,4 +250,6 @@ def read_entries(entries: list[Entry], terms: Terminology, received: float) -> R
         else:
             outcome = found or _without_resource(entry, reader)
         outcomes.append(outcome)
+    if reader.unknown:
+        reader.reading.unknown.update(reader.unknown)
     return reader.reading

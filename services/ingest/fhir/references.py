@@ -44,22 +44,22 @@ def is_record_number(identifier: Identifier) -> bool:
     return identifier.type.has("mr", "mrn") or "mrn" in identifier.type.text.lower()
 
 
+def _in_order(identifiers: Sequence[Identifier], site: Site) -> list[Identifier]:
+    own = site.patient_identifier_system
+    usable = sorted(
+        filter(_fits, identifiers), key=lambda i: (i.system != own, i.use == "old", not is_record_number(i))
+    )
+    if usable and own is None and usable[0].system != RECORD_NUMBER:
+        usable.append(Identifier(RECORD_NUMBER, usable[0].value))
+    return usable
+
+
 def names_of(resource_type: str, resource: Resource, site: Site) -> tuple[str, ...]:
     """Its identifiers as names, a Patient's record number first. One with no system is unique to nothing."""
-
-    def preference(identifier: Identifier) -> tuple[bool, bool, bool]:
-        return (
-            identifier.system != site.patient_identifier_system,
-            identifier.use == "old",
-            not is_record_number(identifier),
-        )
-
-    usable = [found for found in resource.identifier if _fits(found) and (found.system or resource_type == "Patient")]
-    if isinstance(resource, Patient):
-        usable.sort(key=preference)
-        if usable and site.patient_identifier_system is None and usable[0].system != RECORD_NUMBER:
-            usable.append(Identifier(RECORD_NUMBER, usable[0].value))
-    return tuple(dict.fromkeys([name_for(resource_type, found.system, found.value) for found in usable]))
+    is_patient = type(resource) is Patient
+    identifiers = _in_order(resource.identifier, site) if is_patient else resource.identifier
+    names = [name_for(resource_type, i.system, i.value) for i in identifiers if (i.system or is_patient) and _fits(i)]
+    return tuple(names if len(names) < 2 else dict.fromkeys(names))
 
 
 def record_number(value: str, issuer: str, site: Site) -> str:

@@ -24,10 +24,14 @@ Valued = Observation | Component
 _INSIGNIFICANT_COLONIES = 10_000
 
 
+def quantity_as_sent(given: Quantity) -> str:
+    number = f"{given.value:.10g}" if isinstance(given.value, float) else given.value
+    return f"{given.comparator}{number} {given.unit or given.code}".strip()[:200]
+
+
 def as_sent(result: Valued) -> str:
     if (given := result.value_quantity) and given.value is not None:
-        number = f"{given.value:.10g}" if isinstance(given.value, float) else given.value
-        return f"{given.comparator}{number} {given.unit or given.code}".strip()[:200]
+        return quantity_as_sent(given)
     if coded := result.value_codeable_concept:
         return next(iter(coded.texts or [coding.code for coding in coded.coding]), "")[:200]
     if between := result.value_range:
