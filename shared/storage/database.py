@@ -4,15 +4,11 @@ import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from shared.errors import FebrisError
 from shared.storage.ports import FORMAT, StorageError
-
-_ROWS_PER_STATEMENT = 512
 
 
 class _Reporting:
@@ -93,17 +89,3 @@ class Database:
         with self._writing, self._reading:
             self._reader.close()
             self._writer.close()
-
-
-@cache
-def _values(statement: str, width: int, count: int) -> str:
-    return f"{statement} VALUES " + ",".join([f"({','.join('?' * width)})"] * count)
-
-
-def insert(connection: sqlite3.Connection, statement: str, rows: Sequence[Sequence[object]]) -> None:
-    """Many rows at once: `executemany` lets go of the interpreter for each, and must wait to get it back."""
-    start = 0
-    while start < len(rows):
-        count = min(1 << (len(rows) - start).bit_length() - 1, _ROWS_PER_STATEMENT)
-        connection.execute(_values(statement, len(rows[0]), count), list(chain(*rows[start : start + count])))
-        start += count

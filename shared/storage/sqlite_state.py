@@ -2,13 +2,13 @@
 
 import sqlite3
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import groupby
+from functools import cache
 from pathlib import Path
 from zlib import crc32
 
 import msgspec
 
-from shared.storage.database import Database, insert
+from shared.storage.database import Database
 from shared.storage.ports import Claim, FencedError, Position, Row
 
 _SCHEMA = (
@@ -18,12 +18,34 @@ _SCHEMA = (
     "CREATE INDEX timers_by_due ON timers (scope, part, due)",
     "CREATE TABLE claims (scope TEXT, part INTEGER, epoch INTEGER, position BLOB, PRIMARY KEY (scope, part))",
 )
-_KEYS_PER_QUERY = 500
+_DELETE = "DELETE FROM rows WHERE tbl = ? AND key = ? AND field = ?"
+_KEYS_PER_QUERY = _ROWS_PER_STATEMENT = 512
 
 
 def open_state(path: Path | None) -> Database:
     """A power cut may undo its last commits. They are then made again from the log, so flush before trimming that."""
     return Database(path, _SCHEMA, outlives_power_cut=False, cache_mib=32 if path else 192)
+
+
+@cache
+def _reading(count: int) -> str:
+    """A join, since `IN` would first make an index of the keys."""
+    keys = ",".join(["(?)"] * count)
+    return f"SELECT key, field, value FROM (VALUES {keys}) CROSS JOIN rows ON key = column1 AND tbl = ?"
+
+
+@cache
+def _writing(count: int) -> str:
+    return "REPLACE INTO rows VALUES " + ",".join(["(?,?,?,?)"] * count)
+
+
+def _put(connection: sqlite3.Connection, values: list[object]) -> None:
+    """Empties the list, many rows at once: `executemany` lets go of the interpreter for each, and must wait for it."""
+    start = 0
+    while left := (len(values) - start) // 4:
+        count = min(1 << left.bit_length() - 1, _ROWS_PER_STATEMENT)
+        connection.execute(_writing(count), values[start : (start := start + 4 * count)])
+    values.clear()
 
 
 class _Numbers(dict[str, int]):
@@ -57,8 +79,7 @@ class SqliteState:
             some = wanted[start : start + _KEYS_PER_QUERY]
             # Padding to a power of two keeps the number of distinct statements within SQLite's cache of them.
             some += some[:1] * ((1 << (len(some) - 1).bit_length()) - len(some))
-            sql = f"SELECT key, field, value FROM rows WHERE tbl = ? AND key IN ({','.join('?' * len(some))})"
-            for key, field, value in self._database.query(sql, self._names[table], *some):
+            for key, field, value in self._database.query(_reading(len(some)), *some, self._names[table]):
                 found.setdefault(key, {})[field] = value
         return found
 
@@ -101,14 +122,14 @@ class SqliteState:
             if position is not None:
                 encoded = msgspec.msgpack.encode(position)
                 connection.execute("UPDATE claims SET position = ? WHERE scope = ? AND part = ?", (encoded, *owner))
-            for deleting, run in groupby(rows, key=lambda row: row[3] is None):
-                if deleting:
-                    sql = "DELETE FROM rows WHERE tbl = ? AND key = ? AND field = ?"
-                    connection.executemany(sql, [(names[table], key, field) for table, key, field, _ in run])
+            values: list[object] = []
+            for table, key, field, value in rows:
+                if value is not None:
+                    values += (names[table], key, field, bytearray(value))  # sqlite3 seeks an adapter for bytes
                 else:
-                    insert(
-                        connection, "REPLACE INTO rows", [(names[t], key, field, value) for t, key, field, value in run]
-                    )
+                    _put(connection, values)
+                    connection.execute(_DELETE, (names[table], key, field))
+            _put(connection, values)
             for key, due in timers.items():
                 if due is None:
                     connection.execute("DELETE FROM timers WHERE scope = ? AND part = ? AND key = ?", (*owner, key))
