@@ -138,7 +138,7 @@ class Identities:
     def _entry(self, key: str) -> tuple[Record, bool] | None:
         """A Patient's latest content, and whether it has been deleted: EHRs delete the loser of a merge."""
         if key not in self._patients:
-            versions = self._store.versions([key]).get(key, [])
+            versions = self._store.versions([key]).get(key, ())
             content = max((version for version in versions if not version.retracted), key=order, default=None)
             self._births[key] = set(filter(None, map(birth_of, versions)))
             content = current(versions) if content and content.step else content

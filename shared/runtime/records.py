@@ -23,8 +23,6 @@ WATCHERS = "watchers"  # reference -> patient
 WATCHING = "watching"  # patient -> reference
 
 _decode = msgspec.msgpack.Decoder(Record).decode
-
-
 _decode_held = msgspec.msgpack.Decoder(list[str]).decode
 
 
@@ -135,21 +133,21 @@ class RecordStore:
                 rows.append(_held(holder, sorted(kept)))
         return rows
 
-    def versions(self, keys: Collection[str]) -> dict[str, list[Record]]:
+    def versions(self, keys: Collection[str]) -> dict[str, tuple[Record, ...]]:
         """Every version of each resource, whoever holds it, with the deletes that named it by an identifier."""
         sole = self.sole
-        found = {key: [sole[key]] for key in keys if key in sole}
+        found: dict[str, tuple[Record, ...]] = {key: (sole[key],) for key in keys if key in sole}
         if len(found) < len(keys):
             found |= self._decoded([key for key in keys if key not in sole])
         names = {name for versions in found.values() for version in versions for name in version.identifiers}
         if names and (deletes := self._decoded(names)):
             for key, versions in found.items():
                 own = {name for version in versions for name in version.identifiers}
-                versions += [replace(delete, key=key) for name in sorted(own) for delete in deletes.get(name, ())]
+                found[key] += tuple(replace(each, key=key) for name in sorted(own) for each in deletes.get(name, ()))
         return found
 
-    def _decoded(self, keys: Collection[str]) -> dict[str, list[Record]]:
-        return {key: list(map(_decode, fields.values())) for key, fields in self._rows.read(RECORDS, keys).items()}
+    def _decoded(self, keys: Collection[str]) -> dict[str, tuple[Record, ...]]:
+        return {key: tuple(map(_decode, fields.values())) for key, fields in self._rows.read(RECORDS, keys).items()}
 
     def keys_held_by(self, holders: Collection[str]) -> set[str]:
         lists = (value for fields in self._rows.read(HELD, holders).values() for value in fields.values())

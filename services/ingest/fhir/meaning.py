@@ -2,7 +2,7 @@
 
 import re
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,14 +17,12 @@ from services.ingest.terminology.values import LONGEST_TEXT, Amount, Scale, Unus
 from shared.chart.facts import HIGH, LOW, NORMAL
 from shared.runtime.messages import UnknownCode
 
-T = TypeVar("T")
 _Meaning = tuple[str, tuple[str, ...], str, tuple[Value, ...], str | None, int]
 """The coding that counts, all the codings, the value as sent, what it says, why it is unusable, and its level."""
 _bearing_on_meaning = {
     Component: attrgetter(*Component.__struct_fields__),
     Observation: attrgetter(*Component.__struct_fields__, "note", "has_member", "component"),
 }
-_REMEMBERED = 20_000
 _UNSEEN: Any = object()
 _NO_VALUE = (Value(""),)
 _NO_CODE = Codeable()
@@ -167,46 +165,31 @@ def _gauge(result: Valued, given: Quantity, reader: Reader) -> _Gauge | None:
     return _Gauge(code, codes, None, values, tuple(aside.unknown), _flagged(result, reader))
 
 
-def _of_number(result: Valued, given: Quantity, number: float, reader: Reader) -> _Meaning | None:
-    """Raises UnusableError."""
-    key, known = (result.code, given.code, given.unit, result.interpretation), reader.terms.remembered
-    if (gauge := known.get(key, _UNSEEN)) is _UNSEEN:
-        gauge = _keep(known, key, _gauge(result, given, reader))
-    if gauge is None:
-        return None
-    if gauge.scale:
-        values: tuple[Value, ...] = (gauge.scale.value(number, number, given.comparator),)
-    else:
-        values = gauge.values
-        reader.unknown += gauge.unknown
-    level = _level(result, gauge.flagged) if result.reference_range else gauge.flagged
-    return gauge.code, gauge.codes, quantity_as_sent(given), values, None, level
-
-
-def _keep(known: dict[object, Any], key: object, value: T) -> T:
-    if len(known) >= _REMEMBERED:
-        known.clear()
-    known[key] = value
-    return value
-
-
 def meaning_of(result: Valued, retracted: bool, reader: Reader) -> _Meaning:
     """A hospital sends the same few thousand tests, and the same words for their results, all day."""
     if retracted or reader.flaw:
         return _meaning(result, retracted, reader)
-    given = result.value_quantity
-    if given and type(given.value) is float and result.value_string is None and result.value_codeable_concept is None:
+    given, known = result.value_quantity, reader.terms.remembered
+    number = given.value if given and result.value_string is None and result.value_codeable_concept is None else None
+    if given and type(number) is float:
         try:
-            if meaning := _of_number(result, given, given.value, reader):
-                return meaning
+            kind = result.code, given.code, given.unit, result.interpretation
+            if (gauge := known.get(kind, _UNSEEN)) is _UNSEEN:
+                gauge = reader.terms.remember(kind, _gauge(result, given, reader))
+            if gauge is not None:
+                values = gauge.values or (gauge.scale.value(number, number, given.comparator),)
+                if gauge.unknown:
+                    reader.unknown += gauge.unknown
+                level = _level(result, gauge.flagged) if result.reference_range else gauge.flagged
+                return gauge.code, gauge.codes, quantity_as_sent(given), values, None, level
         except UnusableError:
             return _meaning(result, False, reader)  # which sets it aside
-    key, known = _bearing_on_meaning[type(result)](result), reader.terms.remembered
+    key = _bearing_on_meaning[type(result)](result)
     if (found := known.get(key)) is None:
         noted = len(reader.unknown)
         meaning = _meaning(result, False, reader)
         if meaning[4] is None and len(result.value_string or "") < 200 and not getattr(result, "note", None):
-            _keep(known, key, (meaning, tuple(reader.unknown[noted:])))
+            reader.terms.remember(key, (meaning, tuple(reader.unknown[noted:])))
         return meaning
     if found[1]:
         reader.unknown += found[1]

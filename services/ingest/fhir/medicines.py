@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from services.ingest.fhir.care import indications, progress
-from services.ingest.fhir.reader import Reader, Stated, codes_of
+from services.ingest.fhir.reader import Reader, Stated, codes_of, remembered
 from services.ingest.fhir.resources import (
     Codeable,
     Coding,
@@ -56,7 +56,7 @@ def read_product(medication: Medication, reader: Reader) -> Stated:
         texts.append(ingredient.item_codeable_concept.text)
     whole = Codeable(tuple(codings), " ; ".join(filter(None, texts)))
     name = _identify(reader, whole, form=medication.form)
-    parts = reader.refer_all((ingredient.item_reference for ingredient in medication.ingredient), "Medication")
+    parts = reader.refer_all([ingredient.item_reference for ingredient in medication.ingredient], "Medication")
     if name is None and not parts:
         reader.note_unknown(medication.code)
     local = reader.answer("route", medication.code, medication.form, worded=True) == "local"
@@ -64,6 +64,20 @@ def read_product(medication: Medication, reader: Reader) -> Stated:
     fact = Fact(reader.source, Kind.PRODUCT, concept, codes=codes_of(medication.code), answer=name or None, parts=parts)
     facts = [fact, *[Fact(reader.source, Kind.PRODUCT, "vasoactive")] * _is_vasoactive(reader, whole, medication.form)]
     return Stated(facts, Rank.RETRACTED if medication.status.lower() == "entered-in-error" else Rank.FINAL)
+
+
+@remembered
+def _drug(
+    reader: Reader, coded: Codeable, shown: str, has_product: bool, *routes: Codeable
+) -> tuple[str | None, bool, tuple[str, ...]]:
+    """What `_identify` says of it, whether it is vasoactive, and its codes."""
+    name, display = _identify(reader, coded), Codeable(text=shown)
+    if name is None and shown:
+        displayed = _identify(reader, display)
+        name = (displayed or None) if has_product else displayed  # the product may know a brand's ingredients
+    if routes and all(reader.answer("route", route, worded=True) == "local" for route in routes):
+        return NO_ANTIBIOTIC, False, codes_of(coded)
+    return name, _is_vasoactive(reader, coded) or _is_vasoactive(reader, display), codes_of(coded)
 
 
 def _use(
@@ -78,17 +92,11 @@ def _use(
     order: str | None = None,
 ) -> Stated:
     coded = medicine.medication_codeable_concept
-    name = _identify(reader, coded)
     product = reader.refer(medicine.medication_reference, "Medication")
-    display = Codeable(text=medicine.medication_reference.display if medicine.medication_reference else "")
-    vasoactive = _is_vasoactive(reader, coded) or _is_vasoactive(reader, display)
-    vasoactive &= not any(dosage.as_needed_boolean or dosage.as_needed_codeable_concept for dosage in dosages)
-    if name is None and display.text:
-        displayed = _identify(reader, display)
-        name = (displayed or None) if product else displayed  # the product may know a brand's ingredients
-    routes = [reader.answer("route", dosage.route, worded=True) for dosage in dosages]
-    if rank is Rank.REGISTERED or (routes and all(route == "local" for route in routes)):
-        name, vasoactive = NO_ANTIBIOTIC, False
+    shown = medicine.medication_reference.display if medicine.medication_reference else ""
+    name, vasoactive, codes = _drug(reader, coded, shown, bool(product), *[dosage.route for dosage in dosages])
+    if rank is Rank.REGISTERED:
+        name, vasoactive, codes = NO_ANTIBIOTIC, False, ()
     parts = (target,) if name is None and (target := product or order) else ()
     if name is None and not parts:
         reader.note_unknown(coded)
@@ -99,16 +107,18 @@ def _use(
         "antibiotic" if name else "medicine" if name is None else None,
         time,
         slack,
-        end=reader.end(end),
-        noted=reader.time(noted),
+        end=reader.end(end) if end else None,
+        noted=reader.time(noted) if noted else None,
         status=Status.ACTIVE if rank is Rank.PRELIMINARY else Status.FINAL,
-        codes=() if rank is Rank.REGISTERED else codes_of(coded),
+        codes=codes,
         answer=name or None,
         encounter=reader.refer(medicine.encounter or medicine.context, "Encounter"),
         parts=parts,
     )
     reasons = indications(medicine, fact, reader) if kind is Kind.PRESCRIPTION and rank is not Rank.REGISTERED else []
-    facts = [fact, *reasons, *[replace(fact, concept="vasoactive", answer=None, parts=())] * vasoactive]
+    facts = [fact, *reasons]
+    if vasoactive and not any(dosage.as_needed_boolean or dosage.as_needed_codeable_concept for dosage in dosages):
+        facts.append(replace(fact, concept="vasoactive", answer=None, parts=()))
     if product and not parts and rank is not Rank.REGISTERED:
         facts.append(replace(fact, concept=None, codes=(), parts=(product,)))  # for the product's codes
     code = product or next(iter(fact.codes), "")
@@ -130,11 +140,14 @@ def read_prescription(order: MedicationRequest, reader: Reader) -> Stated:
     return stated
 
 
-def read_dose(dose: MedicationAdministration, reader: Reader) -> Stated:
-    method = dose.dosage.method
+@remembered
+def _was_withheld(reader: Reader, method: Codeable) -> bool:
     in_words = Codeable(method.coding, " ".join([method.text, *(coding.code for coding in method.coding)]).strip())
-    withheld = reader.answer("dose", in_words, worded=True) == "not-given"
-    rank = Rank.RETRACTED if withheld else progress(dose.status)
+    return reader.answer("dose", in_words, worded=True) == "not-given"
+
+
+def read_dose(dose: MedicationAdministration, reader: Reader) -> Stated:
+    rank = Rank.RETRACTED if _was_withheld(reader, dose.dosage.method) else progress(dose.status)
     starts, order = (
         (dose.effective_date_time, dose.effective_period.start),
         reader.refer(dose.request, "MedicationRequest"),

@@ -1,6 +1,6 @@
 """Bacteria that a result speaks of, outside the places where a culture's result is looked for."""
 
-from services.ingest.fhir.reader import Reader
+from services.ingest.fhir.reader import Reader, remembered
 from services.ingest.fhir.resources import Codeable
 from services.ingest.terminology.cultures import NO_GROWTH, bacteria_in, growth_in, names_only_commensals
 from services.ingest.terminology.values import LONGEST_TEXT, Value
@@ -23,12 +23,18 @@ def named_bacteria(reader: Reader, text: str, *coded: Codeable) -> list[Value]:
     return values + [Value("commensal")] * (bool(values) and is_commensal(reader, text, *coded))
 
 
+@remembered
+def _purpose(reader: Reader, test: Codeable) -> tuple[bool, bool]:
+    """Whether a test may be for an infection, and whether it looks for bacteria."""
+    kind = reader.answer("test", test, worded=True)
+    return kind != "not-for-infection", kind == "bacteriology" or bool(reader.answer("organism", test, worded=True))
+
+
 def bacteria_under(test: Codeable, reader: Reader, text: str, *coded: Codeable) -> list[Value]:
     """For a test with an unknown code. A blood group is "positive" too, so that word needs the test's name."""
-    kind = reader.answer("test", test, worded=True)
-    if kind == "not-for-infection":
+    may_be_for_infection, looks_for_them = _purpose(reader, test)
+    if not may_be_for_infection:
         return []
-    looks_for_them = kind == "bacteriology" or reader.answer("organism", test, worded=True)
     detected = reader.answer("assay", Codeable(text=text), *coded, worded=True)
     worded = text[:500].casefold().strip().endswith("detected") or not text
     positive = (detected and (worded or looks_for_them)) or (looks_for_them and mentions_growth(text, reader))

@@ -26,7 +26,7 @@ def read_patient(patient: Patient, reader: Reader) -> Stated:
         facts.append(Fact(reader.source, Kind.PATIENT, "death", *reader.span(patient.deceased_date_time)))
 
     def linked(how: str) -> tuple[str, ...]:
-        others = reader.refer_all((link.other for link in patient.link if link.type == how), "Patient")
+        others = reader.refer_all([link.other for link in patient.link if link.type == how], "Patient")
         return tuple(other for other in others if other != reader.source)
 
     return Stated(facts, replaced_by=linked("replaced-by"), replaces=linked("replaces"))

@@ -1,7 +1,8 @@
 """What the readers of each resource type share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import TypeVar, TypeVarTuple
 
 from msgspec import Struct
 
@@ -11,6 +12,9 @@ from services.ingest.fhir.times import span, with_zone
 from services.ingest.terminology.terms import IGNORE, Concept, Term, Terminology
 from shared.chart.facts import Fact, Rank
 from shared.runtime.messages import SetAside, UnknownCode
+
+Arguments = TypeVarTuple("Arguments")
+T = TypeVar("T")
 
 
 class Stated(Struct, gc=False):
@@ -44,6 +48,16 @@ def meaning_of_test(terms: Terminology, codeable: Codeable) -> tuple[Concept | N
     return None, None, next(iter(codes), ""), codes
 
 
+def remembered(work: Callable[["Reader", *Arguments], T]) -> Callable[["Reader", *Arguments], T]:
+    """For work that depends only on the terminology and its arguments, and notes nothing in the reader."""
+
+    def recall(reader: "Reader", *arguments: *Arguments) -> T:
+        found: T | None = reader.terms.remembered.get(key := (work, arguments))
+        return reader.terms.remember(key, work(reader, *arguments)) if found is None else found
+
+    return recall
+
+
 class Reader(Struct, gc=False):
     """Reads one entry: a resource, and then each that it contains."""
 
@@ -70,8 +84,8 @@ class Reader(Struct, gc=False):
             return self.contained.get(reference.reference) or (self.key + reference.reference).removesuffix("#")
         return self.references.resolve(reference, expected, self.full_url)
 
-    def refer_all(self, references: Iterable[Reference | None], expected: str) -> tuple[str, ...]:
-        return tuple([target for reference in references if (target := self.refer(reference, expected))])
+    def refer_all(self, references: Sequence[Reference | None], expected: str) -> tuple[str, ...]:
+        return tuple([target for each in references if (target := self.refer(each, expected))]) if references else ()
 
     def span(self, *texts: str) -> tuple[float | None, float]:
         """The first time that is given, with its slack."""
@@ -107,17 +121,20 @@ class Reader(Struct, gc=False):
     def concept(self, codeable: Codeable) -> tuple[Concept | None, Term | None, str]:
         return meaning_of_test(self.terms, codeable)[:3]
 
-    def findings(self, *codeables: Codeable) -> list[str]:
+    @remembered
+    def findings(self, *codeables: Codeable) -> tuple[str, ...]:
         concepts = (self.terms.concepts.get(term.family) for term in self.meanings(*codeables))
-        return list(dict.fromkeys(concept.key for concept in concepts if concept and concept.type == "finding"))
+        return tuple(dict.fromkeys(concept.key for concept in concepts if concept and concept.type == "finding"))
+
+    @remembered
+    def _unknown_in(self, resource_type: str, codeable: Codeable) -> tuple[UnknownCode, ...]:
+        if not codeable.coding:
+            return (UnknownCode(resource_type, "", "", "(no code)"),)
+        codings = () if self.meanings(codeable) else codeable.coding
+        return tuple(UnknownCode(resource_type, c.system[:200], c.code[:100], c.display[:100]) for c in codings)
 
     def note_unknown(self, codeable: Codeable) -> None:
-        if not codeable.coding:
-            self.unknown.append(UnknownCode(self.type, "", "", "(no code)"))
-        elif not self.meanings(codeable):
-            self.unknown += [
-                UnknownCode(self.type, c.system[:200], c.code[:100], c.display[:100]) for c in codeable.coding
-            ]
+        self.unknown += self._unknown_in(self.type, codeable)
 
     def put_aside(self, cause: str, detail: str = "") -> str:
         self.set_aside.append(SetAside(self.source[:600], cause, detail[:200]))

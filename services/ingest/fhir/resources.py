@@ -35,7 +35,7 @@ class Codeable(Element, frozen=True):
     text: str = ""
 
     def has(self, *codes: str) -> bool:
-        return any(coding.code.lower() in codes for coding in self.coding)
+        return bool(self.coding) and any(coding.code.lower() in codes for coding in self.coding)
 
     @property
     def texts(self) -> list[str]:

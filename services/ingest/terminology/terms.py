@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
@@ -21,6 +21,9 @@ IGNORE = "ignore"
 _DATA = Path(__file__).parent / "data"
 _DOTTED = frozenset({"icd9", "icd9pcs", "icd10", "icd10pcs"})
 _WHOLE_TEXT = frozenset({"grade", "absence"})
+_REMEMBERED = 20_000
+
+T = TypeVar("T")
 
 
 class Concept(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -89,7 +92,7 @@ class Terminology:
             text.casefold(): _term(_require(to, self._terms, "answer")) for text, to in site.answers.items()
         }
         self.remembered: dict[object, Any] = {}
-        """For a reader to keep what it has worked out under this terminology."""
+        """What readers have worked out under this terminology."""
         self.lookup = lru_cache(maxsize=65536)(self._lookup)
         self.canonical = lru_cache(maxsize=65536)(self._canonical)
         self.worded = lru_cache(maxsize=16384)(self._worded)
@@ -100,6 +103,12 @@ class Terminology:
             return cls(read_site(path) if path else None)
         except ValueError as error:
             raise FebrisError(f"{path}: {error}.") from error
+
+    def remember(self, key: object, value: T) -> T:
+        if len(self.remembered) >= _REMEMBERED:
+            self.remembered.clear()
+        self.remembered[key] = value
+        return value
 
     def _define(self, text: str, table: dict[str, Any], systems: Iterable[str]) -> None:
         term = _term(text)
