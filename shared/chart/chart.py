@@ -34,7 +34,7 @@ def _time(fact: Fact) -> float:
 
 
 def _place(fact: Fact) -> tuple[float, str]:
-    return _time(fact), fact.source
+    return -FOREVER if fact.time is None else fact.time, fact.source
 
 
 def _insert(facts: list[Fact], fact: Fact) -> None:
@@ -44,12 +44,10 @@ def _insert(facts: list[Fact], fact: Fact) -> None:
         facts.append(fact)
 
 
-def _note(changes: _Changes, facts: Iterable[Fact]) -> None:
-    for fact in facts:
-        if concept := fact.concept:
-            since = fact.time if fact.kind is _RESULT and fact.time is not None else -FOREVER
-            if since < changes.get(concept, FOREVER):
-                changes[concept] = since
+def _note(changes: _Changes, concept: str, fact: Fact) -> None:
+    since = fact.time if fact.kind is _RESULT and fact.time is not None else -FOREVER
+    if since < changes.get(concept, FOREVER):
+        changes[concept] = since
 
 
 class Chart:
@@ -334,9 +332,10 @@ class Chart:
         return record.known is None or record.known <= self.as_of
 
     def _note_revised(self, changed: _Changes, facts: Sequence[Fact]) -> None:
-        _note(changed, facts)
         for fact in facts:
-            self._added.pop(fact.concept or "", None)
+            if fact.concept:
+                _note(changed, fact.concept, fact)
+                self._added.pop(fact.concept, None)
 
     def _known(self, record: Record) -> float | None:
         if record.culture and not self.live and record.issued is None and record.updated is None:
@@ -415,7 +414,7 @@ class Chart:
                     _insert(self._by_concept[concept], fact)
                     if concept in self._added:
                         self._added[concept].append(fact)
-            _note(changed, record.facts)
+                    _note(changed, concept, fact)
             first = self.first_record
             if record.time is not None and (first is None or first.time is None or record.time < first.time):
                 self.first_record = record

@@ -79,7 +79,7 @@ class RecordStore:
         one that a model does. A record that an earlier, crashed try at these offsets saved is news still.
         """
         stored = self._rows.read(RECORDS, {record.key for _, records in arrivals for record in records})
-        seen, keeps_codes = set(stored), CODED in needs
+        seen, keeps_codes, late = set(stored), CODED in needs, now - GRACE
         sole: dict[str, Record] = {}
         news: dict[tuple[str, str], Record] = {}
         held: dict[str, list[str]] = defaultdict(list)
@@ -95,7 +95,7 @@ class RecordStore:
                 if key in seen:
                     before = news.get(address) or self._readable(stored.get(key, {}).get(address[1]))
                     sole.pop(key, None)
-                elif record.received + GRACE <= now and is_spent(record, needs, now):
+                elif record.received <= late and is_spent(record, needs, now):
                     continue
                 else:
                     seen.add(key)

@@ -20,6 +20,7 @@ from services.ingest.fhir.resources import (
     Head,
     Observation,
     Request,
+    Resource,
     Response,
 )
 
@@ -68,8 +69,10 @@ class Entry(msgspec.Struct, gc=False):
     request: Request | None = None
     response: Response | None = None
     problem: str = ""
-    observation: Observation | None = None
-    """Most entries are Observations, so each is first decoded as one."""
+    resource: Resource | None = None
+    """Once decoded. Most entries are Observations, so each is first tried as one."""
+    flaw: str = ""
+    """What was wrong with a field that had to be left out."""
 
 
 @dataclass
@@ -152,7 +155,7 @@ def _flatten(entry: Entry, nesting: int, found: list[Entry]) -> None:
                 entry.type = _type_named(_head(entry.json).resource_type)
             else:
                 if observation.resource_type == "Observation":
-                    entry.type, entry.observation = "Observation", observation
+                    entry.type, entry.resource = "Observation", observation
                     found.append(entry)
                     return
                 entry.type = _type_named(observation.resource_type)

@@ -23,6 +23,7 @@ _bearing_on_meaning = {
     Component: attrgetter(*Component.__struct_fields__),
     Observation: attrgetter(*Component.__struct_fields__, "note", "has_member", "component"),
 }
+_ROOM_FOR_NUMBERS = 10_000  # the commonest come first, and rare ones must not push out what is dearer to work out
 _UNSEEN: Any = object()
 _NO_VALUE = (Value(""),)
 _NO_CODE = Codeable()
@@ -105,8 +106,8 @@ def _values(result: Valued, concept: Concept | None, term: Term | None, reader: 
     return values
 
 
-class _Gauge(Struct, frozen=True, gc=False):
-    """What any number means that comes with one code, unit and interpretation."""
+class _Gauge(Struct, frozen=True, eq=False, gc=False):
+    """What any number means that comes with one code, unit, comparator and interpretation."""
 
     code: str
     codes: tuple[str, ...]
@@ -165,6 +166,15 @@ def _gauge(result: Valued, given: Quantity, reader: Reader) -> _Gauge | None:
     return _Gauge(code, codes, None, values, tuple(aside.unknown), _flagged(result, reader))
 
 
+def _of_number(gauge: _Gauge, given: Quantity, number: float, reader: Reader) -> _Meaning:
+    """Raises UnusableError."""
+    values = (gauge.scale.value(number, number, given.comparator),) if gauge.scale else gauge.values
+    meaning = gauge.code, gauge.codes, quantity_as_sent(given), values, None, gauge.flagged
+    if len(known := reader.terms.remembered) < _ROOM_FOR_NUMBERS:
+        known[gauge, number] = meaning
+    return meaning
+
+
 def meaning_of(result: Valued, retracted: bool, reader: Reader) -> _Meaning:
     """A hospital sends the same few thousand tests, and the same words for their results, all day."""
     if retracted or reader.flaw:
@@ -173,15 +183,14 @@ def meaning_of(result: Valued, retracted: bool, reader: Reader) -> _Meaning:
     number = given.value if given and result.value_string is None and result.value_codeable_concept is None else None
     if given and type(number) is float:
         try:
-            kind = result.code, given.code, given.unit, result.interpretation
+            kind = result.code, given.code, given.unit, given.comparator, result.interpretation
             if (gauge := known.get(kind, _UNSEEN)) is _UNSEEN:
                 gauge = reader.terms.remember(kind, _gauge(result, given, reader))
             if gauge is not None:
-                values = gauge.values or (gauge.scale.value(number, number, given.comparator),)
+                meaning: _Meaning = known.get((gauge, number)) or _of_number(gauge, given, number, reader)
                 if gauge.unknown:
                     reader.unknown += gauge.unknown
-                level = _level(result, gauge.flagged) if result.reference_range else gauge.flagged
-                return gauge.code, gauge.codes, quantity_as_sent(given), values, None, level
+                return (*meaning[:-1], _level(result, gauge.flagged)) if result.reference_range else meaning
         except UnusableError:
             return _meaning(result, False, reader)  # which sets it aside
     key = _bearing_on_meaning[type(result)](result)

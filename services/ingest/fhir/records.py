@@ -201,54 +201,54 @@ class _Entries:
         return found
 
 
+def _method(entry: Entry) -> str:
+    return entry.request.method.upper() if entry.request else ""
+
+
 def _without_resource(entry: Entry, entries: _Entries) -> Outcome:
-    method = entry.request.method.upper() if entry.request else ""
-    if entry.request and method == "DELETE":
+    if entry.problem:
+        return _refused(entry, entry.problem)
+    if entry.request and _method(entry) == "DELETE":
         return entries.delete(entry, entry.request.url)
-    if method in ("POST", "PUT"):
+    if not entry.json and _method(entry) in ("POST", "PUT"):
         return _refused(entry, "An entry has no resource. Send it whole, or in a Subscription's notification.")
     return Outcome(entry, Fate.UNUSED)
 
 
-def _decoded(entry: Entry) -> tuple[Resource, str] | Outcome | None:
-    """None for an entry that holds no resource."""
-    method = entry.request.method.upper() if entry.request else ""
-    if entry.problem:
-        return _refused(entry, entry.problem)
-    if method == "PATCH":
-        return _refused(entry, "PATCH is not supported. Send the whole resource.")
-    if not entry.json or method == "DELETE":
-        return None
-    if entry.type not in READERS:
-        return Outcome(entry, Fate.UNUSED)
-    try:
-        resource, flaw = (entry.observation, "") if entry.observation else decode(entry.type, entry.json)
-    except UnicodeDecodeError:
-        return _refused(entry, "The resource is not UTF-8 text.")
-    except msgspec.DecodeError as error:
-        return _refused(entry, f"The resource is malformed: {error}.")
-    if resource.id and not _is_id(resource.id):
-        return _refused(entry, "An id holds a space, /, ? or #, or is over 512 characters long.")
-    return resource, flaw
+def _decode(entry: Entry) -> None:
+    """Leaves it with a resource only if that is to be read."""
+    if entry.request and (method := _method(entry)) in ("PATCH", "DELETE"):
+        entry.resource = None
+        if method == "PATCH":
+            entry.problem = entry.problem or "PATCH is not supported. Send the whole resource."
+    elif entry.resource is None and entry.json and entry.type in READERS and not entry.problem:
+        try:
+            entry.resource, entry.flaw = decode(entry.type, entry.json)
+        except UnicodeDecodeError:
+            entry.problem = "The resource is not UTF-8 text."
+        except msgspec.DecodeError as error:
+            entry.problem = f"The resource is malformed: {error}."
+    if entry.resource and entry.resource.id and not _is_id(entry.resource.id):
+        entry.resource, entry.problem = None, "An id holds a space, /, ? or #, or is over 512 characters long."
 
 
 def read_entries(entries: list[Entry], terms: Terminology, received: float) -> Reading:
-    decoded = [(entry, _decoded(entry)) for entry in entries]
-    addressed = [(entry, found[0]) for entry, found in decoded if entry.full_url and isinstance(found, tuple)]
-    references = References(terms.site, addressed)
+    for entry in entries:
+        _decode(entry)
+    references = References(terms.site, {e.full_url: (e, e.resource) for e in entries if e.full_url and e.resource})
     reader = _Entries(terms, references, received)
     outcomes = reader.reading.outcomes
-    for entry, found in decoded:
-        if isinstance(found, tuple):
-            try:
-                outcome = reader.resource(entry, found[0], found[1])
-            except Exception as error:
-                logger.error("reading a resource failed", type=entry.type, **describe(error))
-                outcome = _refused(entry, "Febris failed on this resource. It is stored, and can be replayed.")
-            if reader.deleted and (undone := reader.deleted.pop(outcome.key, None)):  # deleted, then created again
-                reader.reading.records.remove(undone)
-        else:
-            outcome = found or _without_resource(entry, reader)
+    for entry in entries:
+        if entry.resource is None:
+            outcomes.append(_without_resource(entry, reader))
+            continue
+        try:
+            outcome = reader.resource(entry, entry.resource, entry.flaw)
+        except Exception as error:
+            logger.error("reading a resource failed", type=entry.type, **describe(error))
+            outcome = _refused(entry, "Febris failed on this resource. It is stored, and can be replayed.")
+        if reader.deleted and (undone := reader.deleted.pop(outcome.key, None)):  # deleted, then created again
+            reader.reading.records.remove(undone)
         outcomes.append(outcome)
     if reader.unknown:
         reader.reading.unknown.update(reader.unknown)

@@ -87,10 +87,10 @@ def base_of(full_url: str) -> str | None:
 
 
 class References:
-    def __init__(self, site: Site, decoded: Sequence[tuple[Entry, Resource]]) -> None:
+    def __init__(self, site: Site, by_url: Mapping[str, tuple[Entry, Resource]]) -> None:
         self._site = site
         self._bases = {base.rstrip("/") for base in site.fhir_bases}
-        self._by_url: Mapping[str, tuple[Entry, Resource]] = {e.full_url: (e, r) for e, r in decoded if e.full_url}
+        self._by_url = by_url
         self._derived: dict[int, str] = {}
         self.plain: dict[str, str] = {}
         """Addresses that have been seen to stand for themselves, each as one text for all its facts to share."""

@@ -1,7 +1,6 @@
 """The value of an Observation or of one of its components, read as its concept calls for."""
 
 import math
-from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -23,11 +22,10 @@ from services.ingest.terminology.values import (
 Valued = Observation | Component
 
 _INSIGNIFICANT_COLONIES = 10_000
-_in_figures = lru_cache(maxsize=8192)("{:.10g}".format)
 
 
 def quantity_as_sent(given: Quantity) -> str:
-    number = _in_figures(given.value) if isinstance(given.value, float) else given.value
+    number = f"{given.value:.10g}" if isinstance(given.value, float) else given.value
     return f"{given.comparator}{number} {given.unit or given.code}".strip()[:200]
 
 
