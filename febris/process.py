@@ -74,7 +74,7 @@ class Process:
     def add_scoring(self, scope: str) -> None:
         """Of the configuration's models."""
         configuration, state = self.configuration, self.platform.state(scope, (STANDING, PARKED))
-        scoring = Scoring(scope, configuration.specs, configuration.deployed.models)
+        scoring = Scoring(scope, configuration.specs, configuration.deployed.models, self.settings.cached_records)
         consumer = self.consume(scope, Topic.FACTS, state, scoring)
         scorer = Scorer(consumer.stage, scoring)
 

@@ -109,8 +109,10 @@ class _Window:
         opens, arrival, closes = self._opens, admission.arrival, admission.closes
         is_open, readings, facts = chart.as_of <= closes, [], self.results(facts)
         for fact in facts:
-            time, slack = (fact.time, fact.slack) if fact.time is not None else _collected(chart, fact)
-            value = fact.low if fact.high == inf else fact.high  # a limit such as <5 counts as that limit
+            time, slack, is_unbounded = fact.time, fact.slack, fact.high == inf
+            if time is None:
+                time, slack = _collected(chart, fact)
+            value = fact.low if is_unbounded else fact.high  # a limit such as <5 counts as that limit
             if value is None and not fact.problem:
                 continue
             if not (_may_belong(chart, admission, fact) if time is None else opens <= time + slack and time <= closes):
@@ -132,7 +134,7 @@ class _Window:
                 self._doubts += [f"the time of {fact.source} ({measure.wording})"] * (measure is not WEIGHT)
             else:
                 readings.append(reading)
-                if fact.high == inf and measure.summary == "max":
+                if is_unbounded and measure.summary == "max":
                     self._doubts.append(f"the full value of {fact.source} ({measure.wording} {fact.sent})")
         if facts:
             self._readings.add(readings)

@@ -87,6 +87,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     accept_log_gap: bool = False
     resend_points: Percent = 5.0
     retention_days: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    cached_records: Annotated[int, msgspec.Meta(ge=0)] = 200_000
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     uti_likely_percent: Percent = 80.0
     uti_unlikely_percent: Percent = 20.0

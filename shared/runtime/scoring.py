@@ -38,7 +38,6 @@ from shared.telemetry.logs import describe, logger
 
 STANDING = "standing"
 PARKED = "parked"
-CACHED_RECORDS = 200_000
 _KEYS_PER_TOUCH = 500
 _UNKNOWN = -1.0
 
@@ -77,9 +76,12 @@ class _Batch:
 
 
 class Scoring:
-    def __init__(self, scope: str, specs: Sequence[ModelSpec], models: Sequence[Deployed]) -> None:
-        """Charts keep what `specs` need, so that a model which is installed later finds its facts."""
-        self.scope, self.specs, self.models = scope, specs, models
+    def __init__(self, scope: str, specs: Sequence[ModelSpec], models: Sequence[Deployed], room: int) -> None:
+        """Charts keep what `specs` need, so that a model which is installed later finds its facts.
+
+        `room` is how many records the cached charts may hold.
+        """
+        self.scope, self.specs, self.models, self._room = scope, specs, models, room
         self._needs = combined_needs(specs)
         self._cache: OrderedDict[str, _Patient] = OrderedDict()
         self._cached_records = 0
@@ -304,7 +306,7 @@ class Scoring:
             patient.size = len(opened.chart) + 10
             self._cache[patient.key] = patient
             self._cached_records += patient.size
-            while self._cached_records > CACHED_RECORDS and len(self._cache) > 1:
+            while self._cached_records > self._room and len(self._cache) > 1:
                 self._evict(next(iter(self._cache)))
 
     def _evict(self, holder: str) -> _Patient | None:

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from febris.demo import records
 from tests.ingest.reading import facts, observation, only_fact, read
+from tests.support.hospital import terminology
 
 WBC, CRP, TEMPERATURE, CSF, FIO2, URINE_WBC = "6690-2", "1988-5", "8310-5", "26465-5", "3150-0", "5821-4"
 NITRITE, ESTERASE, CULTURE = "5802-4", "5799-2", "630-4"
@@ -195,3 +196,31 @@ def test_any_text_gives_a_possible_value_a_named_problem_or_no_value(loinc, text
 
     assert found
     assert all(fact.low is None or (0 <= fact.low <= fact.high and not fact.problem) for fact in found)
+
+
+FLAGS = [[records.coded("http://terminology.hl7.org/CodeSystem/v3-ObservationInterpretation", c)] for c in ("H", "HH")]
+E_COLI = records.coded("http://snomed.info/sct", "112283007")
+numeric_results = st.fixed_dictionaries(
+    {
+        "code": st.sampled_from([*(records.coded(records.LOINC, c) for c in (WBC, FIO2, ESTERASE, "1-8")), E_COLI]),
+        "valueQuantity": st.fixed_dictionaries(
+            {"value": st.sampled_from([0, 0.4, 9, 1e5]), "unit": st.sampled_from(["K/uL", "%", "CFU/mL", ""])},
+            optional={"comparator": st.just("<")},
+        ),
+    },
+    optional={"interpretation": st.sampled_from(FLAGS), "referenceRange": st.just([{"high": {"value": 5}}])},
+)
+
+
+@settings(max_examples=60)
+@given(st.lists(numeric_results, min_size=10, max_size=30))
+def test_a_result_means_the_same_whatever_was_read_before_it(results):
+    def meaning(fields):
+        reading = read(observation("", **fields))
+        return reading.records[0].facts, reading.unknown, reading.outcomes[0].set_aside
+
+    in_turn = list(map(meaning, results))
+
+    for fields, found in zip(results, in_turn, strict=True):
+        terminology().remembered.clear()
+        assert meaning(fields) == found

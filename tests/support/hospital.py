@@ -89,8 +89,8 @@ class Hospital:
         partitions = list(self.log.partitions())
         self.ledger = Ledger(self.states["ledger"], partitions)
         parts = [
-            (Topic.FACTS, "scoring", Scoring("scoring", SPECS, self.models), partitions[::2]),
-            (Topic.FACTS, "scoring", Scoring("scoring", SPECS, self.models), partitions[1::2]),
+            (Topic.FACTS, "scoring", Scoring("scoring", SPECS, self.models, room=200_000), partitions[::2]),
+            (Topic.FACTS, "scoring", Scoring("scoring", SPECS, self.models, room=0), partitions[1::2]),
             (Topic.ASSESSMENTS, "ledger", self.ledger, partitions),
             (Topic.ASSESSMENTS, "write-back", WriteBack(self.ehr, 5.0, self.clock), partitions),
         ]
