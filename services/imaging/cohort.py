@@ -29,7 +29,8 @@ class Cohort:
     crops: Array
     weaker_percent: Array
     labels: Flags
-    rivals: dict[str, Flags]
+    rivals: dict[str, tuple[Flags, Flags]]
+    """For each, which children it is known for, and then what it says of those."""
     simulated: bool
     flow: list[Json]
 
@@ -102,7 +103,11 @@ def cohort_of(job: Job) -> Cohort:
         np.array([scan.crop for scan in kept]),
         np.array([min(scan.left_percent, 100 - scan.left_percent) for scan in kept]),
         columns.flags(table, label),
-        {rival: columns.flags(table, name) for rival, name in named.items()},
+        {
+            rival: (table[name].is_not_null().to_numpy(), columns.flags(table.drop_nulls(name), name))
+            for rival, name in named.items()
+            if table[name].count()
+        },
         any(scan.simulated for scan in kept),
         steps,
     )

@@ -30,7 +30,7 @@ def mcnemar(right: Flags, other_right: Flags) -> float:
 
 def _row(flags: Flags, labels: Flags, network: Flags | None) -> Json:
     right = flags == labels
-    found: Json = {}
+    found: Json = {"patients": len(labels)}
     groups = {"sensitivity": labels, "specificity": ~labels, "accuracy": labels | ~labels, "ppv": flags, "npv": ~flags}
     for name, rows in groups.items():
         found |= estimated(name, share(int(right[rows].sum()), int(rows.sum())))
@@ -42,10 +42,10 @@ def _row(flags: Flags, labels: Flags, network: Flags | None) -> Json:
 
 def _compared(cohort: Cohort, log_odds: Array) -> Json:
     flagged, labels = log_odds >= 0, cohort.labels
-    rivals = cohort.rivals | {f"split function under {CUT_PERCENT}%": cohort.weaker_percent < CUT_PERCENT}
-    table = {name: _row(flags, labels, flagged) for name, flags in rivals.items()} | {
-        "network": _row(flagged, labels, None)
-    }
+    split = np.ones_like(labels), cohort.weaker_percent < CUT_PERCENT
+    rivals = cohort.rivals | {f"split function under {CUT_PERCENT}%": split}
+    table = {name: _row(flags, labels[known], flagged[known]) for name, (known, flags) in rivals.items()}
+    table["network"] = _row(flagged, labels, None)
     areas = estimated("auroc", auroc_if_possible(labels, log_odds))
     areas |= estimated("split_function_auroc", auroc_if_possible(labels, -cohort.weaker_percent))
     return {"model": "dmsa", "patients": len(labels), "cases": int(labels.sum()), "predictors": table} | areas
@@ -53,7 +53,9 @@ def _compared(cohort: Cohort, log_odds: Array) -> Json:
 
 def _train(job: Job) -> Product:
     if find_spec("torch") is None:
-        raise FebrisError("Training the network needs torch. Run `make install-imaging`.")
+        raise FebrisError(
+            "Training the network needs torch, which the `imaging` extra and `make install-imaging` bring."
+        )
     cohort = cohort_of(job)
     labels, cases = cohort.labels, int(cohort.labels.sum())
     if min(cases, len(labels) - cases) < FEWEST:

@@ -9,7 +9,7 @@ from services.meningitis.episodes import Episode
 from services.meningitis.evidence import Evidence
 from shared.chart.blood import neutrophil_counts
 from shared.chart.facts import Fact, Kind, Status
-from shared.chart.medicines import antibiotics, is_during
+from shared.chart.medicines import antibiotics, is_during, uses_of
 from shared.chart.shock import HIGH_LACTATE, is_high_lactate, is_hypotensive, vasoactive_uses
 from shared.chart.stays import stays
 from shared.chart.time import DAY, HOUR, MONTH
@@ -17,7 +17,7 @@ from shared.chart.time import DAY, HOUR, MONTH
 YOUNG = 61 * DAY  # 60 completed days or younger
 LOW_GLUCOSE, LOW_RATIO = 40, 0.4  # mg/dL, and of the blood's
 NEUTROPENIA, HIGH_PROCALCITONIN, HIGH_CRP = 1.0, 0.5, 86  # ×10⁹/L, ng/mL, mg/L
-PRETREATED = 72 * HOUR
+PRETREATED, SUPPRESSED = 72 * HOUR, 90 * DAY
 
 RECENT = {
     "purpura": ("purpura", 7 * DAY),
@@ -58,6 +58,11 @@ def _exclusions(episode: Episode) -> Iterator[Guard]:
         if is_during(chart, course, punctured - PRETREATED, punctured + episode.slack - 1):
             what = "antibiotics" if use.names else "a medicine that cannot be identified"
             yield f"{what} in the 72 hours before the puncture", [use.fact]
+    for drug in uses_of(chart, "immunosuppressant"):
+        # Unlike a course of antibiotics, one that is still open goes on for years.
+        lasting = replace(drug, end=episode.end) if drug.status is Status.ACTIVE and drug.end is None else drug
+        if is_during(chart, lasting, punctured - SUPPRESSED, episode.end):
+            yield "an immunosuppressive drug", [drug]
     units = (stay for setting in ("icu", "picu") for stay in stays(chart, setting))
     yield (
         "critical illness",

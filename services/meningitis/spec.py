@@ -2,7 +2,7 @@
 
 from services.meningitis.episodes import OLDEST_MONTHS
 from services.meningitis.evidence import SYMPTOMS
-from services.meningitis.guards import LASTING, RECENT
+from services.meningitis.guards import LASTING, RECENT, SUPPRESSED
 from services.meningitis.model import RESULTS, MeningitisModel
 from services.meningitis.rules import RuleSet, package, published
 from shared.chart.chart import REFERENCES
@@ -45,6 +45,7 @@ SPEC = ModelSpec(
     ),
     needs=dict.fromkeys(_OF_THE_ILLNESS, _REVISABLE + 21 * DAY)
     | {concept: _REVISABLE + before for concept, (_, before) in RECENT.items()}
+    | dict.fromkeys(("immunosuppressant", "medicine", "product"), _REVISABLE + SUPPRESSED)
     | dict.fromkeys(LASTING, OLDEST_MONTHS * MONTH)
     | dict.fromkeys(("birth", "death"), FOREVER),
     revisable_for=_REVISABLE,

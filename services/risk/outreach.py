@@ -49,6 +49,7 @@ def write_list(job: Job, trained: Trained | None, out: Path, as_of: str | None, 
         warehouse.look_back()
         if not (count := warehouse.run("SELECT count(*) FROM cohort")[0][0]):
             raise FebrisError(f"No living adult has a record in the two years to {iso(today * DAY)[:10]}. Set --as-of.")
+        ageless = warehouse.run("SELECT count(*) FROM people WHERE born IS NULL")[0][0]
         done = 0
         for part in dense_parts(warehouse, features, trained.decay if trained else DECAY, 0, count):
             bits = (part[:, :width] > [59, 0, 0, 0]) @ (1 << np.arange(width))
@@ -85,6 +86,8 @@ def write_list(job: Job, trained: Trained | None, out: Path, as_of: str | None, 
             str(out.resolve()),
         )
     how = "personal probability" if trained else "published group, as no trained model was given or is live"
+    left_out = f" Left out for having no year of birth: {ageless:,}." if ageless else ""
     return (
         f"{out} lists {min(top or count, count):,} of {count:,} adults as of {iso(today * DAY)[:10]}, ranked by {how}."
+        + left_out
     )

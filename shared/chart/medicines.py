@@ -1,9 +1,9 @@
-"""Which of a patient's orders, doses and statements are of a systemic antibiotic."""
+"""Which of a patient's orders, doses and statements are of a systemic antibiotic, or of another class of drug."""
 
 from dataclasses import dataclass
 
 from shared.chart.chart import Chart
-from shared.chart.facts import Fact, Status
+from shared.chart.facts import Fact, Kind, Status
 from shared.chart.time import DAY, first_given
 
 MEDICINE_CONCEPTS = ("antibiotic", "medicine", "product")
@@ -38,3 +38,9 @@ def is_during(chart: Chart, use: Fact, start: float, end: float) -> bool:
         return use.status is Status.ACTIVE
     ended = began + (_USUAL_COURSE if use.status is Status.ACTIVE else use.slack) if use.end is None else use.end
     return began <= end and ended >= start
+
+
+def uses_of(chart: Chart, drug_class: str) -> list[Fact]:
+    """The orders, doses and statements that name a drug of this class, or refer to a product that is one."""
+    by_product = (f for f in chart.facts("medicine") if any(p.concept == drug_class for p in chart.follow(f.parts)))
+    return [use for use in (*chart.facts(drug_class), *by_product) if use.kind is not Kind.PRODUCT]

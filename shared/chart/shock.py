@@ -2,7 +2,7 @@
 
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact, Kind
-from shared.chart.medicines import is_during
+from shared.chart.medicines import is_during, uses_of
 from shared.chart.time import FOREVER
 
 HIGH_LACTATE = 2.0  # mmol/L
@@ -24,10 +24,9 @@ def is_high_lactate(lactate: Fact) -> bool:
 def vasoactive_uses(chart: Chart, start: float, end: float, *, doses_complete: bool) -> list[Fact]:
     """An order counts too, unless the feed is known to carry every dose."""
     kinds = (Kind.DOSE,) if doses_complete else (Kind.DOSE, Kind.PRESCRIPTION)
-    by_product = (f for f in chart.facts("medicine") if any(p.concept == "vasoactive" for p in chart.follow(f.parts)))
     return [
         use
-        for use in (*chart.facts("vasoactive"), *by_product)
+        for use in uses_of(chart, "vasoactive")
         # A statement may be a transport team's, or just a list of what is kept at home.
         if (use.kind in kinds or (use.time or -FOREVER) >= start) and is_during(chart, use, start, end)
         if use.kind in (*kinds, Kind.STATEMENT)

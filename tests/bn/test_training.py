@@ -103,7 +103,11 @@ def test_an_export_s_episodes_are_read_as_the_live_service_reads_them(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("Sex,EColi\nGirl,1", "must be one of Female, Male"), ("Sex,Weight\nMale,3", "No node is called weight")],
+    [
+        ("Sex,EColi\nGirl,1", "must be one of Female, Male"),
+        ("Sex,Weight\nMale,3", "No node is called weight"),
+        ("Sex,EColi" + "\nMale,+" * 80, "not only those in whom it grew"),
+    ],
 )
 def test_a_table_that_cannot_be_read_gets_a_message(tmp_path, text, message):
     (tmp_path / "t.csv").write_text(text)

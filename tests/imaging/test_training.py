@@ -2,6 +2,7 @@ import json
 from importlib.util import find_spec
 
 import numpy as np
+import polars as pl
 import pytest
 
 from services.imaging.network import WEIGHTS_FILE, Network
@@ -40,11 +41,15 @@ def test_a_network_trained_on_phantoms_has_the_paper_s_table_and_is_never_live(l
         in febris(home, "train", "dmsa", scans / "phantom-1.dcm", scans / "outcomes.csv", "--out", model).stderr
     )
 
+    outcomes = pl.read_csv(scans / "outcomes.csv").with_columns(pl.col("reflux").shift(-5).shift(5))
+    outcomes.write_csv(scans / "outcomes.csv")
+
     done = febris(home, "train", "dmsa", scans, "--out", model, OMP_NUM_THREADS="1")
 
     assert done.returncode == 0, done.stderr
     table = json.loads((model / "report.json").read_text())["predictors"]
     assert list(table) == ["reflux", "cortical defect", "split function under 45.93%", "network"]
+    assert 1 <= table["network"]["patients"] - table["reflux"]["patients"] <= 5
     assert (0 < table["reflux"]["specificity_p"] <= 1, table["network"]["accuracy_p"]) == (True, None)
     assert "demo grade" in febris(home, "models", "add", "dmsa", model).stdout
     assert febris(home, "models", "promote", "dmsa").returncode == 1

@@ -252,3 +252,35 @@ def test_a_closed_prescription_with_no_end_may_still_be_taken():
     order |= {"authoredOn": iso(TAPPED - 5 * DAY), "medicationCodeableConcept": {"text": "Amoxicillin"}}
 
     assert verdict([*told.values(), order]) == "indeterminate"
+
+
+@pytest.mark.parametrize(
+    ("drug", "status", "days", "expected"),
+    [
+        ("Tacrolimus 1 mg capsule", "active", 700, "indeterminate"),
+        ("Adalimumab auto-injector", "completed", 60, "indeterminate"),
+        ("Vincristine", "completed", 120, "viral"),
+        ("Tacrolimus 0.03% ointment", "active", 5, "viral"),
+        ("Dexamethasone", "active", 0, "viral"),
+    ],
+)
+@pytest.mark.parametrize("by_reference", [False, True])
+def test_an_immunosuppressive_drug_stands_against_viral(drug, status, days, expected, by_reference):
+    told, product = story(), {"resourceType": "Medication", "id": "p", "code": {"text": drug}}
+    order = {"resourceType": "MedicationRequest", "id": "m", "status": status, "subject": told["visit"]["subject"]}
+    order["authoredOn"] = iso(TAPPED - days * DAY)
+    if by_reference:
+        order["medicationReference"] = {"reference": "Medication/p"}
+    else:
+        order["medicationCodeableConcept"] = product["code"]
+
+    assert verdict([*told.values(), order, product]) == expected
+
+
+def test_a_training_table_in_other_units_is_refused(tmp_path):
+    rows = (f"{number % 2},{0.3 + number / 100:.2f},{number}" for number in range(80))
+    (tmp_path / "t.csv").write_text("\n".join(["bacterial,csf_protein_mg_dl,crp_mg_l", *rows]))
+
+    done = febris(tmp_path, "train", "meningitis", tmp_path / "t.csv", "--label", "bacterial", "--out", tmp_path / "m")
+
+    assert (done.returncode, "csf_protein_mg_dl" in done.stderr, "unit" in done.stderr) == (1, True, True)

@@ -145,6 +145,20 @@ def test_outreach_ranks_everyone_and_keeps_a_patient_s_id_as_text(folder, tmp_pa
     assert (len(groups), groups["group_relative_risk"][0], groups["rank"].is_sorted()) == (100, 20.44, True)
 
 
+def test_outreach_is_not_moved_by_a_stray_date_and_counts_those_of_no_known_age(tmp_path):
+    found, is_first = population.tables(300), pl.int_range(pl.len()) == 0
+    for table, column, value in (
+        ("visit_occurrence", "visit_start_date", date(2099, 1, 1)),
+        ("person", "year_of_birth", None),
+    ):
+        found[table] = found[table].with_columns(pl.when(is_first).then(value).otherwise(column).alias(column))
+    population.write(tmp_path / "omop", found)
+
+    said = febris(tmp_path, "outreach", tmp_path / "omop", "--out", tmp_path / "list.csv").stdout
+
+    assert ("299 adults as of 2025-0" in said, "no year of birth: 1." in " ".join(said.split())) == (True, True)
+
+
 def marked(paths, mark):
     with scratch_warehouse() as warehouse:
         Extract(warehouse, paths, terminology(), print).read()

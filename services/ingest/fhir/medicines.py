@@ -1,4 +1,4 @@
-"""Medication, and its orders, doses and statements. Febris asks only: a systemic antibiotic, or vasoactive?"""
+"""Medication, and its orders, doses and statements. Is it an antibiotic, vasoactive or an immunosuppressant?"""
 
 from collections.abc import Sequence
 
@@ -30,10 +30,11 @@ def _named(reader: Reader, product: Codeable) -> Codeable:
     return Codeable(product.coding, " ; ".join(names))
 
 
-def _is_vasoactive(reader: Reader, product: Codeable, form: Codeable | None = None) -> bool:
+def _class_of(reader: Reader, product: Codeable, form: Codeable | None = None) -> str | None:
     named = _named(reader, product)
-    listed = reader.answer("drug", named, worded=True) == "vasoactive"
-    return listed and reader.answer("route", named, form or Codeable(), worded=True) != "local"
+    listed = reader.answer("drug", named, worded=True)
+    is_local = reader.answer("route", named, form or Codeable(), worded=True) == "local"
+    return None if is_local or listed == "harmless" else listed
 
 
 def _identify(reader: Reader, product: Codeable, *, form: Codeable | None = None) -> str | None:
@@ -62,22 +63,23 @@ def read_product(medication: Medication, reader: Reader) -> Stated:
     local = reader.answer("route", medication.code, medication.form, worded=True) == "local"
     concept = None if name == NO_ANTIBIOTIC and (local or not parts) else "product"
     fact = Fact(reader.source, Kind.PRODUCT, concept, codes=codes_of(medication.code), answer=name or None, parts=parts)
-    facts = [fact, *[Fact(reader.source, Kind.PRODUCT, "vasoactive")] * _is_vasoactive(reader, whole, medication.form)]
+    listed = _class_of(reader, whole, medication.form)
+    facts = [fact, Fact(reader.source, Kind.PRODUCT, listed)] if listed else [fact]
     return Stated(facts, Rank.RETRACTED if medication.status.lower() == "entered-in-error" else Rank.FINAL)
 
 
 @remembered
 def _drug(
     reader: Reader, coded: Codeable, shown: str, has_product: bool, *routes: Codeable
-) -> tuple[str | None, bool, tuple[str, ...]]:
-    """What `_identify` says of it, whether it is vasoactive, and its codes."""
+) -> tuple[str | None, str | None, tuple[str, ...]]:
+    """What `_identify` says of it, any other class that it is in, and its codes."""
     name, display = _identify(reader, coded), Codeable(text=shown)
     if name is None and shown:
         displayed = _identify(reader, display)
         name = (displayed or None) if has_product else displayed  # the product may know a brand's ingredients
     if routes and all(reader.answer("route", route, worded=True) == "local" for route in routes):
-        return NO_ANTIBIOTIC, False, codes_of(coded)
-    return name, _is_vasoactive(reader, coded) or _is_vasoactive(reader, display), codes_of(coded)
+        return NO_ANTIBIOTIC, None, codes_of(coded)
+    return name, _class_of(reader, coded) or _class_of(reader, display), codes_of(coded)
 
 
 def _use(
@@ -94,9 +96,9 @@ def _use(
     coded = medicine.medication_codeable_concept
     product = reader.refer(medicine.medication_reference, "Medication")
     shown = medicine.medication_reference.display if medicine.medication_reference else ""
-    name, vasoactive, codes = _drug(reader, coded, shown, bool(product), *[dosage.route for dosage in dosages])
+    name, listed, codes = _drug(reader, coded, shown, bool(product), *[dosage.route for dosage in dosages])
     if rank is Rank.REGISTERED:
-        name, vasoactive, codes = NO_ANTIBIOTIC, False, ()
+        name, listed, codes = NO_ANTIBIOTIC, None, ()
     parts = (target,) if name is None and (target := product or order) else ()
     if name is None and not parts:
         reader.note_unknown(coded)
@@ -117,8 +119,8 @@ def _use(
     )
     reasons = indications(medicine, fact, reader) if kind is Kind.PRESCRIPTION and rank is not Rank.REGISTERED else []
     facts = [fact, *reasons]
-    if vasoactive and not any(dosage.as_needed_boolean or dosage.as_needed_codeable_concept for dosage in dosages):
-        facts.append(replace(fact, concept="vasoactive", answer=None, parts=()))
+    if listed and not any(dosage.as_needed_boolean or dosage.as_needed_codeable_concept for dosage in dosages):
+        facts.append(replace(fact, concept=listed, answer=None, parts=()))
     if product and not parts and rank is not Rank.REGISTERED:
         facts.append(replace(fact, concept=None, codes=(), parts=(product,)))  # for the product's codes
     code = product or next(iter(fact.codes), "")
