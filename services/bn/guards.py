@@ -12,6 +12,7 @@ from services.bn.evidence import HIGHEST, Inputs
 from services.bn.urine import CULTURE, MENTIONED, UNMAPPED, URINALYSIS, culture_of, has_grown
 from shared.chart.blood import neutrophil_counts
 from shared.chart.facts import UNREADABLE, Fact, Status
+from shared.chart.laboratory import CULTURES, traced
 
 NEUTROPENIA = 1.5  # ×10⁹/L
 YOUNG_INFANT_MONTHS = 3
@@ -50,6 +51,11 @@ def _signs(case: Case) -> Iterator[Guard]:
     for concept, words in _SIGNS.items():
         if raised := [fact for fact in facts if fact.concept == concept and is_raised(fact)]:
             yield words, raised
+    episode = case.episode
+    stains = traced(episode.chart, ("gram-stain",), CULTURES) if episode.chart.facts("gram-stain") else ()
+    near = (t for t in stains if t.collected is None or episode.covers(t.collected, t.fact.slack, t.encounter))
+    if seen := [t.fact for t in near if t.material in (None, "urine") and (t.shows_organisms or t.fact.problem)]:
+        yield "a Gram stain may show bacteria in the urine", seen
 
 
 def _reasons_for_clean_urine(case: Case) -> Iterator[Guard]:

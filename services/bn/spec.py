@@ -11,6 +11,7 @@ from services.bn.plan import Plan
 from services.bn.urine import URINE_CONCEPTS
 from shared.chart.chart import REFERENCES
 from shared.chart.facts import UNREADABLE
+from shared.chart.laboratory import CULTURES
 from shared.chart.medicines import MEDICINE_CONCEPTS
 from shared.chart.stays import STAY_CONCEPTS
 from shared.chart.time import DAY, FOREVER
@@ -19,12 +20,14 @@ from shared.modelling.model import Card, ModelSpec, Tone
 
 _OF_THE_EPISODE = (
     *URINE_CONCEPTS,
+    *CULTURES,
     *HIGHEST,
     *SYMPTOMS,
     *MEDICINE_CONCEPTS,
     *STAY_CONCEPTS,
     "neutrophils-percent",
     "neutropenia",
+    "gram-stain",
     "renal-ultrasound",
     "indication",
     UNREADABLE,

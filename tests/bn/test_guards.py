@@ -6,6 +6,8 @@ from febris.demo import records
 from shared.chart.time import DAY, HOUR, iso
 from tests.support.hospital import ARRIVAL, NOW, Hospital
 
+STAIN = {"code": records.coded(records.LOINC, "653-6")}
+
 
 @pytest.fixture
 def reassuring():
@@ -38,6 +40,7 @@ def assert_guarded(child, words):
         ({"culture": "Mixed flora"}, "growth"),
         ({"culture": "Gram negative rods"}, "growth"),
         ({"nitrite": "positive"}, "nitrite"),
+        ({"culture": "Gram negative rods", "fields": STAIN}, "gram stain"),
         ({"esterase": "1+"}, "esterase"),
         ({"esterase": "positive"}, "esterase"),
         ({"urine_wbc": 5}, "5 or more"),
@@ -65,7 +68,16 @@ def test_never_unlikely_with(reassuring, result, words):
 
 
 @pytest.mark.parametrize(
-    "result", [{"esterase": "trace"}, {"urine_wbc": 4}, {"urine_wbc": "<5"}, {"neutrophils": 1.5}, {"crp": "___"}]
+    "result",
+    [
+        {"esterase": "trace"},
+        {"urine_wbc": 4},
+        {"urine_wbc": "<5"},
+        {"neutrophils": 1.5},
+        {"crp": "___"},
+        {"culture": "No organisms seen", "fields": STAIN},
+        {"csf_gram_stain": "Gram positive cocci"},
+    ],
 )
 def test_results_just_short_of_a_guard_leave_the_verdict(reassuring, result):
     child = with_clean_urine(reassuring)
