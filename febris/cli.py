@@ -255,11 +255,13 @@ def outreach(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="An OMOP extract or a FHIR export.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv or .parquet file.")],
     model: Annotated[Path | None, typer.Option(metavar="DIR", help="A trained model. Default: the live one.")] = None,
-    as_of: Annotated[str | None, typer.Option(metavar="DATE", help="Default: the last day in the data.")] = None,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Default: the last day in the data, or today if that is earlier.")
+    ] = None,
     top: Annotated[int | None, typer.Option(min=1, help="List only this many.")] = None,
     site: Site = None,
 ) -> None:
-    """Rank a population by its risk of invasive E. coli disease."""
+    """Rank adults by their risk of invasive Escherichia coli disease."""
     from febris.commands.train import outreach
 
     outreach(_settings(site=site), paths, out, model, as_of, top)

@@ -106,8 +106,8 @@ def add_publish(process: Process, scopes: Mapping[str, str]) -> Desk:
     )
     process.routers += [read_router(kind, desk) for kind in ("RiskAssessment", "Observation")]
     process.routers += [hooks.router(), pages.router()]
-    if key := signing_key(settings):
-        process.routers.append(keys := APIRouter())
-        keys.add_api_route("/.well-known/jwks.json", lambda: {"keys": [key.public]}, name="public_keys")
+    key = signing_key(settings)
+    process.routers.append(keys := APIRouter())
+    keys.add_api_route("/.well-known/jwks.json", lambda: {"keys": [key.public] if key else []}, name="public_keys")
     _add_write_back(process)
     return desk

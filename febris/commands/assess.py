@@ -77,7 +77,12 @@ def _print_tables(patients: Iterable[Scored]) -> None:
         rows += [(name, "not assessed", "", why) for name, why in scored.why_not.items()]
         rows += [(name, "failed", "", "Febris could not score this patient.") for name in scored.failures]
         table = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))
-        for heading, width in (("Model", 5), ("Verdict", 17), ("Risk", 10), ("Why", None)):
+        for heading, width in (
+            ("Model", max(len(spec.name) for spec in SPECS)),
+            ("Verdict", 17),
+            ("Risk", 10),
+            ("Why", None),
+        ):
             table.add_column(heading, width=width, no_wrap=width is not None, overflow="fold")
         for model, verdict, figure, why in rows:
             table.add_row(model, plain(verdict, _STYLES.get(verdict, "")), figure, plain(why))
@@ -97,7 +102,7 @@ def _summarise(files: Files, patients: int) -> None:
     for example, count in files.unmapped.commonest_causes()[:_CAUSES_SHOWN]:
         say(f"  {count:,} × {example.cause} ({example.place})", stderr=True)
     if unknown := len(files.unmapped.codes):
-        say(f"{unknown:,} codes mean nothing to Febris. `febris unmapped PATH...` lists them.", stderr=True)
+        say(f"Unknown codes: {unknown:,}. `febris unmapped PATH...` lists them.", stderr=True)
 
 
 def run(

@@ -10,7 +10,7 @@ import msgspec
 
 from febris.catalogue import profile_of
 from febris.commands.reading import Files, tally_in_words
-from febris.platforms import platform_in_use
+from febris.platforms import LOG_FILE, platform_in_use
 from febris.terminal import progress, say, show_table
 from services.ingest import replay as replaying
 from services.ingest.terminology.terms import Terminology
@@ -38,6 +38,9 @@ def load(settings: Settings, paths: Sequence[Path], url: str) -> None:
 
 def replay(settings: Settings) -> None:
     terms = Terminology.of(profile_of(settings))
+    if not settings.kafka and (settings.home / "models").exists() and not (settings.home / LOG_FILE).exists():
+        say(f"{settings.home} holds no input yet, so there is nothing to replay.")
+        return
     with ExitStack() as resources, progress() as bar:
         log = platform_in_use(settings, resources).log
         task = bar.add_task("Replaying", total=sum(log.ends(Topic.INPUT).values()))
@@ -98,6 +101,6 @@ def rejected(settings: Settings) -> None:
         _audit(platform.log, "febris rejected")
         found = rejections(platform.state(SCOPE, LISTED))
     if found:
-        show_table(("RiskAssessment", "What the EHR said"), found.items())
+        show_table(("RiskAssessment", "Why"), found.items())
     else:
         say("No assessment stands rejected by the EHR.")

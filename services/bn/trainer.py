@@ -37,7 +37,10 @@ def _possible(job: Job, tables: Tables) -> tuple[Rows, Rows, list[Json]]:
 def _train(job: Job) -> Product:
     options, folder = job.options, job.installed()
     if folder is None and not options.demo_models:
-        raise FebrisError("The installed network is the prior, and there is none. Run `febris models fetch uti`.")
+        raise FebrisError(
+            "The installed network is the prior, and there is none. Run `febris models fetch uti` or `febris "
+            "models add uti FILE`."
+        )
     prior = decode_tables((folder / FILE).read_bytes()) if folder else demo_tables()
     named = [name for name in options.fixed or _FIXED if name != "none"]
     fixed = [spelt(name, structure(), "a node of the UTI network") for name in named]

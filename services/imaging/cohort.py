@@ -82,10 +82,12 @@ def _scan(found: Measured, date: str, simulated: bool) -> _Scan:
 
 
 def cohort_of(job: Job) -> Cohort:
-    files, options = list(_files(job.paths)), job.options
-    tables = [Path(options.labels)] if options.labels else [f for f in files if f.name.lower().endswith(TABLE_SUFFIXES)]
+    files, options = list({file.resolve(): file for file in _files(job.paths)}.values()), job.options
+    named, beside = ([f for f in some if f.name.lower().endswith(TABLE_SUFFIXES)] for some in (job.paths, files))
+    tables = [Path(options.labels)] if options.labels else named or beside
     if len(tables) != 1:
-        raise FebrisError("Give one table of outcomes, beside the scans or after --labels.")
+        found = f" There are {len(tables)}, such as {tables[0]} and {tables[1]}." if tables else ""
+        raise FebrisError(f"Give one table of outcomes, beside the scans or after --labels.{found}")
     label = options.label or "recurrence"
     table = read_tables(tables, label)
     key = options.id or next((name for name in ("patient_id", "id", "mrn") if name in table.columns), "patient")
@@ -98,14 +100,14 @@ def cohort_of(job: Job) -> Cohort:
     job.say(flow_in_words(steps))
     table = table.filter(table[key].is_in(list(scans))).sort(key)
     kept = [scans[name] for name in table[key]]
-    named = {rival: name for rival, names in RIVALS.items() for name in names if name in table.columns}
+    given = {rival: name for rival, names in RIVALS.items() for name in names if name in table.columns}
     return Cohort(
         np.array([scan.crop for scan in kept]),
         np.array([min(scan.left_percent, 100 - scan.left_percent) for scan in kept]),
         columns.flags(table, label),
         {
             rival: (table[name].is_not_null().to_numpy(), columns.flags(table.drop_nulls(name), name))
-            for rival, name in named.items()
+            for rival, name in given.items()
             if table[name].count()
         },
         any(scan.simulated for scan in kept),

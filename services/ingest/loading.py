@@ -70,7 +70,7 @@ class Sender:
         if response.status_code in _ABOUT_THE_BODY:
             raise UnreadableError(diagnostics(response))
         if not response.is_success or TALLY_HEADER not in response.headers:
-            hint = " Set FEBRIS_TOKEN." if response.status_code == 401 else " Is it a Febris server?"
+            hint = " Set FEBRIS_TOKEN." if response.status_code in (401, 403) else " Is it a Febris server?"
             raise FebrisError(f"{self._url} answered {response.status_code}: {diagnostics(response)}{hint}")
         counts = (pair.split("=") for pair in response.headers[TALLY_HEADER].split(", "))
         return Counter({Fate(fate): int(count) for fate, count in counts})

@@ -15,7 +15,7 @@ from shared.config.settings import Settings
 from shared.errors import FebrisError
 from shared.hl7.visits import visit_number_in
 from shared.hl7.wire import END, Delimiters, framed, new_control_id, timestamp
-from shared.modelling.assessment import HL7_SYSTEM, Issued
+from shared.modelling.assessment import HL7_SYSTEM, Issued, as_percentage
 
 _MARKS = Delimiters()
 _LONGEST_ANSWER = 1 << 20
@@ -42,7 +42,7 @@ def message(
         raise RejectedError("The patient came with no identifier, which an HL7 v2 message needs.")
     assessment, label = issued.assessment, issued.assessment.predictions[0].label
     status = "C" if amends else "P" if assessment.preliminary else "F"
-    percent = "" if issued.probability is None else f"{100 * issued.probability:.4f}"
+    percent = "" if issued.probability is None else f"{as_percentage(issued.probability):.4f}"
     results = (
         ("ST", "verdict", result_in_words(issued), ""),
         ("NM", "probability", percent, "%"),

@@ -5,7 +5,7 @@ from typing import Any
 from services.publish.wording import DISCLAIMER, rationale
 from shared.chart.facts import ISSUER, RECORD_NUMBER, identifier_in, is_derived, type_of
 from shared.chart.time import iso
-from shared.modelling.assessment import Assessment, Issued, Lane, Prediction, in_percent
+from shared.modelling.assessment import Assessment, Issued, Lane, Prediction, as_percentage, in_percent
 
 Json = dict[str, Any]
 
@@ -41,7 +41,7 @@ def _prediction(prediction: Prediction, period: Json) -> Json:
         "outcome": {"coding": [_coding("outcome", prediction.outcome, prediction.label)], "text": prediction.label}
     }
     if prediction.probability is not None:
-        found["probabilityDecimal"] = round(100 * min(max(prediction.probability, 0.0), 1.0), 4)
+        found["probabilityDecimal"] = as_percentage(prediction.probability)
         found["rationale"] = f"{prediction.label}: {in_percent(prediction.probability)}."
     else:
         found["probabilityRange"] = _NO_PROBABILITY

@@ -1,5 +1,6 @@
 """Settings: `febris.toml` in the home folder (or the file that FEBRIS_CONFIG names), then FEBRIS_* variables."""
 
+import re
 from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
@@ -8,6 +9,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 import platformdirs
+from msgspec.inspect import LiteralType, type_info
 
 from shared.config.files import read_toml
 from shared.errors import FebrisError
@@ -20,6 +22,18 @@ _TOGETHER = (
     ("oauth_issuer", "oauth_jwks_url", "oauth_audience"),
     ("ehr_client_id", "ehr_key", "ehr_token_url"),
 )
+_PLAIN = "ASCII characters, with no space"
+_FORMS = {
+    "token": f"16 or more {_PLAIN}",
+    "tokens": f"a table of tokens by name, each of 16 or more {_PLAIN}",
+    "rights": "a table of lists of send, read or admin",
+    "ehr_token": _PLAIN,
+    "pacs_token": _PLAIN,
+    "flowsheet_rows": "a table of SYSTEM|CODE by model",
+    "ehr_mllp_url": "mllp://HOST:PORT or mllps://HOST:PORT",
+    "redis": "a URL such as redis://127.0.0.1:6379",
+    "prefix": "up to 100 letters, digits, - or _",
+}
 
 
 class Right(StrEnum):
@@ -146,4 +160,12 @@ def load_settings(environment: Mapping[str, str], **overrides: Any) -> Settings:
     try:
         return msgspec.convert(values, Settings, strict=False, dec_hook=lambda _, text: Path(text).expanduser())
     except msgspec.ValidationError as error:
-        raise FebrisError(f"A setting in {file} or in a FEBRIS_* variable is wrong: {error}.") from error
+        problem, _, place = str(error).partition(" - at `$.")
+        name = re.split(r"\W", place)[0]
+        if not name:
+            raise FebrisError(f"A setting in {file} or in a FEBRIS_* variable is wrong: {problem}.") from error
+        variable, kind = f"FEBRIS_{name.upper()}", type_info(Settings.__annotations__[name])
+        form = f"one of {', '.join(map(str, kind.values))}" if isinstance(kind, LiteralType) else _FORMS.get(name)
+        where = f"--{name}" if overrides.get(name) is not None else variable if environment.get(variable) else None
+        advice = f"It must be {form}." if form else f"{problem}."
+        raise FebrisError(f"{where or f'{name} in {file}'} is wrong. {advice}") from error

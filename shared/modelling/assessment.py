@@ -17,6 +17,11 @@ RENEWAL = 30 * DAY
 """An assessment with a rolling horizon is issued afresh this long before that horizon runs out."""
 
 
+def as_percentage(probability: float) -> float:
+    """To four places, and never 0 or 100."""
+    return min(max(round(100 * probability, 4), 0.0001), 99.9999)
+
+
 def in_percent(probability: float) -> str:
     """Never 0% or 100%, which no model can claim."""
     if not 0.001 <= probability <= 0.999:

@@ -31,7 +31,11 @@ def flow(everyone: str, total: int, removed: Mapping[str, int]) -> list[Json]:
 
 def flow_in_words(steps: list[Json]) -> str:
     first, *rest = steps
-    lines = [f"{step['left']:>12,} left, after {step['removed']:,} removed. {step['criterion']}" for step in rest]
+    lines = [
+        f"{step['left']:>12,} left, after {step['removed']:,} removed. {step['criterion']}"
+        for step in rest
+        if step["removed"]
+    ]
     return "\n".join([f"{first['left']:>12,} {first['criterion']}", *lines])
 
 

@@ -135,6 +135,7 @@ def require_units(cohort: Cohort, usual_median: Callable[[str], tuple[float, flo
         usual = usual_median(name)
         if usual and (~np.isnan(values)).sum() >= 10 and not usual[0] <= np.nanmedian(values) <= usual[1]:
             raise FebrisError(
-                f"{name} has a median of {np.nanmedian(values):g}, so it is not in the unit that its name gives. "
-                f"Convert it, rename it, or leave it out with --drop {name}."
+                f"{name} has a median of {np.nanmedian(values):g}, outside the usual {usual[0]:g} to {usual[1]:g}. "
+                f"It is not in the unit that its name gives, or these are not the model's patients. Convert it, "
+                f"rename it, or leave it out with --drop {name}."
             )

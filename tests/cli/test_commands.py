@@ -53,6 +53,14 @@ def test_assess_explains_each_verdict_and_why_a_model_did_not_apply(run):
     assert "0 set aside" in done.stderr
 
 
+def test_a_new_home_has_nothing_to_replay_but_a_wrong_one_is_an_error(run, tmp_path):
+    assert run("replay").returncode == 1
+
+    (tmp_path / "home" / "models").mkdir(parents=True)
+
+    assert run("replay").returncode == 0
+
+
 def test_without_a_uti_model_assess_says_so_and_uses_no_stand_in(run, tmp_path):
     done = run("assess", written(tmp_path / "c.json", febrile_child()), "--json")
 

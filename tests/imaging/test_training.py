@@ -44,7 +44,7 @@ def test_a_network_trained_on_phantoms_has_the_paper_s_table_and_is_never_live(l
     outcomes = pl.read_csv(scans / "outcomes.csv").with_columns(pl.col("reflux").shift(-5).shift(5))
     outcomes.write_csv(scans / "outcomes.csv")
 
-    done = febris(home, "train", "dmsa", scans, "--out", model, OMP_NUM_THREADS="1")
+    done = febris(home, "train", "dmsa", scans, scans / "outcomes.csv", "--out", model, OMP_NUM_THREADS="1")
 
     assert done.returncode == 0, done.stderr
     table = json.loads((model / "report.json").read_text())["predictors"]

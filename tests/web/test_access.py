@@ -98,5 +98,5 @@ def test_variables_outrank_the_settings_file(tmp_path):
     [("TOKEN", "short"), ("EHR_URL", "ehr.example"), ("UTI_UNLIKELY_PERCENT", "90"), ("PORT", "http")],
 )
 def test_a_wrong_setting_is_named(tmp_path, name, value):
-    with pytest.raises(FebrisError, match=name.lower()):
+    with pytest.raises(FebrisError, match=f"(?i){name}"):
         load_settings({"FEBRIS_HOME": str(tmp_path), f"FEBRIS_{name}": value})

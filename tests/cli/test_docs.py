@@ -1,0 +1,44 @@
+"""The examples in the docs are ones that Febris takes."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from services.ingest.terminology.terms import Terminology
+from shared.config.settings import load_settings
+from shared.errors import FebrisError
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def toml_in(page):
+    return re.findall(r"```toml\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("text", [text for page in ("hl7.md", "scans.md", "site-profile.md") for text in toml_in(page)])
+def test_a_site_profile(tmp_path, text):
+    (tmp_path / "site.toml").write_text(text)
+
+    assert Terminology.of(tmp_path / "site.toml").site != Terminology.of(None).site
+
+
+@pytest.mark.parametrize("text", toml_in("access.md") + toml_in("output.md"))
+def test_settings(tmp_path, text):
+    environment = {"FEBRIS_HOME": str(tmp_path)}
+    defaults = load_settings(environment)
+
+    (tmp_path / "febris.toml").write_text(text.replace("...", "x" * 16))
+
+    assert load_settings(environment) != defaults
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "form"),
+    [("WRITE_BACK", "hl7", "one of flowsheet, none"), ("TOKENS", "ehr=secret", "16 or more")],
+)
+def test_a_wrong_variable_is_named_with_its_form_but_not_its_value(tmp_path, variable, value, form):
+    with pytest.raises(FebrisError, match=f"FEBRIS_{variable} is wrong.*{form}") as refusal:
+        load_settings({"FEBRIS_HOME": str(tmp_path), f"FEBRIS_{variable}": value})
+
+    assert "secret" not in str(refusal.value)
