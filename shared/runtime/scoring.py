@@ -163,10 +163,10 @@ class Scoring:
                 batch.changes[holder].reload |= message.reload
                 batch.changes[holder].is_touched = True
         saved = store.save(arrivals, self._needs, work.now, codes_read(self.models))
-        live = [record for record in saved if record.offset not in replayed]
+        live = [record for record in saved if record.offset not in replayed] if replayed else saved
         for holder, run in groupby(live, attrgetter("holder")):
             records = list(run)
-            keys, change = dict.fromkeys([record.key for record in records]), batch.changes[holder]
+            keys, change = dict.fromkeys(map(attrgetter("key"), records)), batch.changes[holder]
             batch.saved[holder].update(keys)
             batch.received.setdefault(holder, records[0].received)
             change.keys |= keys
