@@ -13,10 +13,10 @@ from tests.support.servers import Server
 
 
 @contextmanager
-def serving(patients, history, rng, now):
+def serving(patients, history, rng, now, cached=None):
     with tempfile.TemporaryDirectory() as name:
         install_simulated_model(home := home_with_a_live_network(Path(name)))
-        with Server(home) as server:
+        with Server(home, FEBRIS_CACHED_RECORDS=str(cached or "")) as server:
             admit(server, ward := people(patients, now))
             send_all(server, [each for person in ward for each in posts(rng, [person], now, history // 100, 100)])
             server.settle(600)
@@ -26,10 +26,15 @@ def serving(patients, history, rng, now):
 def main():
     rng, now = random.Random(0), time.time()
     print("CPU for one observation, stored and scored, in ms. Every earlier result is within the models' windows.")
-    for patients, history in ((100, 100), (100, 1000), (1000, 100), (10_000, 100)):
-        with serving(patients, history, rng, now) as (server, ward):
+    wards = (100, 100, None), (100, 1000, None), (1000, 100, None), (10_000, 100, None), (10_000, 100, 1_200_000)
+    for patients, history, cached in wards:
+        with serving(patients, history, rng, now, cached) as (server, ward):
             cost = cpu_for_each(server, posts(rng, ward, now, 4000, 1))
-            print(f"  {patients:,} patients with {history:,} results each: {cost:.2f}")
+            room = f" with cached_records = {cached}" if cached else ""
+            print(
+                f"  {patients:,} patients with {history:,} results each{room}: {cost:.2f}, "
+                f"in {resident_mib(server)} MiB"
+            )
     with serving(0, 0, rng, now) as (server, _):
         sizes = []
         for tenth in range(10):
