@@ -36,6 +36,9 @@ class Consumer:
 
 
 class Platform(Protocol):
+    scoring_pace: float
+    """The seconds for which events gather into a batch."""
+
     @property
     def log(self) -> Log: ...
 
@@ -52,6 +55,8 @@ class Platform(Protocol):
 
 
 class OneMachine:
+    scoring_pace = 0.04
+
     def __init__(self, settings: Settings, resources: ExitStack, clock: Clock = time.time) -> None:
         self._home, self._resources, self.clock = settings.home, resources, clock
         self.log = resources.enter_context(closing(SqliteLog(settings.home / LOG_FILE, clock)))
@@ -76,6 +81,8 @@ class OneMachine:
 
 class Cluster:
     """Its clients are imported only here, so that one machine does not wait for them."""
+
+    scoring_pace = 0.08  # each batch costs a poll, and round trips for each partition
 
     def __init__(self, settings: Settings, resources: ExitStack) -> None:
         from shared.storage.kafka_log import KafkaLog

@@ -80,7 +80,7 @@ class Process:
 
         def step() -> int:
             done = scorer.step(*configuration.deployed)
-            consumer.worker.pace_seconds = scorer.pace()
+            consumer.worker.pace_seconds = scorer.pace(self.platform.scoring_pace)
             return done
 
         consumer.step = step

@@ -16,7 +16,7 @@ from shared.runtime.standing import Standing
 from shared.storage.ports import Claim, Row, Topic
 
 _MARKS = "scored-with"  # partition -> "" -> the fingerprint of the models; and "recalled" -> an offset in assessments
-_USUAL_PACE, _FLOOD_PACE, _FLOOD_PER_SECOND = 0.04, 0.2, 1000
+_FLOOD_PACE, _FLOOD_PER_SECOND = 0.2, 1000
 _MEMORY = 0.2  # seconds, over which the rate is averaged
 
 
@@ -28,11 +28,11 @@ class Scorer:
         self._marked_at = stage.clock()
         self._paced, self._recent = (stage.clock(), 0), 0.0
 
-    def pace(self) -> float:
+    def pace(self, usual: float) -> float:
         """How long to let the next batch gather. In a flood a patient is then scored once for several results."""
         (since, before), self._paced = self._paced, (self._stage.clock(), self._scoring.records_read)
         self._recent = self._recent * exp(min(since - self._paced[0], 0) / _MEMORY) + self._paced[1] - before
-        return _FLOOD_PACE if self._recent > _FLOOD_PER_SECOND * _MEMORY else _USUAL_PACE
+        return _FLOOD_PACE if self._recent > _FLOOD_PER_SECOND * _MEMORY else usual
 
     def is_behind(self, fingerprint: bytes) -> bool:
         return any(self._scored_with.get(claim) != fingerprint for claim in list(self._stage.claims.values()))
