@@ -8,7 +8,6 @@ An object of the other class that lacks
 one counts against the rule as often as those which have it do. So no rule gains from which tests were ordered.
 """
 
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -152,16 +151,3 @@ class Union:
         for number in sorted(range(len(found)), key=lambda n: (supports[n], -self.epsilon(found[n]), n)):
             kept[number] = (needed[kept].sum(0)[needed[number]] == 1).any()
         return [conditions for conditions, is_kept in zip(found, kept, strict=True) if is_kept]
-
-
-def minimal_rules(unions: Sequence[Union], *, drop_redundant: bool = True) -> list[tuple[int, Conditions]]:
-    """For nested unions, the narrowest first. A rule goes if an earlier one says as much from less, as consistently."""
-    found: list[tuple[int, Conditions, float]] = []
-    for number, union in enumerate(unions):
-        earlier = list(found)
-        for conditions in union.rules(drop_redundant=drop_redundant):
-            epsilon = union.epsilon(conditions)
-            wider = (e for _, other, e in earlier if all(conditions.get(c, -np.inf) >= v for c, v in other.items()))
-            if not any(each <= epsilon + _EXACT for each in wider):
-                found.append((number, conditions, epsilon))
-    return [(number, conditions) for number, conditions, _ in found]

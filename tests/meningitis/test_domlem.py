@@ -4,8 +4,21 @@ import numpy as np
 import polars as pl
 import pytest
 
-from services.meningitis.domlem import Union, minimal_rules
+from services.meningitis.domlem import Union
 from services.meningitis.learning import induce
+
+
+def minimal_rules(unions, **how):
+    """For nested unions, the narrowest first. A rule goes if an earlier one says as much from less, as consistently."""
+    found = []
+    for number, union in enumerate(unions):
+        earlier = list(found)
+        for conditions in union.rules(**how):
+            epsilon = union.epsilon(conditions)
+            wider = (e for _, other, e in earlier if all(conditions.get(c, -np.inf) >= v for c, v in other.items()))
+            if not any(each <= epsilon + 1e-9 for each in wider):
+                found.append((number, conditions, epsilon))
+    return [(number, conditions) for number, conditions, _ in found]
 
 
 def unions_of(values, classes, upwards, epsilon, **how):
