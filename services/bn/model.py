@@ -19,7 +19,6 @@ _CAUSES = (
     ("uti-other-gram-negative", "UTI caused by another gram-negative organism", "OtherGramNeg"),
     ("uti-gram-positive", "UTI caused by a gram-positive organism", "GramPos"),
 )
-_NO_VISIT = Result(why_not=NO_VISIT, is_idle=True)
 _NAMED_FINDINGS = 4
 _LEAST_POINTS = 0.05
 _LEAST_BITS = 0.01
@@ -46,7 +45,7 @@ class UtiModel:
     def assess(self, charts: Sequence[Chart]) -> list[Result]:
         found = map(cases_in, charts)
         return [
-            _NO_VISIT if why_not is NO_VISIT else Result(tuple(map(self._assessment, cases)), why_not)
+            Result(tuple(map(self._assessment, cases)), why_not, is_idle=why_not == NO_VISIT)
             for cases, why_not in found
         ]
 

@@ -9,7 +9,7 @@ from math import sqrt
 
 from services.imaging.reading import ONE_KIDNEY, Frame, Instance, Reading
 from shared.chart.chart import Chart
-from shared.chart.facts import ISSUER, Fact, Status, identifier_in, name_for
+from shared.chart.facts import Fact, Status, identifier_in, name_for, system_of
 from shared.chart.medicines import antibiotics
 from shared.chart.stays import encounter_of
 from shared.chart.time import DAY, first_given, soonest
@@ -102,8 +102,7 @@ def _is_own(chart: Chart, instance: Instance, scanned: float, issuers: Mapping[s
     ours = birth.answer.replace("-", "") if birth and birth.answer and birth.slack <= 2 * DAY else ""
     if _contradicts(chart, instance, ours, scanned):
         return False
-    if instance.issuer and (issuers or ":" in instance.issuer):
-        system = issuers.get(instance.issuer) or ISSUER * (":" not in instance.issuer) + instance.issuer
+    if instance.issuer and (system := system_of(instance.issuer, issuers)):
         return name_for("Patient", system, instance.patient) in chart.aliases
     firsts = (identifier_in(name) for alias in chart.aliases for name in chart.identifiers_of(alias)[:1])
     own_id, others = chart.patient.rpartition("/")[2], {found[1] for a in chart.aliases if (found := identifier_in(a))}

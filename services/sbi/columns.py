@@ -156,3 +156,8 @@ USUAL_MEDIANS = {
     "pco2_mmhg": (20, 80),
 }
 """A PICU's median outside these means another unit, which would make the live service clear the wrong children."""
+
+
+def level_in(column: str) -> str:
+    """The input whose level a column holds, in that input's unit. Empty for a slope, a count or an unknown column."""
+    return INPUT_OF[column].column if column in INPUT_OF and not column.endswith(("_slope", "_count")) else ""

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from msgspec import Struct
 
-from services.sbi.columns import INPUT_OF
+from services.sbi.columns import level_in
 from shared.inference.arrays import Array
 
 _P90 = 1.2816  # standard deviations
@@ -80,7 +80,7 @@ def norms_for(columns: Sequence[str], values: Array) -> Norms:
 class Scales:
     def __init__(self, norms: Norms, columns: Sequence[str]) -> None:
         self._curves = [[(np.array(each.months), np.array(each.centiles)) for each in pair] for pair in norms.values()]
-        names = [INPUT_OF[c].column if c in INPUT_OF and not c.endswith(("_slope", "_count")) else "" for c in columns]
+        names = map(level_in, columns)
         self._norm_of = np.array([list(norms).index(name) if name in norms else len(norms) for name in names])
 
     def at(self, months: Array, male: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from services.sbi.columns import INPUT_OF, MEASURES, USUAL_MEDIANS
+from services.sbi.columns import INPUT_OF, MEASURES, USUAL_MEDIANS, level_in
 from services.sbi.evaluation import at_or_under, biomarkers, performance, strata_of, subgroups
 from services.sbi.norms import normalised, norms_for
 from services.sbi.trained import TARGET_NPV, Roles, Stratum, Trained, bins_of
@@ -53,14 +53,6 @@ def _require_enough(name: str, cohort: Cohort, fewest: int, part: str = "") -> N
             f"Too few cases. {where} has {cases} patients with an infection and {others} without, "
             f"and needs {fewest} of each."
         )
-
-
-def _usual_median(name: str) -> tuple[float, float] | None:
-    return (
-        USUAL_MEDIANS.get(INPUT_OF[name].column)
-        if name in INPUT_OF and not name.endswith(("_slope", "_count"))
-        else None
-    )
 
 
 def _stratum(
@@ -123,7 +115,7 @@ def train(
         _require_enough(name, cohort.take(rows), FEWEST_CASES)
     refuse_leaks(cohort)
     if all(str(feature) in INPUT_OF for feature in cohort.features):
-        require_units(cohort, _usual_median)
+        require_units(cohort, lambda name: USUAL_MEDIANS.get(level_in(name)))
     held, names = cohort.held_out(HELD_OUT), list(map(str, cohort.features))
     norms, bins = norms_for(names, cohort.values[~held]), bins_of(names, cohort.values)
     normal = np.array([_NORMAL.get(name, np.nan) for name in names])

@@ -4,11 +4,11 @@ from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, TypeVar
 
 from dateutil.relativedelta import relativedelta
 
 from shared.chart.facts import DIRECTORY, ISSUER, Fact, Kind, Rank, Record
+from shared.chart.memos import Memos
 from shared.chart.steps import current
 from shared.chart.time import DAY, FOREVER, MONTH, first_given, latest, soonest
 from shared.chart.versions import contested, superseded
@@ -23,7 +23,6 @@ CULTURE_DELAY = 3 * DAY
 """Looking back, a culture with no time of issue is taken to be known this long after its collection."""
 
 
-T = TypeVar("T")
 _RESULT, _RETRACTED = Kind.RESULT, Rank.RETRACTED  # enums are slow to read
 _Changes = dict[str, float]
 """For each concept that changed, the earliest time that the change can bear on."""
@@ -76,11 +75,8 @@ class Chart:
         self.concepts = self._by_concept.keys()
         """All that it has, or has had, a fact of."""
         self._birthdays: dict[tuple[float, int], float] = {}
-        self._added: dict[str, list[Fact]] = {}
-        """For a concept that `gather` follows, the facts that have come since any other kind of change to it."""
-        self._memos: dict[Hashable, Any] = {}
-        self._registered: set[Hashable] = set()
-        self._readers: dict[str, dict[Hashable, float]] = defaultdict(dict)
+        self._memos = Memos(self._by_concept)
+        self.remember, self.gather = self._memos.remember, self._memos.gather
 
     def __len__(self) -> int:
         return len(self.versions)
@@ -208,43 +204,6 @@ class Chart:
             return self.as_of
         return death.time if death.time <= self.as_of else None
 
-    def remember(self, key: Hashable, concepts: Iterable[str], compute: Callable[[], T], until: float = FOREVER) -> T:
-        """Compute anew only once a fact of these concepts has changed, other than a result dated after `until`.
-
-        What is computed must not depend on the as-of time, and a key always goes with the same concepts.
-        """
-        if key not in self._memos:
-            self._memos[key] = compute()
-            if key not in self._registered:
-                self._registered.add(key)
-                for concept in concepts:
-                    self._readers[concept][key] = until
-        found: T = self._memos[key]
-        return found
-
-    def gather(
-        self,
-        key: Hashable,
-        concept: str,
-        others: Iterable[str],
-        begin: Callable[[], T],
-        add: Callable[[T, Sequence[Fact]], object],
-    ) -> T:
-        """Like `remember`, for work that would grow with the chart: `add` is given each fact once, in any order.
-
-        It begins again only after a fact of the concept has gone or been revised, or one of the others has changed.
-        """
-        added = self._added.setdefault(concept, [])
-        memo: list[Any] = self._memos.get(key) or self.remember(key, others, list)
-        if not memo or memo[0] is not added:
-            add(gathered := begin(), self.facts(concept))
-            memo[:] = added, len(added), gathered
-        elif memo[1] < len(added):
-            add(memo[2], added[memo[1] :])
-            memo[1] = len(added)
-        found: T = memo[2]
-        return found
-
     def sift(self, key: Hashable, concept: str, others: Iterable[str], test: Callable[[Fact], object]) -> list[Fact]:
         """The facts that pass a test, in their order. `others` are the concepts that the test reads."""
 
@@ -317,10 +276,7 @@ class Chart:
             self.first_record = min(dated, key=lambda record: record.time or 0.0, default=None)
         if self.first_record is not earliest:
             changed[FIRST_RECORD] = -FOREVER
-        for concept, since in changed.items():
-            for memo, until in self._readers[concept].items():
-                if since <= until:
-                    self._memos.pop(memo, None)
+        self._memos.forget(changed)
         return set(changed)
 
     def _is_simple(self, record: Record) -> bool:
@@ -335,7 +291,7 @@ class Chart:
         for fact in facts:
             if fact.concept:
                 _note(changed, fact.concept, fact)
-                self._added.pop(fact.concept, None)
+                self._memos.added.pop(fact.concept, None)
 
     def _known(self, record: Record) -> float | None:
         if record.culture and not self.live and record.issued is None and record.updated is None:
@@ -412,8 +368,8 @@ class Chart:
             for fact in record.facts:
                 if concept := fact.concept:
                     _insert(self._by_concept[concept], fact)
-                    if concept in self._added:
-                        self._added[concept].append(fact)
+                    if concept in self._memos.added:
+                        self._memos.added[concept].append(fact)
                     _note(changed, concept, fact)
             first = self.first_record
             if record.time is not None and (first is None or first.time is None or record.time < first.time):

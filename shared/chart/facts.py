@@ -1,5 +1,6 @@
 """What ingest makes of any input. These structures are part of the stored format, by position: add fields last."""
 
+from collections.abc import Mapping
 from enum import IntEnum, StrEnum
 
 from msgspec import Struct
@@ -14,6 +15,9 @@ CODED = "coded"
 """The concept under which a chart keeps a fact for the sake of its codes, where a trained model reads them."""
 
 LOW, NORMAL, HIGH = 1, 2, 3
+
+NOTHING_GREW = None, "no-growth", "negative", "not-done"
+"""The answers of a culture, stain or PCR that show no organism."""
 
 DERIVED = "febris-"
 """Starts the id of a resource that came without one. The sender does not know such an id."""
@@ -155,6 +159,12 @@ class Record(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False)
 
 def name_for(resource_type: str, system: str, value: str) -> str:
     return f"{resource_type}?identifier={system}|{value}"
+
+
+def system_of(issuer: str, issuers: Mapping[str, str]) -> str | None:
+    """The system of an issuer's record numbers. None where it is taken on trust, since the site lists no issuers."""
+    foreign = ISSUER + issuer if issuer and issuers else None
+    return issuers.get(issuer) or (issuer if ":" in issuer else foreign)
 
 
 def identifier_in(name: str) -> tuple[str, str] | None:

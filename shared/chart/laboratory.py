@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from shared.chart.chart import REFERENCES, Chart
-from shared.chart.facts import Fact, Kind
+from shared.chart.facts import NOTHING_GREW, Fact, Kind
 from shared.chart.stays import encounter_of
 from shared.chart.time import first_given, soonest
 
@@ -56,7 +56,7 @@ class Test:
 
 
 def is_positive(fact: Fact) -> bool:
-    return fact.concept in BACTERIOLOGY and fact.answer not in (None, NO_GROWTH, "negative", "not-done")
+    return fact.concept in BACTERIOLOGY and fact.answer not in NOTHING_GREW
 
 
 def _lineage(chart: Chart, fact: Fact, holders: dict[str, list[Fact]]) -> list[Fact]:

@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from shared.chart.facts import Fact, Kind, Rank, Record, Status, Step, type_of
+from shared.chart.facts import NOTHING_GREW, Fact, Kind, Rank, Record, Status, Step, type_of
 from shared.chart.time import FOREVER, first_given
 from shared.chart.versions import order, standing
 
 _CANCELS = {Step.CANCEL_ADMIT: Step.ADMIT, Step.CANCEL_TRANSFER: Step.TRANSFER}
 _MOVES = Step.ADMIT, Step.TRANSFER
 _UNDOING = (*_CANCELS, Step.CANCEL_DISCHARGE)
-_NOTHING_GREW = None, "no-growth", "negative", "not-done"
 
 
 class _Move(NamedTuple):
@@ -132,7 +131,7 @@ def _patient(steps: list[Record]) -> Record:
 
 def _growth(version: Record) -> list[Fact]:
     telling = (f for f in version.facts if version.culture or (f.concept or "").endswith(("-mentioned", "stain")))
-    return [fact for fact in telling if fact.answer not in _NOTHING_GREW]
+    return [fact for fact in telling if fact.answer not in NOTHING_GREW]
 
 
 def _result(steps: list[Record]) -> Record:

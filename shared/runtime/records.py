@@ -91,7 +91,7 @@ class RecordStore:
                 if keeps_codes and (reads or record.holder == DIRECTORY):
                     facts += _coded(record, reads)
                 record = replace(record, facts=facts, offset=offset)
-                address, before = (key, f"{record.holder} {record.digest}"), None
+                address, before = (key, _field(record.holder, record)), None
                 if key in seen:
                     before = news.get(address) or self._readable(stored.get(key, {}).get(address[1]))
                     sole.pop(key, None)
@@ -101,7 +101,7 @@ class RecordStore:
                     seen.add(key)
                     sole[key] = record
                 if before is None:
-                    held[record.holder].append(f"{key} {record.digest}")
+                    held[record.holder].append(_field(key, record))
                 elif (record := _merged(record, before)) == before and before.offset < arrivals[0][0]:
                     continue
                 news[address] = record if before is None else replace(record, offset=offset)

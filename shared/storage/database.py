@@ -56,7 +56,6 @@ class Database:
             f"cache_size = -{self._cache_mib << 10}",
             "temp_store = MEMORY" if path else "journal_mode = OFF",
             "journal_size_limit = 67108864",
-            "wal_autocheckpoint = 1000",
         ):
             connection.execute(f"PRAGMA {pragma}")
         return connection

@@ -135,7 +135,7 @@ def _level(result: Valued, flagged: int) -> int:
 
 
 def _meaning(result: Valued, retracted: bool, reader: Reader) -> _Meaning:
-    concept, term, code, codes = meaning_of_test(reader.terms, result.code)
+    concept, term, code, codes = meaning_of_test(reader, result.code)
     sent, problem = as_sent(result), None
     try:
         values = [] if retracted else _values(result, concept, term, reader)
@@ -148,9 +148,15 @@ def _meaning(result: Valued, retracted: bool, reader: Reader) -> _Meaning:
     return code, codes, sent, tuple(values) or _NO_VALUE, problem, _level(result, _flagged(result, reader))
 
 
+def _with_unknown(result: Valued, reader: Reader) -> tuple[_Meaning, tuple[UnknownCode, ...]]:
+    """The unknown codes are given back and not noted, so that they can be counted each time the meaning is used."""
+    apart = replace(reader, unknown=[])
+    return _meaning(result, False, apart), tuple(apart.unknown)
+
+
 def _gauge(result: Valued, given: Quantity, reader: Reader) -> _Gauge | None:
     """None where each number must be read in full, as a count of colonies or of cells must."""
-    concept, term, code, codes = meaning_of_test(reader.terms, result.code)
+    concept, term, code, codes = meaning_of_test(reader, result.code)
     if concept and term:
         if concept.type != "quantity" or term.answer or not given.units:
             return None
@@ -161,9 +167,8 @@ def _gauge(result: Valued, given: Quantity, reader: Reader) -> _Gauge | None:
         return None
     if _counts_colonies(result):
         return None
-    aside = replace(reader, unknown=[])
-    *_, values, _, _ = _meaning(result, False, aside)
-    return _Gauge(code, codes, None, values, tuple(aside.unknown), _flagged(result, reader))
+    (*_, values, _, _), unknown = _with_unknown(result, reader)
+    return _Gauge(code, codes, None, values, unknown, _flagged(result, reader))
 
 
 def _of_number(gauge: _Gauge, given: Quantity, number: float, reader: Reader) -> _Meaning:
@@ -195,11 +200,9 @@ def meaning_of(result: Valued, retracted: bool, reader: Reader) -> _Meaning:
             return _meaning(result, False, reader)  # which sets it aside
     key = _bearing_on_meaning[type(result)](result)
     if (found := known.get(key)) is None:
-        noted = len(reader.unknown)
-        meaning = _meaning(result, False, reader)
-        if meaning[4] is None and len(result.value_string or "") < 200 and not getattr(result, "note", None):
-            reader.terms.remember(key, (meaning, tuple(reader.unknown[noted:])))
-        return meaning
-    if found[1]:
-        reader.unknown += found[1]
-    return found[0]  # type: ignore[no-any-return]
+        found = _with_unknown(result, reader)
+        if found[0][4] is None and len(result.value_string or "") < 200 and not getattr(result, "note", None):
+            reader.terms.remember(key, found)
+    meaning, unknown = found
+    reader.unknown += unknown
+    return meaning

@@ -30,17 +30,20 @@ def _named(reader: Reader, product: Codeable) -> Codeable:
     return Codeable(product.coding, " ; ".join(names))
 
 
+def _is_local(reader: Reader, *described: Codeable) -> bool:
+    return reader.answer("route", *described, worded=True) == "local"
+
+
 def _class_of(reader: Reader, product: Codeable, form: Codeable | None = None) -> str | None:
     named = _named(reader, product)
     listed = reader.answer("drug", named, worded=True)
-    is_local = reader.answer("route", named, form or Codeable(), worded=True) == "local"
-    return None if is_local or listed == "harmless" else listed
+    return None if listed == "harmless" or _is_local(reader, named, form or Codeable()) else listed
 
 
 def _identify(reader: Reader, product: Codeable, *, form: Codeable | None = None) -> str | None:
     """The antibiotic's name; NO_ANTIBIOTIC for any other medicine; None where neither codes nor words tell."""
     named = _named(reader, product)
-    if reader.answer("route", named, form or Codeable(), worded=True) == "local":
+    if _is_local(reader, named, form or Codeable()):
         return NO_ANTIBIOTIC
     found = {term.answer for term in reader.meanings(product) if term.family == "antibiotic"}
     found.update(reader.terms.worded("antibiotic", named.text[:2000]))
@@ -60,7 +63,7 @@ def read_product(medication: Medication, reader: Reader) -> Stated:
     parts = reader.refer_all([ingredient.item_reference for ingredient in medication.ingredient], "Medication")
     if name is None and not parts:
         reader.note_unknown(medication.code)
-    local = reader.answer("route", medication.code, medication.form, worded=True) == "local"
+    local = _is_local(reader, medication.code, medication.form)
     concept = None if name == NO_ANTIBIOTIC and (local or not parts) else "product"
     fact = Fact(reader.source, Kind.PRODUCT, concept, codes=codes_of(medication.code), answer=name or None, parts=parts)
     listed = _class_of(reader, whole, medication.form)
@@ -77,7 +80,7 @@ def _drug(
     if name is None and shown:
         displayed = _identify(reader, display)
         name = (displayed or None) if has_product else displayed  # the product may know a brand's ingredients
-    if routes and all(reader.answer("route", route, worded=True) == "local" for route in routes):
+    if routes and all(_is_local(reader, route) for route in routes):
         return NO_ANTIBIOTIC, None, codes_of(coded)
     return name, _class_of(reader, coded) or _class_of(reader, display), codes_of(coded)
 

@@ -1,7 +1,6 @@
 """What the readers of each resource type share."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import TypeVar, TypeVarTuple
 
 from msgspec import Struct
@@ -35,17 +34,6 @@ class Stated(Struct, gc=False):
 
 def codes_of(codeable: Codeable) -> tuple[str, ...]:
     return tuple([f"{coding.system}|{coding.code}" for coding in codeable.coding])
-
-
-@lru_cache(maxsize=8192)
-def meaning_of_test(terms: Terminology, codeable: Codeable) -> tuple[Concept | None, Term | None, str, tuple[str, ...]]:
-    """What a test's code means, the coding that says so, and all. A display is never enough: `WBC` may be urine's."""
-    codes = codes_of(codeable)
-    for coding, code in zip(codeable.coding, codes, strict=True):
-        for term in terms.lookup(coding.system, coding.code):
-            if term.family in terms.concepts or term.family == IGNORE:
-                return terms.concepts.get(term.family), term, code, codes
-    return None, None, next(iter(codes), ""), codes
 
 
 def remembered(work: Callable[["Reader", *Arguments], T]) -> Callable[["Reader", *Arguments], T]:
@@ -119,7 +107,7 @@ class Reader(Struct, gc=False):
         return next((answer for text in texts for answer in self.terms.worded(family, text[:500])), None)
 
     def concept(self, codeable: Codeable) -> tuple[Concept | None, Term | None, str]:
-        return meaning_of_test(self.terms, codeable)[:3]
+        return meaning_of_test(self, codeable)[:3]
 
     @remembered
     def findings(self, *codeables: Codeable) -> tuple[str, ...]:
@@ -142,3 +130,14 @@ class Reader(Struct, gc=False):
 
     def spoil(self, cause: str, detail: str = "") -> None:
         self.flaw = self.put_aside(cause, detail)
+
+
+@remembered
+def meaning_of_test(reader: Reader, codeable: Codeable) -> tuple[Concept | None, Term | None, str, tuple[str, ...]]:
+    """What a test's code means, the coding that says so, and all. A display is never enough: `WBC` may be urine's."""
+    terms, codes = reader.terms, codes_of(codeable)
+    for coding, code in zip(codeable.coding, codes, strict=True):
+        for term in terms.lookup(coding.system, coding.code):
+            if term.family in terms.concepts or term.family == IGNORE:
+                return terms.concepts.get(term.family), term, code, codes
+    return None, None, next(iter(codes), ""), codes

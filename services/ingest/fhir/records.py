@@ -127,9 +127,9 @@ class _Entries:
             within = READERS[resource_type](inner, reader)
             stated.culture |= within.culture
             facts += [] if within.rank is Rank.RETRACTED else self._marked(within.facts, reader)
-        known = stated.time
-        if entry.type != "Encounter" and (known is None or stated.issued is not None or updated is not None):
-            known = first_given(stated.issued, updated, stated.began)
+        known = (
+            stated.time if entry.type == "Encounter" else first_given(stated.issued, updated, stated.time, stated.began)
+        )
         records, number = self.reading.records, _version(resource.meta.version_id, response.etag)
         # Where nothing else orders versions, a resend must be known for one however it is laid out.
         content = entry.json if number or updated else bytes(entry.json).translate(None, b" \t\r\n")

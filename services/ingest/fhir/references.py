@@ -12,7 +12,7 @@ import msgspec
 from services.ingest.fhir.body import Entry, Json
 from services.ingest.fhir.resources import Identifier, Patient, Reference, Resource
 from services.ingest.terminology.site import Site
-from shared.chart.facts import DERIVED, ISSUER, RECORD_NUMBER, name_for
+from shared.chart.facts import DERIVED, RECORD_NUMBER, name_for, system_of
 
 ENTITIES = frozenset({"Patient", "Encounter", "Location", "Medication", "Specimen"})
 """Things that an identifier names. A result's identifier may be its order's, and shared by many."""
@@ -64,8 +64,7 @@ def names_of(resource_type: str, resource: Resource, site: Site) -> tuple[str, .
 
 def record_number(value: str, issuer: str, site: Site) -> str:
     """The name of a patient whom DICOM or HL7 v2 knows by a number, and perhaps by who issued it."""
-    foreign = ISSUER + issuer if issuer and site.issuers else None
-    system = site.issuers.get(issuer) or (issuer if ":" in issuer else foreign) or site.patient_identifier_system
+    system = system_of(issuer, site.issuers) or site.patient_identifier_system
     return name_for("Patient", system or RECORD_NUMBER, value)
 
 

@@ -1,0 +1,32 @@
+"""Looking at what HL7 v2 messages have left in a chart."""
+
+from shared.chart.facts import Kind
+from shared.chart.stays import stays
+from shared.runtime.lookup import Lookup
+from tests.support.hl7v2 import obx
+
+
+def standing(hospital, model="uti"):
+    return [each for each in hospital.ledger.episodes() if each.model == model]
+
+
+def gist(issued):
+    found = issued.assessment
+    return issued.model, found.verdict, found.reason, found.predictions, found.period, found.findings, found.missing
+
+
+def chart_of(hospital, number="1001"):
+    lookup = Lookup({"uti": hospital.states["scoring"]})
+    (patient,) = lookup.bearing([f"Patient?identifier=urn:febris:record-number|{number}"])
+    return lookup.chart("uti", patient, hospital.now)
+
+
+def values(hospital, concept):
+    return [fact.answer or fact.low for fact in chart_of(hospital).facts(concept) if fact.kind is not Kind.REPORT]
+
+
+def periods(hospital, setting):
+    return [(stay.start, stay.end) for stay in stays(chart_of(hospital), setting)]
+
+
+CLEAN = obx("nitrite", "NEG"), obx("esterase", "NEG"), obx("urine_wbc", 1)
