@@ -40,7 +40,8 @@ def _course(episode: Episode, antibiotic: Antibiotic, others: list[Antibiotic]) 
     active = fact.status is Status.ACTIVE and fact.kind is not Kind.DOSE
     dated = first_given(fact.time, fact.noted, episode.chart.when(fact))
     if dated is None:
-        return Course(fact, names, -FOREVER, FOREVER, certain=False, stale=True) if active else None
+        may_be_now = active or fact.problem or fact.kind is Kind.DOSE
+        return Course(fact, names, -FOREVER, FOREVER, certain=False, stale=True) if may_be_now else None
     start = episode.opens if _is_home_medicine(episode, antibiotic, dated, others) else dated
     last_seen = max(dated + fact.slack, (active and fact.noted) or dated)
     likely_end = last_seen + (0.0 if fact.kind is Kind.DOSE else _USUAL_COURSE) if fact.end is None else fact.end

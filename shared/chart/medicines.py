@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact, Kind, Status
-from shared.chart.time import DAY, first_given
+from shared.chart.stays import encounter_of
+from shared.chart.time import DAY, FOREVER, first_given
 
 MEDICINE_CONCEPTS = ("antibiotic", "medicine", "product")
 
@@ -32,7 +33,15 @@ def antibiotics(chart: Chart) -> list[Antibiotic]:
 
 
 def is_during(chart: Chart, use: Fact, start: float, end: float) -> bool:
-    """Whether a dose, an order or a statement may reach into this time. One that is still open lasts a fortnight."""
+    """Whether a dose, an order or a statement may reach into this time. One that is still open lasts a fortnight.
+
+    A dose with no time, or anything whose time was set aside, may lie anywhere in its encounter.
+    """
+    if use.time is None and use.noted is None and (use.problem or use.kind is Kind.DOSE):
+        visit = encounter_of(chart, use)
+        since, until = (visit.time, visit.end) if visit else (None, None)
+        if (since or -FOREVER) <= end and (first_given(use.end, until) or FOREVER) >= start:
+            return True
     began = first_given(use.time, use.noted, chart.when(use))
     if began is None:
         return use.status is Status.ACTIVE

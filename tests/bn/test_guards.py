@@ -273,3 +273,12 @@ def test_the_published_network_does_not_reassure_about_a_neonate_with_e_coli_and
     neonate.report(nitrite="positive", urine_wbc=0, esterase="negative", culture="E. coli")
 
     assert_guarded(neonate, "growth")
+
+
+@pytest.mark.parametrize("given", ["01/02/2027", None])
+def test_a_dose_that_nothing_dates_may_have_come_before_the_urine(reassuring, given):
+    child = with_clean_urine(reassuring)
+
+    child.medicine("MedicationAdministration", "Amoxicillin", effectiveDateTime=given, encounter=None)
+
+    assert_guarded(child, "after antibiotics")

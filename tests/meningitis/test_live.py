@@ -284,3 +284,17 @@ def test_a_training_table_in_other_units_is_refused(tmp_path):
     done = febris(tmp_path, "train", "meningitis", tmp_path / "t.csv", "--label", "bacterial", "--out", tmp_path / "m")
 
     assert (done.returncode, "csf_protein_mg_dl" in done.stderr, "unit" in done.stderr) == (1, True, True)
+
+
+@pytest.mark.parametrize("given", ["01/02/2027", None])
+@pytest.mark.parametrize(
+    ("during", "expected"), [(None, "indeterminate"), ("open", "indeterminate"), ("over", "viral")]
+)
+def test_a_dose_with_no_usable_time_may_have_been_given_at_any_time_in_its_stay(given, during, expected):
+    told = story()
+    stay = records.encounter(
+        "stay", told["patient"], "IMP", TAPPED - 9 * DAY, TAPPED - 8 * DAY if during == "over" else None
+    )
+    dose = records.dose("d", stay, "Amoxicillin", TAPPED) | {"effectiveDateTime": given}
+
+    assert verdict([*told.values(), stay, dose if during else dose | {"context": None, "encounter": None}]) == expected
