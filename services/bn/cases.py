@@ -16,9 +16,9 @@ from services.bn.urine import (
 )
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact, Kind
-from shared.chart.laboratory import Test
-from shared.chart.medicines import antibiotics
-from shared.chart.stays import stays
+from shared.clinical.laboratory import Test
+from shared.clinical.medicines import antibiotics
+from shared.clinical.stays import stays
 
 PYURIA_PER_FIELD = 5
 PYURIA_PER_MICROLITRE = 10

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact, Kind
-from shared.chart.stays import Stay, encounter_of
 from shared.chart.time import DAY, HOUR, first_given
+from shared.clinical.stays import Stay, encounter_of
 
 OLDEST_MONTHS = 13 * 12
 RETURN_WITHIN = 14 * DAY

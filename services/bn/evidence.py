@@ -7,8 +7,8 @@ from services.bn.cases import Case
 from services.bn.episodes import UTI_DIAGNOSES, Episode
 from services.bn.treatment import NARROW, UNNAMED
 from services.bn.urine import has_grown
-from shared.chart.blood import neutrophil_counts
 from shared.chart.facts import UNREADABLE, Fact, Kind
+from shared.clinical.blood import neutrophil_counts
 
 
 @dataclass(frozen=True)

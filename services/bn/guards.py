@@ -10,9 +10,9 @@ from services.bn.cases import Case, is_raised
 from services.bn.episodes import RECENT
 from services.bn.evidence import HIGHEST, Inputs
 from services.bn.urine import CULTURE, MENTIONED, UNMAPPED, URINALYSIS, culture_of, has_grown
-from shared.chart.blood import neutrophil_counts
 from shared.chart.facts import UNREADABLE, Fact, Status
-from shared.chart.laboratory import CULTURES, traced
+from shared.clinical.blood import neutrophil_counts
+from shared.clinical.laboratory import CULTURES, traced
 
 NEUTROPENIA = 1.5  # ×10⁹/L
 YOUNG_INFANT_MONTHS = 3

@@ -9,7 +9,7 @@ from services.bn.guards import against_likely, against_unlikely
 from services.bn.next_test import CULTURE, Adviser
 from services.bn.plan import Evidence, Plan
 from shared.chart.chart import Chart
-from shared.chart.doubts import unusable_in_words
+from shared.clinical.doubts import unusable_in_words
 from shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, NextTest, Prediction, in_percent
 from shared.modelling.model import Context, Result
 

@@ -11,10 +11,10 @@ from services.bn.plan import Plan
 from services.bn.urine import URINE_CONCEPTS
 from shared.chart.chart import REFERENCES
 from shared.chart.facts import UNREADABLE
-from shared.chart.laboratory import CULTURES
-from shared.chart.medicines import MEDICINE_CONCEPTS
-from shared.chart.stays import STAY_CONCEPTS
 from shared.chart.time import DAY, FOREVER
+from shared.clinical.laboratory import CULTURES
+from shared.clinical.medicines import MEDICINE_CONCEPTS
+from shared.clinical.stays import STAY_CONCEPTS
 from shared.modelling.assessment import Grade
 from shared.modelling.model import Card, ModelSpec, Tone
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from services.bn.episodes import Episode
 from shared.chart.facts import Fact, Kind, Status
-from shared.chart.medicines import Antibiotic
 from shared.chart.time import DAY, FOREVER, first_given
+from shared.clinical.medicines import Antibiotic
 
 NARROW = frozenset({"amoxicillin", "trimethoprim", "benzylpenicillin", "cefalexin", "cefazolin", "erythromycin"})
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from services.bn.episodes import Episode
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact, Kind, Status
-from shared.chart.laboratory import NO_GROWTH, Test, traced
 from shared.chart.time import FOREVER, MINUTE, first_given
+from shared.clinical.laboratory import NO_GROWTH, Test, traced
 
 URINALYSIS = (
     "urine-wbc",

@@ -6,8 +6,8 @@ from services.imaging.model import GUARDS, DmsaModel
 from services.imaging.network import Trained, package
 from services.imaging.studies import OLDEST_MONTHS
 from shared.chart.chart import REFERENCES
-from shared.chart.medicines import MEDICINE_CONCEPTS
 from shared.chart.time import DAY, FOREVER, MONTH
+from shared.clinical.medicines import MEDICINE_CONCEPTS
 from shared.dicom.requests import SCAN, SCAN_READING
 from shared.modelling.assessment import Grade
 from shared.modelling.model import Card, Context, ModelSpec, Tone

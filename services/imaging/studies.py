@@ -10,9 +10,9 @@ from math import sqrt
 from services.imaging.reading import ONE_KIDNEY, Frame, Instance, Reading
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact, Status, identifier_in, name_for, system_of
-from shared.chart.medicines import antibiotics
-from shared.chart.stays import encounter_of
 from shared.chart.time import DAY, first_given, soonest
+from shared.clinical.medicines import antibiotics
+from shared.clinical.stays import encounter_of
 from shared.dicom.requests import SCAN
 
 OLDEST_MONTHS = 18 * 12

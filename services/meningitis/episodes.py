@@ -5,9 +5,9 @@ from functools import cached_property
 
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact, Kind
-from shared.chart.laboratory import Test, microbiology
-from shared.chart.stays import encounter_of
 from shared.chart.time import DAY, first_given
+from shared.clinical.laboratory import Test, microbiology
+from shared.clinical.stays import encounter_of
 
 OLDEST_MONTHS = 18 * 12
 PLEOCYTOSIS = 10  # per µL, as in the Bacterial Meningitis Score

@@ -6,10 +6,10 @@ from math import floor, inf
 
 from services.meningitis.episodes import Episode, collected
 from services.meningitis.rules import Bounds
-from shared.chart.blood import neutrophil_counts
 from shared.chart.facts import Fact, Kind, Status
-from shared.chart.stays import encounter_of
 from shared.chart.time import DAY, HOUR, first_given
+from shared.clinical.blood import neutrophil_counts
+from shared.clinical.stays import encounter_of
 
 HIGHEST = {
     "crp_mg_l": "crp",

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from services.meningitis.episodes import Episode
 from services.meningitis.evidence import Evidence
-from shared.chart.blood import neutrophil_counts
 from shared.chart.facts import Fact, Kind, Status
-from shared.chart.medicines import antibiotics, is_during, uses_of
-from shared.chart.shock import HIGH_LACTATE, is_high_lactate, is_hypotensive, vasoactive_uses
-from shared.chart.stays import stays
 from shared.chart.time import DAY, HOUR, MONTH
+from shared.clinical.blood import neutrophil_counts
+from shared.clinical.medicines import antibiotics, is_during, uses_of
+from shared.clinical.shock import HIGH_LACTATE, is_high_lactate, is_hypotensive, vasoactive_uses
+from shared.clinical.stays import stays
 
 YOUNG = 61 * DAY  # 60 completed days or younger
 LOW_GLUCOSE, LOW_RATIO = 40, 0.4  # mg/dL, and of the blood's

@@ -6,12 +6,12 @@ from services.meningitis.episodes import Episode, episodes_in
 from services.meningitis.evidence import CSF_NEUTROPHILS, HIGHEST, Evidence, evidence_of, stale
 from services.meningitis.guards import against_viral, present
 from services.meningitis.rules import ATTRIBUTES, SCORE, RuleSet, shown
-from shared.chart.blood import NEUTROPHIL_CONCEPTS
 from shared.chart.chart import Chart
-from shared.chart.doubts import doubts_about
 from shared.chart.facts import UNREADABLE, Fact
-from shared.chart.laboratory import BACTERIOLOGY, NO_GROWTH, STAINS
 from shared.chart.time import DAY, HOUR
+from shared.clinical.blood import NEUTROPHIL_CONCEPTS
+from shared.clinical.doubts import doubts_about
+from shared.clinical.laboratory import BACTERIOLOGY, NO_GROWTH, STAINS
 from shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, Prediction
 from shared.modelling.model import Result
 

@@ -7,10 +7,10 @@ from services.meningitis.model import RESULTS, MeningitisModel
 from services.meningitis.rules import RuleSet, package, published
 from shared.chart.chart import REFERENCES
 from shared.chart.facts import UNREADABLE
-from shared.chart.laboratory import MICROBIOLOGY_CONCEPTS
-from shared.chart.medicines import MEDICINE_CONCEPTS
-from shared.chart.stays import STAY_CONCEPTS
 from shared.chart.time import DAY, FOREVER, MONTH
+from shared.clinical.laboratory import MICROBIOLOGY_CONCEPTS
+from shared.clinical.medicines import MEDICINE_CONCEPTS
+from shared.clinical.stays import STAY_CONCEPTS
 from shared.modelling.assessment import Grade
 from shared.modelling.model import Card, ModelSpec, Tone
 

@@ -8,10 +8,10 @@ from math import floor
 from services.publish.desk import Desk
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact, Kind, Status
-from shared.chart.laboratory import CULTURES, NO_GROWTH, Test, microbiology
-from shared.chart.medicines import antibiotics
-from shared.chart.stays import stays
 from shared.chart.time import DAY, FOREVER, HOUR, first_given, latest
+from shared.clinical.laboratory import CULTURES, NO_GROWTH, Test, microbiology
+from shared.clinical.medicines import antibiotics
+from shared.clinical.stays import stays
 from shared.modelling.assessment import Issued
 
 _UNREADABLE = "reported, but Febris cannot read it"

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from services.risk.features import INPATIENT_DAYS
 from shared.chart.chart import Chart
 from shared.chart.facts import CODED, NORMAL, Fact, Kind, Status
-from shared.chart.stays import encounter_of
 from shared.chart.time import DAY, first_given
+from shared.clinical.stays import encounter_of
 
 VISITS = {"emergency": "emergency", "observation": "outpatient", "other": "outpatient"}
 """Any other setting is an inpatient one."""

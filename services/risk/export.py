@@ -9,7 +9,7 @@ import polars as pl
 from services.risk.events import Event, day_of, events_in
 from services.risk.warehouse import MEANINGS, STERILE, Mark, Warehouse
 from shared.chart.chart import Chart
-from shared.chart.laboratory import microbiology
+from shared.clinical.laboratory import microbiology
 from shared.modelling.model import Vocabulary
 
 _CHARTS_AT_ONCE = 2000

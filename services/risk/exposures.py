@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from services.risk.groups import Exposure
 from shared.chart.chart import Chart
 from shared.chart.facts import UNREADABLE, Fact, Kind, Status
-from shared.chart.stays import encounter_of, listing, stays
 from shared.chart.time import DAY, FOREVER, first_given, latest
+from shared.clinical.stays import encounter_of, listing, stays
 
 LOOK_BACK = 730 * DAY
 

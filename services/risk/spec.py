@@ -8,8 +8,8 @@ from services.risk.model import IedModel
 from services.risk.personal import Personal
 from shared.chart.chart import FIRST_RECORD
 from shared.chart.facts import CODED, UNREADABLE
-from shared.chart.stays import STAY_CONCEPTS
 from shared.chart.time import DAY, FOREVER
+from shared.clinical.stays import STAY_CONCEPTS
 from shared.modelling.assessment import Grade
 from shared.modelling.model import Card, Context, ModelSpec, Tone
 

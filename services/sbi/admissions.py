@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact
-from shared.chart.laboratory import MICROBIOLOGY_CONCEPTS, microbiology
-from shared.chart.stays import STAY_CONCEPTS, Stay, stays
 from shared.chart.time import DAY, FOREVER, HOUR
+from shared.clinical.laboratory import MICROBIOLOGY_CONCEPTS, microbiology
+from shared.clinical.stays import STAY_CONCEPTS, Stay, stays
 
 YOUNGEST_MONTHS, OLDEST_MONTHS = 3, 19 * 12
 WORK_UP = ("crp", "procalcitonin", "chest-film")

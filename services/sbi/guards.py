@@ -5,15 +5,15 @@ from functools import partial
 
 from services.sbi.admissions import Admission
 from services.sbi.columns import MEASURES
-from shared.chart.blood import NEUTROPHIL_CONCEPTS, neutrophil_counts
 from shared.chart.chart import REFERENCES, Chart
-from shared.chart.doubts import doubts_about
 from shared.chart.facts import UNREADABLE, Fact, Kind, Status
-from shared.chart.laboratory import BACTERIOLOGY, MICROBIOLOGY_CONCEPTS, Test, microbiology
-from shared.chart.medicines import MEDICINE_CONCEPTS, antibiotics, is_during
-from shared.chart.shock import HIGH_LACTATE, is_high_lactate, is_hypotensive, vasoactive_uses
-from shared.chart.stays import encounter_of
 from shared.chart.time import DAY, first_given
+from shared.clinical.blood import NEUTROPHIL_CONCEPTS, neutrophil_counts
+from shared.clinical.doubts import doubts_about
+from shared.clinical.laboratory import BACTERIOLOGY, MICROBIOLOGY_CONCEPTS, Test, microbiology
+from shared.clinical.medicines import MEDICINE_CONCEPTS, antibiotics, is_during
+from shared.clinical.shock import HIGH_LACTATE, is_high_lactate, is_hypotensive, vasoactive_uses
+from shared.clinical.stays import encounter_of
 
 NEUTROPENIA = 0.5  # ×10⁹/L
 PLEOCYTOSIS = 10  # per µL

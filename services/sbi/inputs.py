@@ -10,13 +10,13 @@ from msgspec import Struct
 from services.sbi.admissions import Admission
 from services.sbi.columns import CHRONIC, CHRONIC_CONCEPTS, MEASURES, NEUTROPHILS, REQUIRED, WEIGHT, Measure, Vital
 from services.sbi.readings import MILLIONTHS, Reading, Readings
-from shared.chart.blood import NEUTROPHIL_CONCEPTS, neutrophil_counts
 from shared.chart.chart import REFERENCES, Chart
-from shared.chart.doubts import unusable_in_words
 from shared.chart.facts import Fact, Kind, Status
-from shared.chart.medicines import MEDICINE_CONCEPTS, antibiotics, is_during
-from shared.chart.stays import encounter_of
 from shared.chart.time import DAY, FOREVER, first_given, soonest
+from shared.clinical.blood import NEUTROPHIL_CONCEPTS, neutrophil_counts
+from shared.clinical.doubts import unusable_in_words
+from shared.clinical.medicines import MEDICINE_CONCEPTS, antibiotics, is_during
+from shared.clinical.stays import encounter_of
 
 EXPOSURE = 2 * DAY
 WEIGHED_WITHIN = 30 * DAY

@@ -7,9 +7,9 @@ from services.sbi.admissions import Admission
 from services.sbi.guards import low_pressures, near, raised_lactates, was_on_admission
 from shared.chart.chart import Chart
 from shared.chart.facts import Kind
-from shared.chart.laboratory import STAINS, Test, microbiology
-from shared.chart.medicines import antibiotics
 from shared.chart.time import DAY
+from shared.clinical.laboratory import STAINS, Test, microbiology
+from shared.clinical.medicines import antibiotics
 
 KNOWN_AFTER = 7 * DAY
 MICROBIOLOGY, PNEUMONIA, SEPSIS = "microbiology", "pneumonia", "culture-negative sepsis"

@@ -9,8 +9,8 @@ from services.sbi.guards import GUARD_CONCEPTS
 from services.sbi.inputs import INPUT_CONCEPTS, WEIGHED_WITHIN
 from services.sbi.model import SbiModel
 from services.sbi.trained import Trained, package
-from shared.chart.stays import STAY_CONCEPTS
 from shared.chart.time import DAY, FOREVER, MONTH
+from shared.clinical.stays import STAY_CONCEPTS
 from shared.modelling.assessment import Grade
 from shared.modelling.model import Card, Context, ModelSpec, Tone
 

@@ -1,7 +1,7 @@
 """Looking at what HL7 v2 messages have left in a chart."""
 
 from shared.chart.facts import Kind
-from shared.chart.stays import stays
+from shared.clinical.stays import stays
 from shared.runtime.lookup import Lookup
 from tests.support.hl7v2 import obx
 

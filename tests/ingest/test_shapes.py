@@ -7,9 +7,9 @@ from services.ingest.fhir.records import Fate
 from services.ingest.terminology.site import Site
 from services.ingest.terminology.terms import Terminology
 from shared.chart.facts import DIRECTORY
-from shared.chart.medicines import antibiotics
-from shared.chart.stays import stays
 from shared.chart.time import DAY, HOUR, iso
+from shared.clinical.medicines import antibiotics
+from shared.clinical.stays import stays
 from tests.ingest.reading import SUBJECT, facts, observation, only_fact, read, read_json
 from tests.support.hospital import ARRIVAL, NOW, Hospital
 from tests.support.stories import febrile_child

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from shared.chart.chart import REFERENCES, Chart
 from shared.chart.facts import NOTHING_GREW, Fact, Kind
-from shared.chart.stays import encounter_of
 from shared.chart.time import first_given, soonest
+from shared.clinical.stays import encounter_of
 
 NO_GROWTH = "no-growth"
 

@@ -2,8 +2,8 @@
 
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact, Kind
-from shared.chart.medicines import is_during, uses_of
 from shared.chart.time import FOREVER
+from shared.clinical.medicines import is_during, uses_of
 
 HIGH_LACTATE = 2.0  # mmol/L
 

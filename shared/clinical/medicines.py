@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact, Kind, Status
-from shared.chart.stays import encounter_of
 from shared.chart.time import DAY, FOREVER, first_given
+from shared.clinical.stays import encounter_of
 
 MEDICINE_CONCEPTS = ("antibiotic", "medicine", "product")
 

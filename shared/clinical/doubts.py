@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact, Kind
-from shared.chart.laboratory import is_positive
+from shared.clinical.laboratory import is_positive
 
 
 def unusable_in_words(fact: Fact) -> str:

@@ -1,0 +1,1 @@
+"""Clinical definitions that every model shares: windows, samples, treatment, signs, guards and doubts."""
