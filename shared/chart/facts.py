@@ -11,6 +11,12 @@ DIRECTORY = "directory"
 UNREADABLE = "unreadable"
 """The concept of a fact whose codes could not be read."""
 
+UNKNOWN_RESULT, UNKNOWN_DIAGNOSIS = "unknown-result", "unknown-diagnosis"
+"""The concepts of records that were neither understood nor known to be irrelevant. A procedure counts as a diagnosis.
+
+Where the record's words resemble a concept, the fact's answer names that concept. It can only raise a doubt.
+"""
+
 CODED = "coded"
 """The concept under which a chart keeps a fact for the sake of its codes, where a trained model reads them."""
 
@@ -46,6 +52,7 @@ class Kind(StrEnum):
     PRESCRIPTION = "prescription"
     DOSE = "dose"
     STATEMENT = "statement"  # a medicine that the patient is said to take
+    DISPENSE = "dispense"  # a supply of medicine that was handed over
 
 
 class Status(StrEnum):
@@ -110,6 +117,10 @@ class Fact(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """References upwards: a parent encounter or location, the test or order that a result came from."""
     level: int = 0
     """LOW, NORMAL or HIGH, by the laboratory's own range or flag; 0 where it gave neither."""
+    name: str = ""
+    """The drug's or the organism's own name. For a record that was not understood, what its sender called it."""
+    material: str | None = None
+    """`urine`, `csf`, `blood` or `other`, where a test's code or name says what was tested."""
 
 
 class Record(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):

@@ -110,6 +110,10 @@ class Assessment(Struct, frozen=True, omit_defaults=True):
     """The most informative first."""
     picture: str | None = None
     """The name of a blob."""
+    dangers: tuple[str, ...] = ()
+    """The names of the guards and other signs of danger that hold. A new one brings back a card that was overridden."""
+    is_warning: bool = False
+    """The verdict is unsure, but something on record points to harm."""
 
 
 class Feedback(Struct, frozen=True):

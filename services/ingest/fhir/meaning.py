@@ -11,8 +11,9 @@ from services.ingest.fhir.mentions import bacteria_under, is_commensal, mentions
 from services.ingest.fhir.reader import Reader, meaning_of_test
 from services.ingest.fhir.resources import Codeable, Component, Observation, Quantity
 from services.ingest.fhir.values import Valued, as_sent, quantity_as_sent, values_of
+from services.ingest.terminology.codes import Term
 from services.ingest.terminology.cultures import NO_GROWTH, growth_in, growth_of
-from services.ingest.terminology.terms import Concept, Term
+from services.ingest.terminology.terms import Concept
 from services.ingest.terminology.values import LONGEST_TEXT, Amount, Scale, UnusableError, Value, quantity, scale_of
 from shared.chart.facts import HIGH, LOW, NORMAL
 from shared.runtime.messages import UnknownCode

@@ -8,7 +8,8 @@ from msgspec import Struct
 from services.ingest.fhir.references import References
 from services.ingest.fhir.resources import Codeable, Reference
 from services.ingest.fhir.times import span, with_zone
-from services.ingest.terminology.terms import IGNORE, Concept, Term, Terminology
+from services.ingest.terminology.codes import IGNORE, Term
+from services.ingest.terminology.terms import Concept, Terminology
 from shared.chart.facts import Fact, Rank
 from shared.runtime.messages import SetAside, UnknownCode
 

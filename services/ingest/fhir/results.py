@@ -56,6 +56,7 @@ def read_observation(observation: Observation, reader: Reader) -> Stated:
             found = Fact(
                 reader.source, _RESULT, value.concept or None, time, slack, None, issued, status, codes, sent,
                 value.low, value.high, value.answer, problem, encounter, specimen, parts, part_of, level,
+                value.name, value.material,
             )  # fmt: skip
             stated.facts.append(found)
     return stated

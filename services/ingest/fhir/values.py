@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from services.ingest.fhir.reader import Reader
 from services.ingest.fhir.resources import Codeable, Component, Observation, Quantity
+from services.ingest.terminology.codes import Term
 from services.ingest.terminology.cultures import NO_GROWTH, growth_in, growth_of
-from services.ingest.terminology.terms import Concept, Term
+from services.ingest.terminology.terms import Concept
 from services.ingest.terminology.values import (
     Amount,
     UnusableError,

@@ -2,7 +2,8 @@
 
 import re
 
-from services.ingest.terminology.terms import Term, Terminology
+from services.ingest.terminology.codes import Term
+from services.ingest.terminology.terms import Terminology
 
 NO_GROWTH = "no-growth"
 

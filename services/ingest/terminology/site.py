@@ -31,6 +31,7 @@ class Site(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     complete_feeds: frozenset[Feed] = frozenset()
     organism_systems: frozenset[str] = frozenset()
     drug_name_systems: frozenset[str] = frozenset()
+    vocabularies: tuple[str, ...] = ()
     systems: dict[str, str] = {}
     encounter_identifiers: dict[str, Setting] = {}
     locations: dict[str, Setting] = {}
@@ -68,6 +69,7 @@ def site_path(name: str, home: Path) -> Path:
 
 def read_site(path: Path) -> Site:
     try:
-        return msgspec.convert(read_toml(path), Site)
+        site = msgspec.convert(read_toml(path), Site)
     except msgspec.ValidationError as error:
         raise FebrisError(f"{path}: {error}.") from error
+    return msgspec.structs.replace(site, vocabularies=tuple(str(path.parent / name) for name in site.vocabularies))

@@ -6,17 +6,16 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
+from services.ingest.terminology.codes import DERIVED, IGNORE, IRRELEVANT, UNLISTED, CodeTables, Term
 from services.ingest.terminology.site import LocalCode, Site, read_site
 from services.ingest.terminology.units import Unit, Units
 from shared.config.files import read_toml
 from shared.errors import FebrisError
 from shared.modelling.assessment import OWN_SYSTEMS
-
-IGNORE = "ignore"
 
 _DATA = Path(__file__).parent / "data"
 _DOTTED = frozenset({"icd9", "icd9pcs", "icd10", "icd10pcs"})
@@ -43,19 +42,6 @@ class Concept(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     top_from: float | None = None
 
 
-class Term(NamedTuple):
-    """A concept (`crp`), an answer of some family (`grade:2+`), or a concept with its answer."""
-
-    family: str
-    answer: str | None = None
-    unit: str | None = None
-
-
-def _term(text: str, unit: str | None = None) -> Term:
-    family, _, answer = text.partition(":")
-    return Term(family, answer or None, unit)
-
-
 def _comparable(system: str, code: str) -> str:
     return code.replace(".", "").strip().upper() if system in _DOTTED else code.strip()
 
@@ -76,20 +62,22 @@ class Terminology:
         self._systems = {address: name for name in addresses for address in addresses[name]} | site.systems
         self.concepts: dict[str, Concept] = {}
         self._codes: dict[tuple[str, str], list[Term]] = defaultdict(list)
+        self._local: dict[tuple[str, str], Term] = {}
         self._words: dict[str, dict[str, re.Pattern[str]]] = defaultdict(dict)
         self._terms = {IGNORE}
-        for name in ("measurements", "microbiology", "findings", "answers", "antibiotics"):
+        self._derived = CodeTables([*map(Path, site.vocabularies), DERIVED])
+        for name in ("measurements", "microbiology", "findings", "answers", "organisms", "medicines"):
             for text, table in read_toml(_DATA / f"{name}.toml").items():
                 self._define(text, table, addresses.keys())
         for system in OWN_SYSTEMS:  # what Febris wrote back may return in the feed
-            self._codes[system, "*"] = [Term(IGNORE)]
+            self._local[system, "*"] = Term(IGNORE)
         for name in site.systems.values():
             _require(name, addresses.keys(), "code system")
         for system, codes in site.codes.items():
             for code, local in codes.items():
                 self._define_local(system, code, local if isinstance(local, LocalCode) else LocalCode(local))
         self._phrases = {
-            text.casefold(): _term(_require(to, self._terms, "answer")) for text, to in site.answers.items()
+            text.casefold(): Term.parse(_require(to, self._terms, "answer")) for text, to in site.answers.items()
         }
         self.remembered: dict[object, Any] = {}
         """What readers have worked out under this terminology."""
@@ -111,7 +99,7 @@ class Terminology:
         return value
 
     def _define(self, text: str, table: dict[str, Any], systems: Iterable[str]) -> None:
-        term = _term(text)
+        term = Term.parse(text)
         self._terms.add(text)
         for system in systems:
             for code in table.pop(system, ()):
@@ -119,26 +107,32 @@ class Terminology:
         if words := "|".join(table.pop("words", ())):
             pattern = rf"^(?:{words})\Z" if term.family in _WHOLE_TEXT else rf"(?<!\w)(?:{words})(?!\w)"
             self._words[term.family][term.answer or ""] = re.compile(pattern, re.IGNORECASE)
-        if term.answer is None:
+        if term.answer is None and text != IRRELEVANT:
             self.concepts[text] = msgspec.convert({"key": text, **table}, Concept)
 
     def _define_local(self, system: str, code: str, local: LocalCode) -> None:
         if local.unit:
             self.units.require(local.unit)
         name = self._systems.get(system, system)
-        self._codes[name, _comparable(name, code)] = [
-            _term(_require(local.concept, self._terms, "concept"), local.unit)
-        ]
+        meaning = _require(local.concept, self._terms, "concept")
+        # A whole system that is ignored has not been looked at code by code, so its records may still matter.
+        term = Term(UNLISTED) if (code, meaning) == ("*", IGNORE) else Term.parse(meaning, local.unit)
+        self._local[name, _comparable(name, code)] = term
 
     def _lookup(self, system: str, code: str) -> tuple[Term, ...]:
-        """All that a code means, the most specific first."""
+        """All that a code means, the most specific first. It is irrelevant only if it means nothing else."""
         name = self._systems.get(system, system)
         code = _comparable(name, code)
         candidates = (code, *(f"{code[:length]}*" for length in range(min(len(code), 12), -1, -1)))
-        terms = [term for candidate in candidates for term in self._codes.get((name, candidate), ())]
+        local = next((self._local[name, each] for each in candidates if (name, each) in self._local), None)
+        if local and local.family != UNLISTED:
+            return (local,)
+        terms = [*self._derived.lookup(name, code)]
+        terms += [term for candidate in candidates for term in self._codes.get((name, candidate), ())]
         if name in ("icd9", "icd10"):
             terms += self._codes.get(("ccc", (_chronic_conditions(name).map(code) or "").strip().lower()), ())
-        return tuple(terms[:1] if terms and terms[0].family == IGNORE else (t for t in terms if t.family != IGNORE))
+        relevant = [term for term in dict.fromkeys(terms) if term.family != IRRELEVANT]
+        return tuple(relevant or terms[:1] or filter(None, [local]))
 
     def _canonical(self, coding: str) -> str:
         system, _, code = coding.rpartition("|")

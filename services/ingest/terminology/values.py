@@ -42,6 +42,8 @@ class Value(Struct, frozen=True, gc=False):
     high: float | None = None
     answer: str | None = None
     unfinished: bool = False
+    name: str = ""
+    material: str | None = None
 
 
 def tidy(text: str) -> str:

@@ -1,0 +1,65 @@
+"""What a code can mean, and the tables of codes that rules have derived from a vocabulary's release."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+DERIVED = Path(__file__).parent / "data" / "derived"
+
+IRRELEVANT = "irrelevant"
+"""Means a test, a diagnosis or a medicine that is known to bear on no model."""
+
+IGNORE = "ignore"
+"""Means a code that the site profile names as one to leave out."""
+
+UNLISTED = "unlisted"
+"""Means an unknown code that the site profile keeps out of `febris unmapped`. It is still not understood."""
+
+
+class Term(NamedTuple):
+    """A concept (`crp`), an answer of some family (`grade:2+`), or a concept with its answer."""
+
+    family: str
+    answer: str | None = None
+    unit: str | None = None
+    name: str = ""
+    """The drug or the organism that the code stands for, or that the test looks for."""
+    material: str | None = None
+    """What a test is made on: `urine`, `csf`, `blood` or `other`."""
+
+    @classmethod
+    def parse(cls, meaning: str, unit: str | None = None, name: str = "", material: str = "") -> "Term":
+        family, _, answer = meaning.partition(":")
+        return cls(family, answer or None, unit, name, material or None)
+
+
+def tables_of(system: str, folder: Path) -> Iterable[Path]:
+    """A table is named for its code system and then its subject, as `snomed-organisms.tsv` is."""
+    return sorted(folder.glob(f"{system}-*.tsv")) if system.isalnum() else ()
+
+
+@cache
+def _read(table: Path, changed_at: float) -> dict[str, tuple[Term, ...]]:
+    """Each line has meanings, a name, a material and codes, parted by tabs. Spaces part codes, and `;` meanings."""
+    found: dict[str, tuple[Term, ...]] = {}
+    for line in table.read_text(encoding="utf-8").splitlines():
+        if line and not line.startswith("#"):
+            meanings, name, material, codes = line.split("\t")
+            terms = tuple(Term.parse(meaning, None, name, material) for meaning in meanings.split(";"))
+            found.update(dict.fromkeys(codes.split(), terms))
+    return found
+
+
+class CodeTables:
+    """The derived tables in some folders. A system's are read when one of its codes is first met."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self._folders = folders
+        self._by_system: dict[str, list[dict[str, tuple[Term, ...]]]] = {}
+
+    def lookup(self, system: str, code: str) -> list[Term]:
+        if system not in self._by_system:
+            tables = (table for folder in self._folders for table in tables_of(system, folder))
+            self._by_system[system] = [_read(table, table.stat().st_mtime) for table in tables]
+        return [term for table in self._by_system[system] for term in table.get(code, ())]
