@@ -36,7 +36,7 @@ def _isolates(result: Valued, reader: Reader) -> list[str]:
     value = result.value_codeable_concept or _NO_CODE
     found = [term.answer or "" for term in reader.meanings(result.code, value) if term.family == "organism"]
     found += [
-        answer for term in reader.meanings(result.code) if term.family == "growth" and (answer := growth_of(term))
+        grown.group for term in reader.meanings(result.code) if term.family == "growth" and (grown := growth_of(term))
     ]
     for coding in (*result.code.coding, *value.coding):
         if not found and coding.system in reader.terms.site.organism_systems:

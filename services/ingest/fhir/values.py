@@ -115,7 +115,7 @@ def _grade(result: Valued, concept: Concept, text: str | None, reader: Reader) -
 
 def growth(coded: Codeable, text: str | None, reader: Reader) -> list[str]:
     """An organism's code says more than any words, and words more than a code for "positive"."""
-    by_code = {answer for term in reader.meanings(coded) if (answer := growth_of(term))}
+    by_code = {grown.group for term in reader.meanings(coded) if (grown := growth_of(term))}
     by_words = set(growth_in(reader.terms, text)) if text and by_code <= {"unidentified", NO_GROWTH} else set()
     found = by_code | by_words
     return sorted(found - {NO_GROWTH, "unidentified"} or found - {NO_GROWTH} or found)

@@ -1,6 +1,7 @@
 """Reading what grew from a laboratory's words."""
 
 import re
+from typing import NamedTuple
 
 from services.ingest.terminology.codes import Term
 from services.ingest.terminology.terms import Terminology
@@ -10,11 +11,25 @@ NO_GROWTH = "no-growth"
 _SENTENCE_END = re.compile(r"(?<=\w\w)[.;](?:\s+|$)|[;\n()]|,\s+|\s+but\s+", re.IGNORECASE)
 
 
-def growth_of(term: Term) -> str | None:
+class Growth(NamedTuple):
+    """One thing that a culture or a stain showed."""
+
+    group: str
+    """An organism group, `unidentified`, `mixed` or `no-growth`."""
+    name: str = ""
+    low: float | None = None
+    high: float | None = None
+    """The colony count, in CFU/mL, lies in [low, high]."""
+    is_commensal: bool = False
+
+
+def growth_of(term: Term) -> Growth | None:
     """An organism group, `mixed`, `unidentified` or `no-growth`."""
     if term.family not in ("organism", "growth"):
         return None
-    return NO_GROWTH if term.answer == "none" else term.answer
+    if term.answer in (None, "virus", "irrelevant"):
+        return None
+    return Growth(NO_GROWTH if term.answer == "none" else term.answer or "", term.name)
 
 
 def _in_sentence(terms: Terminology, sentence: str) -> list[str]:
@@ -52,3 +67,15 @@ def growth_in(terms: Terminology, text: str) -> list[str]:
 def names_only_commensals(terms: Terminology, text: str) -> bool:
     rest = terms.without("flora", text)
     return rest != text and not terms.worded("organism", rest)
+
+
+def read_growth(terms: Terminology, text: str) -> list[Growth]:
+    """Reads the result of a culture or a stain. The list is empty where the text settles nothing."""
+    is_commensal = names_only_commensals(terms, text)
+    return [Growth(group, is_commensal=is_commensal) for group in growth_in(terms, text)]
+
+
+def organisms_named_in(terms: Terminology, text: str) -> list[Growth]:
+    """The bacteria and fungi that a text, which may be about anything, says are present."""
+    is_commensal = names_only_commensals(terms, text)
+    return [Growth(group, is_commensal=is_commensal) for group in bacteria_in(terms, text)]
