@@ -157,10 +157,24 @@ class Record(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False)
     step: Step | None = None
     occurred: float | None = None
     """When the step took place, as against when it was recorded."""
+    via_hl7: bool = False
+    """It came in an HL7 v2 message. The same result may also come as FHIR."""
+    lists: tuple[str, ...] = ()
+    """The results of a report or the members of a panel, whether or not a model reads the report itself."""
+    belongs_with: tuple[str, ...] | None = None
+    """Where it names no patient, the encounter, specimen or panel whose patient is its own. Otherwise None."""
+    put_to: str | None = None
+    """The identifier in the address of a conditional PUT that brought it, as a name."""
+    repeated: tuple[float, int] | None = None
+    """When it was last received, and at what position, if it came more than once and only arrival can date it."""
 
     @property
     def retracted(self) -> bool:
         return self.rank is Rank.RETRACTED
+
+    @property
+    def last_arrival(self) -> tuple[float, int]:
+        return self.repeated or (self.received, self.position)
 
     @property
     def names(self) -> tuple[str, ...]:
