@@ -69,6 +69,7 @@ class Chart:
         self._shown: dict[str, Record] = {}
         self._awaited: set[str] = set()
         self._void: dict[str, Record] = {}
+        self._rivals: dict[str, list[Fact]] = {}
         self._waiting: dict[str, float] = {}
         self._named: dict[str, set[str]] = defaultdict(set)
         self._by_concept: dict[str, list[Fact]] = defaultdict(list)
@@ -120,6 +121,10 @@ class Chart:
         """The facts of versions of a resource that do not stand, but may in truth be later than the one that does."""
         known = [version for version in self.versions.get(source, ()) if self._is_known(version)]
         return [fact for version in contested(known) for fact in version.facts] if len(known) > 1 else []
+
+    def rival_facts(self) -> list[Fact]:
+        """The facts of every version that does not stand, but may in truth be the latest."""
+        return [fact for key in sorted(self._rivals) for fact in self._rivals[key]]
 
     def disowned(self) -> set[str]:
         """The resources that have been marked as void, and their parts, which the sender may have left standing."""
@@ -312,6 +317,10 @@ class Chart:
             self._waiting[key] = min(self._known(version) or 0.0 for version in ahead)
         if len(versions) > 1 or not known:  # a version that does not stand can still bear on a model
             self._note_revised(changed, [fact for version in versions for fact in version.facts])
+        self._rivals.pop(key, None)
+        rivals = contested(known) if len(known) > 1 else []
+        if facts := [fact for rival in rivals if rival.holder in (*self.aliases, DIRECTORY) for fact in rival.facts]:
+            self._rivals[key] = facts
         before = self._standing.pop(key, None)
         self._void.pop(key, None)
         names = before.identifiers if before else ()

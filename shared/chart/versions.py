@@ -3,10 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from shared.chart.facts import Rank, Record
+from shared.chart.facts import Rank, Record, type_of
 from shared.chart.time import FOREVER, MINUTE, latest
 
 CLOCK_SKEW = 5 * MINUTE
+
+_STATUS_CAN_GO_BACK = ("Condition", "Medication")
+"""How the types begin whose status may go back, as from refuted to confirmed. A result's status only goes forward."""
 
 
 def _or_lowest(value: float | None) -> float:
@@ -45,15 +48,37 @@ def standing(versions: Sequence[Record]) -> Record:
     return max(undated, key=order, default=best)
 
 
+def stamps_of(record: Record) -> tuple[float | None, ...]:
+    """All that its sender said of when this version was made."""
+    return record.number, record.updated, record.issued
+
+
+def is_stamped_earlier(record: Record, other: Record) -> bool:
+    """Whether the first stamp that both bear, and in which they differ, shows it to be the older."""
+    for own, others in zip(stamps_of(record), stamps_of(other), strict=True):
+        if own is not None and others is not None and own != others:
+            return own < others
+    return False
+
+
+def may_be_later(loser: Record, winner: Record) -> bool:
+    """Whether a version that lost may in truth have been made after the one that won."""
+    if is_stamped_earlier(loser, winner):
+        return False
+    if is_stamped_earlier(winner, loser) or loser.rank > winner.rank:
+        return True  # It lost only because it lacks a stamp that the winner has.
+    if loser.step or loser.last_arrival <= winner.last_arrival:
+        return False
+    if winner.retracted:
+        return loser.number != 1  # Nothing can be retracted before its first version.
+    return loser.rank == winner.rank or type_of(loser.key).startswith(_STATUS_CAN_GO_BACK)
+
+
 def contested(versions: Sequence[Record]) -> list[Record]:
-    """Versions with a later status, which lose only because they lack a number or a time that the winner has."""
+    """The versions that do not stand, but may in truth be the latest."""
     winner = standing(versions)
-
-    def is_older(version: Record) -> bool:
-        stamps = (version.number, winner.number), (version.updated, winner.updated), (version.issued, winner.issued)
-        return any(own is not None and other is not None and own < other for own, other in stamps)
-
-    return [version for version in versions if version.rank > winner.rank and not is_older(version)]
+    doubtful = (version for version in versions if version is not winner and may_be_later(version, winner))
+    return [version for version in doubtful if not any(is_stamped_earlier(version, other) for other in versions)]
 
 
 def superseded(siblings: Sequence[Record], revised: Collection[str]) -> set[str]:

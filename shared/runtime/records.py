@@ -40,10 +40,17 @@ def _held(holder: str, entries: list[str]) -> Row:
 
 
 def _merged(record: Record, stored: Record) -> Record:
-    """Content seen before keeps its first arrival. A retraction that only its arrival dates keeps its last."""
-    undated = record.retracted and record.number is None and record.updated is None
-    arrival = (max if undated else min)((record.received, record.position), (stored.received, stored.position))
-    return replace(record, received=arrival[0], position=arrival[1], offset=stored.offset)
+    """Content seen before keeps its first arrival. A retraction that only its arrival dates keeps its last.
+
+    Other content with no version also notes its last arrival, since the resource may have gone back to it.
+    """
+    arrivals = (record.received, record.position), (stored.received, stored.position), stored.last_arrival
+    first, last = min(arrivals), max(arrivals)
+    is_unversioned = record.number is None and record.updated is None
+    if is_unversioned and record.retracted:
+        first = last
+    repeated = last if is_unversioned and not record.step and last != first else None
+    return replace(record, received=first[0], position=first[1], repeated=repeated, offset=stored.offset)
 
 
 Reads = Callable[[str], bool]

@@ -25,7 +25,10 @@ def link(other, how):
 
 
 def results(rng, visits, arrival, tag):
-    """Some are corrected, retracted, deleted, moved to another child, or sent again under a new id."""
+    """Some are corrected, retracted, deleted, moved to another child, or sent again under a new id.
+
+    What is deleted has a version number. Without one, its arrival after the delete would leave a doubt.
+    """
     for number in [f"{tag}{n}" for n in range(rng.randint(4, 12))]:
         test, visit = rng.choice(list(VALUES)), rng.choice(visits)
         time = arrival + rng.choice([0.5, 0.5, 3]) * HOUR
@@ -42,13 +45,13 @@ def results(rng, visits, arrival, tag):
             case "retracted":
                 yield from (versioned(first, 1), first | {"status": "entered-in-error"})
             case "deleted":
-                yield from (first, f"Observation/r{number}")
+                yield from (versioned(first, 1), f"Observation/r{number}")
             case "moved":
                 yield from (versioned(first, 1), versioned(moved, 2))
             case "new id":
                 yield from (first | identifier, again | identifier | {"id": f"r{number}-b", "status": "corrected"})
             case "deleted by identifier":
-                yield from (first | identifier, f"Observation?identifier=urn:lab|{number}")
+                yield from (versioned(first, 1) | identifier, f"Observation?identifier=urn:lab|{number}")
 
 
 def merges(rng, patients):
@@ -67,6 +70,7 @@ def feed(rng, now=NOW, tag=""):
     """Resources, and as text the addresses to delete. Every id holds the tag."""
     children = [febrile_child(tag + name, now, temperature=38.0) for name in "abc"]
     adults = [adult_at_high_risk(f"{tag}old", now)[:1], adult_at_high_risk(f"{tag}twin", now)]
+    adults[1] = [versioned(each, 1) if each["resourceType"] == "Condition" else each for each in adults[1]]
     people = children + adults
     for person in people:
         person[0]["identifier"] = [{"system": "urn:mrn", "value": person[0]["id"]}]
@@ -78,8 +82,8 @@ def feed(rng, now=NOW, tag=""):
     taken = {"status": "active", "subject": visit["subject"], "effectiveDateTime": iso(now - 2 * DAY)}
     reference_data = [
         {"resourceType": "Location", "id": f"{tag}bay", "partOf": {"reference": f"Location/{tag}ed"}},
-        {"resourceType": "Location", "id": f"{tag}ed", "type": [role]},
-        {"resourceType": "Medication", "id": f"{tag}m", "code": {"text": "cefalexin"}},
+        versioned({"resourceType": "Location", "id": f"{tag}ed", "type": [role]}, 1),
+        versioned({"resourceType": "Medication", "id": f"{tag}m", "code": {"text": "cefalexin"}}, 1),
         {
             "resourceType": "MedicationStatement",
             "id": f"{tag}s",
