@@ -69,13 +69,19 @@ class Quantity(Element, frozen=True):
 
     @property
     def units(self) -> tuple[str, ...]:
-        both = (self.code,) if self.code == self.unit else (self.code, self.unit)
+        code, unit = self.code.strip(), self.unit.strip()  # some feeds send one space for "no unit"
+        both = (code,) if code == unit else (code, unit)
         return both if all(both) else tuple(filter(None, both))
 
 
 class Range(Element, frozen=True):
     low: Quantity = Quantity()
     high: Quantity = Quantity()
+
+
+class Ratio(Element, frozen=True):
+    numerator: Quantity = Quantity()
+    denominator: Quantity = Quantity()
 
 
 class Meta(Element, frozen=True):
@@ -176,8 +182,14 @@ class Component(Element, frozen=True):
     value_boolean: bool | None = None
     value_integer: int | None = None
     value_range: Range | None = None
-    value_ratio: Element | None = None
+    value_ratio: Ratio | None = None
     value_sampled_data: Element | None = None
+    value_attachment: Element | None = None
+    value_reference: Element | None = None
+    value_period: Element | None = None
+    value_date_time: str | None = None
+    value_time: str | None = None
+    value_markdown: str | None = None
     data_absent_reason: Codeable | None = None
     interpretation: tuple[Codeable, ...] = ()
     reference_range: tuple[Range, ...] = ()
@@ -191,8 +203,14 @@ class Observation(Clinical, frozen=True):
     value_boolean: bool | None = None
     value_integer: int | None = None
     value_range: Range | None = None
-    value_ratio: Element | None = None
+    value_ratio: Ratio | None = None
     value_sampled_data: Element | None = None
+    value_attachment: Element | None = None
+    value_reference: Element | None = None
+    value_period: Element | None = None
+    value_date_time: str | None = None
+    value_time: str | None = None
+    value_markdown: str | None = None
     data_absent_reason: Codeable | None = None
     interpretation: tuple[Codeable, ...] = ()
     reference_range: tuple[Range, ...] = ()
