@@ -51,14 +51,14 @@ def test_a_count_and_its_organism_are_one_isolate_and_each_isolate_counts(hospit
     assert not standing(hospital)[0].assessment.preliminary
 
 
-def test_no_growth_sent_as_an_abnormal_isolate_is_no_growth(hospital):
+def test_no_growth_sent_as_an_abnormal_isolate_is_unusable(hospital):
     lines = (
         obx("culture", "Direct culture yields:", f4=1, f8="A"),
         obx("culture", "NG5 ^No growth after 5 days", f2="CE", f4=1, f8="A"),
     )
     send(hospital, Feed().oru(*lines))
 
-    assert values(hospital, "urine-culture") == ["no-growth"]
+    assert values(hospital, "urine-culture") == [None]
 
 
 def test_correcting_one_bedside_reading_leaves_the_others_of_its_order(hospital):

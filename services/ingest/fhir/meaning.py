@@ -12,7 +12,7 @@ from services.ingest.fhir.reader import Reader, meaning_of_test
 from services.ingest.fhir.resources import Codeable, Component, Observation, Quantity
 from services.ingest.fhir.values import Valued, as_sent, quantity_as_sent, values_of
 from services.ingest.terminology.codes import Term
-from services.ingest.terminology.cultures import NO_GROWTH, growth_in, growth_of
+from services.ingest.terminology.cultures import NO_GROWTH, growth_of
 from services.ingest.terminology.terms import Concept
 from services.ingest.terminology.values import LONGEST_TEXT, Amount, Scale, UnusableError, Value, quantity, scale_of
 from shared.chart.facts import HIGH, LOW, NORMAL
@@ -40,7 +40,7 @@ def _isolates(result: Valued, reader: Reader) -> list[str]:
     ]
     for coding in (*result.code.coding, *value.coding):
         if not found and coding.system in reader.terms.site.organism_systems:
-            found = growth_in(reader.terms, coding.display[:LONGEST_TEXT]) or ["unidentified"]
+            found = reader.terms.growth_in(coding.display[:LONGEST_TEXT]) or ["unidentified"]
     denied = found and "negative" in (reader.answer("grade", value), *reader.terms.worded("grade", as_sent(result)))
     return [] if denied else found
 
@@ -143,6 +143,8 @@ def _meaning(result: Valued, retracted: bool, reader: Reader) -> _Meaning:
     except UnusableError as error:
         assert concept is not None
         values, problem = [Value(concept.key)], reader.put_aside(f"{concept.name} {error}.", sent)
+        if concept.type == "culture" and isinstance(result, Observation):
+            values += named_bacteria(reader, "\n".join(note.text for note in result.note))
     if values and values[0].answer in ("gram-positive", "mixed") and values[-1].concept != "commensal":
         text, coded = _words(result)
         values += [Value("commensal")] * is_commensal(reader, text or " ; ".join(result.code.texts), coded)

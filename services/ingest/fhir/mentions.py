@@ -2,24 +2,24 @@
 
 from services.ingest.fhir.reader import Reader, remembered
 from services.ingest.fhir.resources import Codeable
-from services.ingest.terminology.cultures import NO_GROWTH, bacteria_in, growth_in, names_only_commensals
+from services.ingest.terminology.cultures import NO_GROWTH, organisms_named_in, read_growth
 from services.ingest.terminology.values import LONGEST_TEXT, Value
 
 
 def mentions_growth(text: str, reader: Reader) -> bool:
-    return bool(set(growth_in(reader.terms, text[:LONGEST_TEXT])) - {NO_GROWTH})
+    return bool(set(reader.terms.growth_in(text[:LONGEST_TEXT])) - {NO_GROWTH})
 
 
 def is_commensal(reader: Reader, text: str, *coded: Codeable) -> bool:
-    return reader.answer("flora", *coded) is not None or names_only_commensals(reader.terms, text[:LONGEST_TEXT])
+    grown = read_growth(reader.terms, text[:LONGEST_TEXT])
+    return reader.answer("flora", *coded) is not None or (bool(grown) and all(each.is_commensal for each in grown))
 
 
 def named_bacteria(reader: Reader, text: str, *coded: Codeable) -> list[Value]:
     text = "\n".join([text, *(words for each in coded for words in each.texts)])[:LONGEST_TEXT]
-    found = {term.answer for term in reader.meanings(*coded) if term.family == "organism"} - {"fungus"}
-    values = [
-        Value("bacteria-mentioned", answer=a) for a in sorted({*found, *bacteria_in(reader.terms, text)}, key=str)
-    ]
+    found = {term.answer for term in reader.meanings(*coded) if term.family == "organism"}
+    found |= {grown.group for grown in organisms_named_in(reader.terms, text)}
+    values = [Value("bacteria-mentioned", answer=a) for a in sorted(found - {"fungus"}, key=str)]
     return values + [Value("commensal")] * (bool(values) and is_commensal(reader, text, *coded))
 
 
@@ -27,7 +27,9 @@ def named_bacteria(reader: Reader, text: str, *coded: Codeable) -> list[Value]:
 def _purpose(reader: Reader, test: Codeable) -> tuple[bool, bool]:
     """Whether a test may be for an infection, and whether it looks for bacteria."""
     kind = reader.answer("test", test, worded=True)
-    return kind != "not-for-infection", kind == "bacteriology" or bool(reader.answer("organism", test, worded=True))
+    return kind != "not-for-infection", kind == "bacteriology" or any(
+        organisms_named_in(reader.terms, text[:500]) for text in test.texts
+    )
 
 
 def bacteria_under(test: Codeable, reader: Reader, text: str, *coded: Codeable) -> list[Value]:

@@ -2,12 +2,13 @@
 
 from msgspec.structs import replace
 
+from services.ingest.fhir.culture_values import growth_in_answer
 from services.ingest.fhir.meaning import meaning_of
 from services.ingest.fhir.mentions import bacteria_under, mentions_growth, named_bacteria
 from services.ingest.fhir.reader import Reader, Stated, codes_of
 from services.ingest.fhir.resources import Codeable, DiagnosticReport, Observation, Specimen
-from services.ingest.fhir.values import Valued, growth, impression
-from services.ingest.terminology.cultures import NO_GROWTH, growth_in
+from services.ingest.fhir.values import Valued, impression
+from services.ingest.terminology.cultures import NO_GROWTH
 from services.ingest.terminology.terms import Concept
 from services.ingest.terminology.values import LONGEST_TEXT
 from shared.chart.facts import Fact, Kind, Rank, Status
@@ -70,10 +71,10 @@ def _concluded(report: DiagnosticReport, concept: Concept, reader: Reader) -> li
         return [found] if (found := reader.answer("grade", *report.conclusion_code, stated, worded=True)) else []
     if concept.type != "culture":
         return []
-    answers = {answer for coded in report.conclusion_code for answer in growth(coded, coded.text, reader)}
+    answers = {grown.group for coded in report.conclusion_code for grown in growth_in_answer(coded, reader)}
     # Beside results, a conclusion may be advice that names organisms which did not grow, so it is only a mention.
     if not answers and not report.result:
-        answers.update(growth_in(reader.terms, report.conclusion[:LONGEST_TEXT]))
+        answers.update(reader.terms.growth_in(report.conclusion[:LONGEST_TEXT]))
     return sorted(answers - {NO_GROWTH} or answers)
 
 

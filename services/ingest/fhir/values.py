@@ -1,98 +1,107 @@
 """The value of an Observation or of one of its components, read as its concept calls for."""
 
-import math
+import re
 
 from msgspec.structs import replace
 
+from services.ingest.fhir.culture_values import culture_values, is_unfinished
 from services.ingest.fhir.reader import Reader
-from services.ingest.fhir.resources import Codeable, Component, Observation, Quantity
-from services.ingest.terminology.codes import Term
-from services.ingest.terminology.cultures import NO_GROWTH, growth_in, growth_of
-from services.ingest.terminology.terms import Concept
-from services.ingest.terminology.values import (
-    Amount,
-    UnusableError,
-    Value,
-    amount_in,
-    grade_in,
-    grade_of,
-    quantity,
-    tidy,
+from services.ingest.fhir.resources import Codeable, Observation, Quantity
+from services.ingest.fhir.sent_values import (
+    Valued,
+    amount_of,
+    as_sent,
+    has_unread_value,
+    is_flagged,
+    notes_of,
+    quantity_as_sent,
+    text_of,
 )
+from services.ingest.terminology.codes import Term
+from services.ingest.terminology.cultures import is_only_a_comment, is_only_a_denial, is_understood
+from services.ingest.terminology.grades import NEGATIVE, POSITIVE, grade_in, grade_of
+from services.ingest.terminology.terms import Concept
+from services.ingest.terminology.values import UnusableError, Value, amount_in, quantity, tidy
 
-Valued = Observation | Component
+__all__ = ["Valued", "as_sent", "impression", "quantity_as_sent", "values_of"]
 
-_INSIGNIFICANT_COLONIES = 10_000
+_GRADED_INSTEAD = {"urine-wbc": "urine-wbc-graded", "urine-wbc-per-volume": "urine-wbc-graded"}
+"""The counts that some laboratories give in words, each with the concept that holds such a grade."""
 
+_ONE_CULTURE_OF_THE_SAMPLE = frozenset({"urine-culture", "csf-culture"})
+"""Blood and swabs have a culture for each kind of organism. These have one, so it must say whether anything grew."""
 
-def quantity_as_sent(given: Quantity) -> str:
-    number = f"{given.value:.10g}" if isinstance(given.value, float) else given.value
-    return f"{given.comparator}{number} {given.unit or given.code}".strip()[:200]
-
-
-def as_sent(result: Valued) -> str:
-    if (given := result.value_quantity) and given.value is not None:
-        return quantity_as_sent(given)
-    if coded := result.value_codeable_concept:
-        return next(iter(coded.texts or [coding.code for coding in coded.coding]), "")[:200]
-    if between := result.value_range:
-        return f"{between.low.value}-{between.high.value} {between.high.unit}".strip()[:200]
-    simple = (result.value_string, result.value_boolean, result.value_integer)
-    return next((str(value)[:200] for value in simple if value is not None), "")
-
-
-def _text(result: Valued) -> str | None:
-    if result.value_string is not None:
-        return result.value_string
-    if result.value_quantity and isinstance(result.value_quantity.value, str):
-        return result.value_quantity.comparator + result.value_quantity.value
-    return next(iter(result.value_codeable_concept.texts), None) if result.value_codeable_concept else None
+_POINTER = re.compile(
+    r"(?:please )?(?:see|read|refer to)(?: the)? (?:notes?|comments?|below|text|report)(?: below)?|comments?|note",
+    re.IGNORECASE,
+)
+_ONLY_IN_A_NOTE = "has its result only in a note"
 
 
-def _bound(given: Quantity, default: float) -> float:
-    if isinstance(given.value, str):
-        raise UnusableError("has a range whose ends are not numbers")
-    return default if given.value is None else given.value
+def _has_a_telling_note(result: Valued, reader: Reader) -> bool:
+    """Whether a note may hold a result, and does not just say that the test is pending, cancelled or not done."""
+    notes = (tidy(note) for note in notes_of(result))
+    return any(not (reader.terms.worded("absence", note) or is_only_a_comment(reader.terms, note)) for note in notes)
 
 
-def _amount(result: Valued) -> Amount | None:
-    if (given := result.value_quantity) and isinstance(given.value, float):
-        return Amount(given.value, given.value, given.comparator, given.units)
-    if result.value_integer is not None:
-        number = float(max(-1, min(result.value_integer, 10**15)))
-        return Amount(number, number)
-    if between := result.value_range:
-        units = tuple(dict.fromkeys(between.low.units + between.high.units))
-        return Amount(_bound(between.low, 0.0), _bound(between.high, math.inf), "", units)
-    return None
+def _is_equivocal(result: Valued) -> bool:
+    return any(flag.has("ind", "e") for flag in result.interpretation)
 
 
-def _absent(result: Valued, concept: Concept, reader: Reader) -> list[Value]:
-    """For a result that holds no value in a form that its concept can have."""
-    if (
-        result.value_ratio
-        or result.value_sampled_data
-        or result.value_codeable_concept
-        or result.value_boolean is not None
-    ):
-        raise UnusableError("has a value that Febris does not know")
-    if reader.answer("flag", *result.interpretation) == "abnormal":
+def _no_value(result: Valued, concept: Concept, reader: Reader) -> list[Value]:
+    """For a result that was sent without a value, or with words that only say so."""
+    if is_flagged(result, reader):
         raise UnusableError("is flagged abnormal but has no value")
+    if _has_a_telling_note(result, reader):
+        raise UnusableError(_ONLY_IN_A_NOTE)
     reason = result.data_absent_reason
-    return [
-        Value(concept.key, answer="not-done" if reason and reader.answer("absence", reason) == "not-done" else None)
-    ]
+    is_not_done = reason is not None and reader.answer("absence", reason) == "not-done"
+    return [Value(concept.key, answer="not-done" if is_not_done else None)]
+
+
+def _nothing_read(result: Valued, concept: Concept, reader: Reader) -> list[Value]:
+    """For a result that holds no value in a form that its concept can have."""
+    if has_unread_value(result) or result.value_codeable_concept or result.value_boolean is not None:
+        raise UnusableError("has a value that Febris does not know")
+    return _no_value(result, concept, reader)
+
+
+def _grade(result: Valued, concept: Concept, text: str | None, reader: Reader) -> str | None:
+    coded = result.value_codeable_concept or Codeable()
+    for term in reader.meanings(coded):
+        if term.family in ("grade", concept.key) and term.answer:
+            return term.answer
+    if result.value_boolean is not None:
+        return POSITIVE if result.value_boolean else NEGATIVE
+    if amount := amount_of(result):
+        return grade_of(reader.terms, concept, amount)
+    if text is not None:
+        return grade_in(reader.terms, concept, text)
+    by_flag = reader.answer("grade", *result.interpretation)
+    # A flag stands in for a missing value, but must not clear a value that could not be read.
+    has_more = coded.coding or has_unread_value(result)
+    return None if by_flag == NEGATIVE and has_more else by_flag
+
+
+def _graded(result: Valued, concept: Concept, text: str | None, reader: Reader) -> list[Value]:
+    grade = _grade(result, concept, text, reader)
+    if grade in (None, NEGATIVE) and _is_equivocal(result):
+        raise UnusableError("is flagged as equivocal")
+    if grade == NEGATIVE and is_flagged(result, reader):
+        raise UnusableError("says negative but is flagged abnormal")
+    return [Value(concept.key, answer=grade)] if grade else _nothing_read(result, concept, reader)
 
 
 def _measured(result: Valued, concept: Concept, term: Term, text: str | None, reader: Reader) -> list[Value]:
-    amount = _amount(result)
-    if amount is None and text is not None:
-        amount = amount_in(concept.phrases.get(text.casefold(), text))
-        if amount is None:
-            raise UnusableError("has a text that is no number")
+    amount = amount_of(result)
+    if amount is None and text is not None and (amount := amount_in(concept.phrases.get(text.casefold(), text))):
         amount = replace(amount, units=(*amount.units, *(result.value_quantity or Quantity()).units))
     if amount is None:
-        return _absent(result, concept, reader)
+        if concept.key in _GRADED_INSTEAD and (text is not None or result.value_codeable_concept):
+            return _graded(result, reader.terms.concepts[_GRADED_INSTEAD[concept.key]], text, reader)
+        if text is not None:
+            raise UnusableError("has a text that is no number")
+        return _nothing_read(result, concept, reader)
     usual: tuple[str, ...] = ()
     if not amount.units:
         ranges = (unit for normal in result.reference_range for unit in normal.low.units + normal.high.units)
@@ -100,44 +109,36 @@ def _measured(result: Valued, concept: Concept, term: Term, text: str | None, re
     return [quantity(reader.terms, concept, amount, usual)]
 
 
-def _grade(result: Valued, concept: Concept, text: str | None, reader: Reader) -> str | None:
-    for term in reader.meanings(result.value_codeable_concept or Codeable()):
-        if term.family in ("grade", concept.key) and term.answer:
-            return term.answer
-    if result.value_boolean is not None:
-        return "positive" if result.value_boolean else "negative"
-    if amount := _amount(result):
-        return grade_of(concept, amount)
-    if text is not None:
-        return grade_in(reader.terms, concept, text)
-    return reader.answer("grade", *result.interpretation)
+def _leaves_it_to_its_members(result: Valued, text: str | None) -> bool:
+    """Whether it is a panel whose own value, if it has one, is only a heading or a pointer."""
+    if not isinstance(result, Observation) or not (result.has_member or result.component):
+        return False
+    if text is None:
+        return not (result.value_codeable_concept or has_unread_value(result))
+    return is_understood(text) or _POINTER.fullmatch(tidy(text)) is not None
 
 
-def growth(coded: Codeable, text: str | None, reader: Reader) -> list[str]:
-    """An organism's code says more than any words, and words more than a code for "positive"."""
-    by_code = {grown.group for term in reader.meanings(coded) if (grown := growth_of(term))}
-    by_words = set(growth_in(reader.terms, text)) if text and by_code <= {"unidentified", NO_GROWTH} else set()
-    found = by_code | by_words
-    return sorted(found - {NO_GROWTH, "unidentified"} or found - {NO_GROWTH} or found)
+def _cultured(result: Valued, concept: Concept, term: Term, reader: Reader) -> list[Value]:
+    if values := culture_values(result, concept, term, reader):
+        return values
+    text = text_of(result)
+    if _leaves_it_to_its_members(result, text):
+        return [Value(concept.key, unfinished=is_unfinished(result, reader))]
+    if text is None:
+        return _nothing_read(result, concept, reader)
+    is_a_denial = concept.key not in _ONE_CULTURE_OF_THE_SAMPLE and is_only_a_denial(text)
+    if is_a_denial or is_only_a_comment(reader.terms, text):
+        return [
+            replace(value, unfinished=is_unfinished(result, reader)) for value in _no_value(result, concept, reader)
+        ]
+    raise UnusableError("has a text that says neither what grew nor that nothing did")
 
 
-def _cultured(result: Valued, concept: Concept, text: str | None, reader: Reader) -> list[Value]:
-    answers = growth(result.value_codeable_concept or Codeable(), text, reader)
-    if not answers and (amount := _amount(result)):
-        few = amount.high == 0 or (amount.sign == "<" and amount.high <= _INSIGNIFICANT_COLONIES)
-        answers = [NO_GROWTH if few else "unidentified"]
-    if not answers and text and concept.key == "colony-count":
-        answers = [NO_GROWTH if text.strip() == "0" else "unidentified"]
-    if not answers and result.value_boolean is not None:
-        answers = ["unidentified" if result.value_boolean else NO_GROWTH]
-    unfinished = text is not None and "unfinished" in reader.terms.worded("wording", text)
-    if answers:
-        return [Value(concept.key, answer=answer, unfinished=unfinished) for answer in answers]
-    if isinstance(result, Observation) and (result.has_member or result.component):
-        return [Value(concept.key, unfinished=unfinished)]
-    if text is not None:
-        raise UnusableError("has a text that says neither what grew nor that nothing did")
-    return _absent(result, concept, reader)
+def _finding(result: Valued, concept: Concept, text: str | None, reader: Reader) -> list[Value]:
+    grade = _grade(result, concept, text, reader)
+    if grade is None and (result.data_absent_reason or result.value_codeable_concept):
+        return _nothing_read(result, concept, reader)
+    return [Value(concept.key, answer="absent" if grade == NEGATIVE else "present")]
 
 
 def impression(coded: list[Codeable], reader: Reader) -> str | None:
@@ -145,30 +146,44 @@ def impression(coded: list[Codeable], reader: Reader) -> str | None:
     if reader.findings(*coded):
         return "abnormal"
     grade = reader.answer("grade", *coded)
-    return reader.answer("flag", *coded) or (grade and ("normal" if grade == "negative" else "abnormal"))
+    return reader.answer("flag", *coded) or (grade and ("normal" if grade == NEGATIVE else "abnormal"))
+
+
+def _by_type(result: Valued, concept: Concept, term: Term, reader: Reader) -> list[Value]:
+    if concept.type == "marker" or term.answer:
+        return [Value(concept.key, answer=term.answer)]
+    whole = text_of(result)
+    text = None if whole is None else tidy(whole)
+    if text is not None and concept.type != "study" and notes_of(result) and _POINTER.fullmatch(text):
+        return _no_value(result, concept, reader)
+    absence = reader.terms.worded("absence", text) if text is not None else ()
+    coded = result.value_codeable_concept or Codeable()
+    if absence and all(found.family == "absence" for found in reader.meanings(coded)):
+        if "not-done" in absence and not is_flagged(result, reader):
+            return [Value(concept.key, answer="not-done")]
+        is_a_panel_of_isolates = concept.type == "culture" and _leaves_it_to_its_members(result, text)
+        if concept.type != "study" and not is_a_panel_of_isolates:
+            return _no_value(result, concept, reader)
+    match concept.type:
+        case "quantity":
+            return _measured(result, concept, term, text, reader)
+        case "culture":
+            return _cultured(result, concept, term, reader)
+        case "grade":
+            return _graded(result, concept, text, reader)
+        case "study":
+            return [Value(concept.key, answer=impression([*result.interpretation, coded], reader))]
+    return _finding(result, concept, text, reader)
 
 
 def values_of(result: Valued, concept: Concept, term: Term, reader: Reader) -> list[Value]:
-    """Raises UnusableError."""
-    if concept.type == "marker" or term.answer:
-        return [Value(concept.key, answer=term.answer)]
-    whole = _text(result)
-    text = None if whole is None else tidy(whole)
-    absence = reader.terms.worded("absence", text) if text is not None else ()
-    if absence and reader.answer("flag", *result.interpretation) != "abnormal":
-        coded = reader.meanings(result.value_codeable_concept or Codeable())
-        if not any(found.family != "absence" for found in coded):
-            return [Value(concept.key, answer="not-done" if "not-done" in absence else None)]
-    if concept.type == "quantity":
-        return _measured(result, concept, term, text, reader)
-    if concept.type == "culture":
-        return _cultured(result, concept, whole, reader)
-    if concept.type == "study":
-        coded_values = [*result.interpretation, result.value_codeable_concept or Codeable()]
-        return [Value(concept.key, answer=impression(coded_values, reader))]
-    grade = _grade(result, concept, text, reader)
-    if concept.type == "grade":
-        return [Value(concept.key, answer=grade)] if grade else _absent(result, concept, reader)
-    if grade is None and (result.data_absent_reason or result.value_codeable_concept):
-        return _absent(result, concept, reader)
-    return [Value(concept.key, answer="absent" if grade == "negative" else "present")]
+    """Each value has the material that the test's code gives, and a grade has the name of what the test looks for.
+
+    Raises UnusableError.
+    """
+    values = _by_type(result, concept, term, reader)
+    if term.material:
+        values = [replace(value, material=term.material) for value in values]
+    if term.name and concept.type == "grade":
+        values = [replace(value, name=term.name) for value in values]
+    return values

@@ -151,18 +151,13 @@ class Terminology:
         return self.concepts[concept].name if concept in self.concepts else concept.replace("-", " ").capitalize()
 
     def growth_in(self, text: str) -> list[str]:
-        from services.ingest.terminology.cultures import growth_in  # which needs this class
+        from services.ingest.terminology.cultures import read_growth  # which needs this class
 
-        return growth_in(self, text)
+        return sorted({growth.group for growth in read_growth(self, text)})
 
     def answers(self, family: str) -> Iterable[str]:
         """In the order of the data file."""
         return self._words[family].keys()
-
-    def without(self, family: str, text: str) -> str:
-        for pattern in self._words[family].values():
-            text = pattern.sub(" ", text)
-        return text
 
     def _worded(self, family: str, text: str) -> tuple[str, ...]:
         """The answers of one family that a text holds, in the order of the data file."""

@@ -7,6 +7,9 @@ from functools import lru_cache
 import msgspec
 
 _LETTERS = str.maketrans({"\u00b5": "u", "\u03bc": "u", "º": "°", "×": "x", "³": "^3", "⁶": "^6", "⁹": "^9"})
+_IGNORED = re.compile(r"\{[^{}]*\}|[\s\[\]_.]")
+# The mark of the exponent is often lost on the way, or was only a space. `\S\` is HL7's escape for `^`.
+_POWER_OF_TEN = re.compile(r"^[x*]?10(?:\*\*?|\^|e\+?|\\?s\\?|\(|~)?(3|6|9|12)(?!\d)\)?")
 
 
 class Unit(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -21,8 +24,9 @@ class Unit(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 @lru_cache(maxsize=4096)
 def _plain(spelling: str) -> str:
-    text = re.sub(r"\{[^}]*\}|[\s\[\]_.]", "", spelling.translate(_LETTERS).casefold())
-    return re.sub(r"^[x*]?10(?:\*\*?|\^|e|\()(\d+)\)?", r"10*\1", text).replace("mm^3", "mm3")
+    """One form for the many spellings of a unit: `x10^9/L`, `X10 9/L`, `x10S9/l` and `10E9/L` all give `10*9/l`."""
+    text = _IGNORED.sub("", spelling.translate(_LETTERS).casefold())
+    return _POWER_OF_TEN.sub(r"10*\1", text).replace("mm^3", "mm3")
 
 
 class Units:

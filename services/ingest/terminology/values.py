@@ -1,4 +1,4 @@
-"""Turning a result as it was sent into a number in its concept's unit, or into a grade."""
+"""Turning a result as it was sent into a number in its concept's unit."""
 
 import math
 import re
@@ -108,13 +108,15 @@ class Scale(Struct, frozen=True):
         least, most = concept.possible
         if not (least <= low <= high and (high <= most or high == math.inf) and low <= most):
             raise UnusableError(f"is outside the possible range of {least:g} to {most:g} {concept.unit}")
-        return Value(concept.key, *_censored(low, high, sign, least)) if sign else Value(concept.key, low, high)
+        if sign and sign != "=":
+            low, high = _censored(low, high, sign, least)
+        return Value(concept.key, low, high)
 
 
 @lru_cache(maxsize=4096)
 def scale_of(terms: Terminology, key: str, *given: str) -> Scale:
     concept, named = terms.concepts[key], terms.units.named
-    spellings = tuple(dict.fromkeys(filter(None, given))) or ((concept.unit,) if concept.only_unit else ())
+    spellings = tuple(dict.fromkeys(filter(str.strip, given))) or ((concept.unit,) if concept.only_unit else ())
     if not spellings:
         raise UnusableError("has no unit")
     unit = _unit(terms, key, spellings)
@@ -140,33 +142,4 @@ def _censored(low: float, high: float, sign: str, least: float) -> tuple[float, 
             return least, high if sign == "<=" else max(least, math.nextafter(high, -math.inf))
         case ">" | ">=":
             return low if sign == ">=" else math.nextafter(low, math.inf), math.inf
-    raise UnusableError("has a comparator other than <, <=, >= and >")
-
-
-def grade_of(concept: Concept, amount: Amount) -> str:
-    """A count where a grade was expected. Only the laboratory can grade it, except at either end of the scale."""
-    if not 0 <= amount.low <= amount.high:
-        raise UnusableError("is an impossible number")
-    if amount.high == 0 or (amount.sign == "<" and amount.high <= (25 if concept.top_from else 1)):
-        return "negative"
-    at_top = concept.top_from is not None and amount.low >= concept.top_from and not amount.sign.startswith("<")
-    return "3+" if at_top else "positive"
-
-
-def grade_in(terms: Terminology, concept: Concept, text: str) -> str:
-    """Reads `NEG`, `2+`, `Small (1+)`, `Positive, large` and `75 Leu/uL`."""
-    parts = (
-        [text]
-        if terms.worded("grade", text)
-        else filter(None, map(str.strip, re.split(r"[(),:;]|(?<=\+) | (?=[1-4]\+)", text)))
-    )
-    found = [terms.worded("grade", part)[:1] for part in parts]
-    if found and all(found):
-        grades = {grade for (grade,) in found}
-        if len(grades) > 1 and "negative" not in grades:
-            grades.discard("positive")
-        if len(grades) == 1:
-            return grades.pop()
-    elif amount := amount_in(text):
-        return grade_of(concept, amount)
-    raise UnusableError("has a text that is no known grade")
+    raise UnusableError("has a comparator other than <, <=, =, >= and >")

@@ -1,0 +1,123 @@
+"""The value of a culture, a stain or a colony count: what grew, by name, and how much of it."""
+
+from services.ingest.fhir.reader import Reader
+from services.ingest.fhir.resources import Codeable
+from services.ingest.fhir.sent_values import Valued, amount_of, as_sent, is_flagged, notes_of, text_of
+from services.ingest.terminology.codes import Term
+from services.ingest.terminology.colony_counts import Count, count_of_quantity
+from services.ingest.terminology.cultures import (
+    NO_GROWTH,
+    Growth,
+    growth_of,
+    growth_of_count,
+    has_a_negative,
+    organisms_named_in,
+    read_growth,
+)
+from services.ingest.terminology.organisms import UNIDENTIFIED
+from services.ingest.terminology.terms import Concept
+from services.ingest.terminology.values import LONGEST_TEXT, Amount, UnusableError, Value, amount_in, tidy
+
+_OF_BLOOD_OR_CSF = frozenset({"blood-culture", "csf-culture"})
+
+
+def _is_organism(growth: Growth) -> bool:
+    return bool(growth.name) or growth.group not in (UNIDENTIFIED, NO_GROWTH)
+
+
+def _with_words(by_code: list[Growth], by_words: list[Growth]) -> list[Growth]:
+    """The code names the organism and the words may add its count. Words for some other organism are kept too."""
+    if len(by_code) == len(by_words) == 1:
+        (coded,), (worded,) = by_code, by_words
+        is_same = worded.group == coded.group and (worded.is_commensal or not coded.is_commensal)
+        if is_same or not _is_organism(worded) or (worded.group == UNIDENTIFIED and not coded.is_commensal):
+            return [coded._replace(low=worded.low, high=worded.high)]
+    named = [growth for growth in by_words if _is_organism(growth)]
+    return [growth for growth in by_code if growth.name not in {each.name for each in named}] + named
+
+
+def growth_in_answer(coded: Codeable, reader: Reader, text: str | None = None) -> list[Growth]:
+    """Reads a coded answer and its words, or a text. Any sign of growth, in either, outweighs a "no growth"."""
+    texts = [each[:LONGEST_TEXT] for each in dict.fromkeys([text, *coded.texts]) if each]
+    readings = [read_growth(reader.terms, each) for each in texts]
+    positive = (reading for reading in readings if reading and reading[0].group != NO_GROWTH)
+    by_words = next(positive, readings[0] if readings else [])
+    by_code = list(dict.fromkeys(growth for term in reader.meanings(coded) if (growth := growth_of(term))))
+    if organisms := [growth for growth in by_code if _is_organism(growth)]:
+        return _with_words(organisms, by_words)
+    if by_words and by_words[0].group != NO_GROWTH:
+        return by_words
+    if Growth(UNIDENTIFIED) in by_code:
+        return [Growth(UNIDENTIFIED)]
+    # A code for "no growth" stands whatever language its display is in, but not over words that go on to say more.
+    if by_words or (texts and has_a_negative(texts[0])):
+        return by_words
+    return by_code
+
+
+def _count(amount: Amount, term: Term) -> Count | None:
+    units = amount.units or (term.unit or "",)
+    return next(filter(None, (count_of_quantity(amount.sign, amount.low, amount.high, unit) for unit in units)), None)
+
+
+def _growth_of_amount(amount: Amount, term: Term) -> Growth:
+    if count := _count(amount, term):
+        return growth_of_count(count)
+    is_zero = amount.low == amount.high == 0 and not amount.sign.startswith(">")
+    return Growth(NO_GROWTH if is_zero else UNIDENTIFIED)
+
+
+def _growth(result: Valued, concept: Concept, term: Term, reader: Reader) -> list[Growth]:
+    coded, text = result.value_codeable_concept or Codeable(), text_of(result)
+    if text and result.value_quantity:
+        text = f"{text} {result.value_quantity.unit or result.value_quantity.code}"
+    if found := growth_in_answer(coded, reader, text):
+        return found
+    if amount := amount_of(result):
+        return [_growth_of_amount(amount, term)]
+    if result.value_boolean is not None:
+        return [Growth(UNIDENTIFIED if result.value_boolean else NO_GROWTH)]
+    text = tidy(text or "")
+    if concept.key == "colony-count" and (amount := amount_in(text)):
+        return [_growth_of_amount(amount, term)]
+    grade = reader.answer("grade", coded) or next(iter(reader.terms.worded("grade", text)), None)
+    return [Growth(UNIDENTIFIED)] if grade not in (None, "negative") else []
+
+
+def _is_unknown_organism(result: Valued, concept: Concept, term: Term, reader: Reader) -> bool:
+    """Blood and CSF are sterile, so what the laboratory flags in their culture is growth, though no table knows it."""
+    is_sterile = concept.key in _OF_BLOOD_OR_CSF or (term.material in ("blood", "csf") and "culture" in concept.key)
+    coded, text = result.value_codeable_concept or Codeable(), text_of(result) or ""
+    if not (is_sterile and is_flagged(result, reader)) or reader.meanings(coded):
+        return False
+    return bool(coded.coding or text.strip()) and not has_a_negative(text)
+
+
+def _require_a_plain_negative(result: Valued, reader: Reader) -> None:
+    if is_flagged(result, reader):
+        raise UnusableError("says that nothing grew but is flagged abnormal")
+    for note in notes_of(result):
+        shows_growth = any(growth.group != NO_GROWTH for growth in read_growth(reader.terms, note[:LONGEST_TEXT]))
+        # An organism that a note names becomes a fact of its own, beside the negative.
+        if shows_growth and not organisms_named_in(reader.terms, note[:LONGEST_TEXT]):
+            raise UnusableError("says that nothing grew but has a note that speaks of growth")
+
+
+def values_of_growth(concept: str, grown: list[Growth], unfinished: bool = False) -> list[Value]:
+    """One value for each organism, and then a `commensal` for each that usually lives on the skin."""
+    values = [Value(concept, each.low, each.high, each.group, unfinished, each.name) for each in grown]
+    return values + [Value("commensal", name=each.name) for each in grown if each.is_commensal]
+
+
+def is_unfinished(result: Valued, reader: Reader) -> bool:
+    return "unfinished" in reader.terms.worded("wording", text_of(result) or "")
+
+
+def culture_values(result: Valued, concept: Concept, term: Term, reader: Reader) -> list[Value]:
+    """Empty where the result says neither what grew nor that nothing did. Raises UnusableError."""
+    grown = _growth(result, concept, term, reader)
+    if not grown and _is_unknown_organism(result, concept, term, reader):
+        grown = [Growth(UNIDENTIFIED, " ".join(as_sent(result).split())[:100])]
+    if grown and grown[0].group == NO_GROWTH:
+        _require_a_plain_negative(result, reader)
+    return values_of_growth(concept.key, grown, is_unfinished(result, reader))

@@ -1,0 +1,81 @@
+"""What an Observation, or one of its components, holds as it was sent, before any concept gives it a meaning."""
+
+import math
+
+from services.ingest.fhir.reader import Reader
+from services.ingest.fhir.resources import Component, Observation, Quantity
+from services.ingest.terminology.values import Amount, UnusableError
+
+Valued = Observation | Component
+
+
+def quantity_as_sent(given: Quantity) -> str:
+    number = f"{given.value:.10g}" if isinstance(given.value, float) else given.value
+    return f"{given.comparator}{number} {given.unit or given.code}".strip()[:200]
+
+
+def as_sent(result: Valued) -> str:
+    if (given := result.value_quantity) and given.value is not None:
+        return quantity_as_sent(given)
+    if coded := result.value_codeable_concept:
+        return next(iter(coded.texts or [coding.code for coding in coded.coding]), "")[:200]
+    if between := result.value_range:
+        return f"{between.low.value}-{between.high.value} {between.high.unit}".strip()[:200]
+    simple = (text_of(result), result.value_boolean, result.value_integer, result.value_date_time, result.value_time)
+    return next((str(value)[:200] for value in simple if value is not None), "")
+
+
+def text_of(result: Valued) -> str | None:
+    """The value, where it is words. A titre that was sent as a ratio is written out, as `<1:2`."""
+    if result.value_string is not None:
+        return result.value_string
+    if result.value_quantity and isinstance(result.value_quantity.value, str):
+        return result.value_quantity.comparator + result.value_quantity.value
+    if result.value_codeable_concept:
+        return next(iter(result.value_codeable_concept.texts), None)
+    if (ratio := result.value_ratio) and ratio.numerator.value == 1 and isinstance(ratio.denominator.value, float):
+        return f"{ratio.numerator.comparator or ratio.denominator.comparator}1:{ratio.denominator.value:g}"
+    return result.value_markdown
+
+
+def _bound(given: Quantity, default: float) -> float:
+    if isinstance(given.value, str):
+        raise UnusableError("has a range whose ends are not numbers")
+    return default if given.value is None else given.value
+
+
+def amount_of(result: Valued) -> Amount | None:
+    """The value, where it is a number or a range."""
+    if (given := result.value_quantity) and isinstance(given.value, float):
+        return Amount(given.value, given.value, given.comparator, given.units)
+    if result.value_integer is not None:
+        number = float(max(-1, min(result.value_integer, 10**15)))
+        return Amount(number, number)
+    if between := result.value_range:
+        units = tuple(dict.fromkeys(between.low.units + between.high.units))
+        return Amount(_bound(between.low, 0.0), _bound(between.high, math.inf), "", units)
+    return None
+
+
+def has_unread_value(result: Valued) -> bool:
+    """Whether it has a value of a kind that no concept reads, such as an attachment or a date."""
+    kinds = (
+        result.value_ratio,
+        result.value_sampled_data,
+        result.value_attachment,
+        result.value_reference,
+        result.value_period,
+        result.value_date_time,
+        result.value_time,
+    )
+    return any(value is not None for value in kinds)
+
+
+def notes_of(result: Valued) -> list[str]:
+    return [note.text for note in result.note if note.text.strip()] if isinstance(result, Observation) else []
+
+
+def is_flagged(result: Valued, reader: Reader) -> bool:
+    """Whether the laboratory marked it abnormal, positive or reactive."""
+    meanings = {(term.family, term.answer) for term in reader.meanings(*result.interpretation)}
+    return ("flag", "abnormal") in meanings or ("grade", "positive") in meanings

@@ -1,0 +1,117 @@
+"""Taking the known phrases out of a laboratory's text, to see what is left.
+
+Line breaks cannot be trusted to end a sentence, since laboratories wrap their lines anywhere. So the text is not split.
+Each phrase of `culture_wording.toml` is struck out wherever it stands, and what remains is judged.
+"""
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+from services.ingest.terminology.codes import DERIVED
+from services.ingest.terminology.colony_counts import Count, mark_counts, with_plain_powers
+from services.ingest.terminology.organisms import Organism, as_whole_words, organism_names
+from shared.config.files import read_toml
+
+CLAUSE_END = re.compile(r"[.;,\n]")
+
+_PART = re.compile(r"\{([a-z_]+)\}")
+_TOKEN = re.compile(r"[§#]\d+|[^\W_]+|[+?<>]")
+_QUERIED_YEAST = r"(?:^|(?<=[.;]\s)|(?<=\n)){doubted} ?(?P<organism>§\d+)(?: {illness})?{end}"
+_BEFORE_COUNTS = ("negative_with_cells", "cells")
+"""These phrases are struck out first, so that the number of cells is not taken for a colony count."""
+
+
+class Remainder(NamedTuple):
+    """What is left of a text once the known phrases are struck out."""
+
+    text: str
+    """With `§0` for the first of `organisms`, and `#0` for the first of `counts`."""
+    organisms: list[Organism]
+    counts: list[Count]
+    phrases: frozenset[str]
+    """The kinds of phrase that were struck out, as `culture_wording.toml` names them."""
+    unknown_words: list[str]
+    speaks_of_growth: bool
+    """Whether it has a word such as "isolated", outside any phrase that denies or doubts it."""
+
+
+class _Wording:
+    def __init__(self) -> None:
+        data = read_toml(DERIVED.parent / "culture_wording.toml")
+        self._parts: dict[str, str] = data["parts"]
+        self.phrases = {kind: self._compile("|".join(patterns)) for kind, patterns in data["phrases"].items()}
+        self.queried_yeast = self._compile(_QUERIED_YEAST)
+        self.doubted_organisms = self._compile(data["doubted_organisms"])
+        self.growth, self.hedges, self.plain = (
+            set(data["words"][key].split()) for key in ("growth", "hedges", "plain")
+        )
+
+    def _compile(self, pattern: str) -> re.Pattern[str]:
+        while _PART.search(pattern):
+            pattern = _PART.sub(lambda found: self._parts[found[1]], pattern)
+        return as_whole_words(pattern)
+
+
+_wording = cache(_Wording)
+
+
+def _tidy(text: str) -> str:
+    """Each run of white space becomes one space or one line break, and the signs that mark names and counts go."""
+    text = with_plain_powers(text).replace("§", " ").replace("#", " ").strip()
+    return re.sub(r"\s+", lambda space: "\n" if "\n" in space[0] or "\r" in space[0] else " ", text)
+
+
+def _mark_organisms(text: str) -> tuple[str, list[Organism]]:
+    pieces, position = [], 0
+    mentions = organism_names().find(text)
+    for number, mention in enumerate(mentions):
+        pieces += [text[position : mention.start], f"§{number}"]
+        position = mention.end
+        if text[position : position + 1].isdigit():
+            pieces.append(" ")
+    return "".join([*pieces, text[position:]]), [mention.organism for mention in mentions]
+
+
+def _strike_out(text: str, kinds: list[str], struck: set[str]) -> str:
+    for kind in kinds:
+        text, times = _wording().phrases[kind].subn(";", text)
+        if times:
+            struck.add(kind)
+    return text
+
+
+def _speaks_of_growth(text: str) -> bool:
+    wording = _wording()
+    for clause in CLAUSE_END.split(text.lower().replace("\n", " ")):
+        for word in _TOKEN.findall(clause):
+            if word in wording.hedges:
+                break
+            if word in wording.growth:
+                return True
+    return False
+
+
+def remainder_of(text: str) -> Remainder:
+    wording = _wording()
+    struck: set[str] = set()
+    text = _tidy(text)
+    is_cut_short = text.endswith(":")
+    text, organisms = _mark_organisms(text)
+
+    def unless_yeast(found: re.Match[str]) -> str:
+        """A "query yeast" is the requester's question, but "?Gram-negative rods" is the microscopist's finding."""
+        if organisms[int(found["organism"][1:])].group != "fungus":
+            return found[0]
+        struck.add("request")
+        return ";"
+
+    text = wording.queried_yeast.sub(unless_yeast, text)
+    text, counts = mark_counts(_strike_out(text, list(_BEFORE_COUNTS), struck))
+    text = _strike_out(text, [kind for kind in wording.phrases if kind not in _BEFORE_COUNTS], struck)
+    # An organism that is only asked about has not grown, yet the text is no plain negative either.
+    text = wording.doubted_organisms.sub("?", text)
+    unknown = [word for word in _TOKEN.findall(text.lower()) if word[0] not in "§#" and word not in wording.plain]
+    if is_cut_short:
+        unknown.append(":")
+    return Remainder(text, organisms, counts, frozenset(struck), unknown, _speaks_of_growth(text))
