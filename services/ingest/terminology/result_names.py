@@ -1,0 +1,186 @@
+"""What the name of a test suggests, for a result whose code is not known.
+
+A name never supplies a result. It can show that the result may be one that a model needs ("Lactate (POC)"), or that
+the whole of it is a test that no model needs ("Lactate dehydrogenase"). Any other name is left unrecognised.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
+from pathlib import Path
+
+import msgspec
+
+from services.ingest.terminology.codes import DERIVED, IRRELEVANT
+from services.ingest.terminology.naming import Naming
+from services.ingest.terminology.result_words import ReducedName, Words, key_of, name_reducer
+from services.ingest.terminology.terms import Terminology
+from shared.config.files import read_toml
+
+DERIVED_NAMES = DERIVED / "test-names.txt"
+ANYWHERE_IN_NAME = "part"
+"""Stands in place of a material in the derived list, for an organism or a drug that marks any name that holds it."""
+
+REPORTED_MATERIAL = {"blood": "blood", "csf": "csf", "urine": "urine", "sterile": "other", "other": "other"}
+"""What a Fact says for each material that the lists tell apart. An unspecified fluid has none."""
+
+_FILE = Path(__file__).parent / "data" / "result_names.toml"
+_LONGEST_NAME = 300
+_LONGEST_PHRASE = 3
+_BRACKETED = re.compile(r"\(([^()]*)\)")
+
+
+class _Test(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The data file explains each field."""
+
+    names: tuple[str, ...] = ()
+    alone: tuple[str, ...] = ()
+    concepts: tuple[str, ...] = ()
+    by_material: dict[str, str] = {}
+    usually: str | None = None
+    is_general: bool = False
+
+    def concepts_in(self, material: str | None) -> tuple[str, ...]:
+        return (self.by_material[material],) if material in self.by_material else self.concepts
+
+
+class _Viruses(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    names: tuple[str, ...]
+    other_words: tuple[str, ...]
+
+
+class _Lists(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    tests: list[_Test]
+    irrelevant: dict[str, list[str]]
+    common_viruses: _Viruses
+
+
+def _read_derived_names() -> dict[tuple[str, str], set[str]]:
+    """Each line has a concept, a material and names, parted by tabs. A `|` parts the names."""
+    names: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for line in DERIVED_NAMES.read_text(encoding="utf-8").splitlines():
+        if not line.startswith("#"):
+            concept, material, keys = line.split("\t")
+            names[concept, material].update(keys.split("|"))
+    return names
+
+
+class _KnownNames:
+    """The project's own lists of names, and the list that rules have derived from LOINC."""
+
+    def __init__(self, lists: _Lists) -> None:
+        self._reducer = name_reducer()
+        self._by_phrase = {key: test for test in lists.tests for key in self._keys(test.names)}
+        self._by_whole_name = self._by_phrase | {key: test for test in lists.tests for key in self._keys(test.alone)}
+        self._irrelevant = {group: self._keys(names) for group, names in lists.irrelevant.items()}
+        self._viruses = self._keys(lists.common_viruses.names)
+        self._virus_words = self._viruses | self._keys(lists.common_viruses.other_words)
+        self._derived = _read_derived_names()
+
+    def _keys(self, names: Iterable[str]) -> set[str]:
+        return {key_of(self._reducer.reduce(name).words) for name in names}
+
+    def read(self, name: str) -> Naming:
+        reduced = self._reducer.reduce(name[:_LONGEST_NAME])
+        if len(name) <= _LONGEST_NAME:
+            naming = self._read_whole(reduced) or self._read_with_brackets(name, reduced.material)
+            if naming:
+                return naming
+        return _naming(self._concepts_within(reduced), reduced.material)
+
+    def _read_whole(self, name: ReducedName) -> Naming | None:
+        if self._is_of_common_virus(name):
+            return _naming([IRRELEVANT], name.material)
+        for words in (name.words, self._reducer.unqualified(name.words)):
+            key = key_of(words)
+            if test := self._by_whole_name.get(key):
+                return _naming(test.concepts_in(name.material), name.material or test.usually)
+            if self._reducer.is_vague(words):
+                return None
+            if self._is_listed_as_irrelevant(key, name.material):
+                return _naming([IRRELEVANT], name.material)
+            if concepts := self._derived_concepts(key, name.material):
+                return _naming(concepts, name.material)
+        return None
+
+    def _read_with_brackets(self, name: str, material: str | None) -> Naming | None:
+        """A name such as "Creatine kinase (CK)" is irrelevant if the part in brackets and the rest both are."""
+        parts = [self._reducer.reduce(part) for part in (_BRACKETED.sub(" ", name), *_BRACKETED.findall(name))]
+        if any(part.material not in (None, material) for part in parts):
+            return None
+        namings = [self._read_whole(ReducedName(part.words, material)) for part in parts if part.words]
+        if namings and all(naming and naming.is_irrelevant for naming in namings):
+            return namings[0]
+        return None
+
+    def _is_of_common_virus(self, name: ReducedName) -> bool:
+        """Such names list any number of viruses and methods, so they are matched word by word."""
+        if name.material not in (None, "other"):
+            return False
+        return self._virus_words.issuperset(name.words) and not self._viruses.isdisjoint(name.words)
+
+    def _is_listed_as_irrelevant(self, key: str, material: str | None) -> bool:
+        if material is None:
+            return any(key in keys for keys in self._irrelevant.values())
+        return key in self._irrelevant["any"] or key in self._irrelevant.get(material, ())
+
+    def _derived_concepts(self, key: str, material: str | None) -> list[str]:
+        """With no material, the name may be of a test on any."""
+        return [
+            concept
+            for (concept, made_on), keys in self._derived.items()
+            if key in keys and (material is None or made_on in (material, ANYWHERE_IN_NAME))
+        ]
+
+    def _concepts_within(self, name: ReducedName) -> list[str]:
+        """What a name may be of by the phrases in it. A part of a name never shows that the whole is irrelevant."""
+        tests = list(self._tests_within(name.words))
+        specific = [concept for test in tests if not test.is_general for concept in test.concepts_in(name.material)]
+        specific += [concept for word in name.words for concept in self._derived_concepts(word, ANYWHERE_IN_NAME)]
+        general = [concept for test in tests if test.is_general for concept in test.concepts_in(name.material)]
+        return _relevant(specific) or _relevant(general)
+
+    def _tests_within(self, words: Words) -> Iterator[_Test]:
+        """Takes the longest phrase at each place, so that "pulse oximetry" is not also a pulse."""
+        start = 0
+        while start < len(words):
+            for length in range(min(_LONGEST_PHRASE, len(words) - start), 0, -1):
+                if test := self._by_phrase.get(key_of(words[start : start + length])):
+                    yield test
+                    break
+            start += length
+
+
+def _relevant(concepts: Iterable[str]) -> list[str]:
+    return [concept for concept in dict.fromkeys(concepts) if concept != IRRELEVANT]
+
+
+def _naming(concepts: Iterable[str], material: str | None) -> Naming:
+    """A name is irrelevant only if it can mean nothing else."""
+    meanings = set(concepts := list(concepts))
+    return Naming(meanings == {IRRELEVANT}, tuple(_relevant(concepts)), REPORTED_MATERIAL.get(material or ""))
+
+
+@cache
+def _known_names() -> _KnownNames:
+    return _KnownNames(msgspec.convert(read_toml(_FILE), _Lists))
+
+
+@lru_cache(maxsize=16384)
+def _read(name: str) -> Naming:
+    return _known_names().read(name)
+
+
+def read_result_name(terms: Terminology, name: str) -> Naming:
+    """Reads the display or the text of a test.
+
+    With no material in the name, `resembles` has the test's concept for each material: "WBC" may be a count in blood,
+    in cerebrospinal fluid or in urine. A name that no list knows may still be the title of one of Febris's concepts.
+    """
+    naming = _read(name[: _LONGEST_NAME + 1])
+    if naming.is_irrelevant or naming.resembles:
+        return naming
+    title = name.strip().casefold()
+    titled = (concept for concept in terms.concepts.values() if concept.name.casefold() == title)
+    return naming._replace(resembles=tuple(concept.key for concept in titled if concept.type != "finding"))

@@ -1,0 +1,114 @@
+"""Reducing the name of a test to the words that say what it measures, and to the material that it names."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from shared.config.files import read_toml
+
+Words = tuple[str, ...]
+
+_FILE = Path(__file__).parent / "data" / "result_words.toml"
+_LONGEST_PHRASE = 4
+_UNIT = re.compile(
+    r"(?:\b(?:mc?g|[unpk]?g|[munp]?mol|mosm|meq|[mk]?i?u|k|mm|ml|x? ?10[*^e]?\d{1,2}) ?)?"
+    r"/ ?(?:[dmu]?l|[hl]pf|mm3|hr?|kg|min)\b"
+)
+_WORD = re.compile(r"[^\W_]+")
+_BRITISH_SPELLINGS = (("aem", "em"), ("leuc", "leuk"), ("oest", "est"), ("faec", "fec"), ("sulph", "sulf"))
+
+
+class _Lists(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The data file explains each field."""
+
+    filler: list[str]
+    qualifiers: list[str]
+    vague: list[str]
+    synonyms: dict[str, list[str]]
+    materials: dict[str, list[str]]
+
+
+class ReducedName(NamedTuple):
+    words: Words
+    """What is left of the name without its units, its filler and its material."""
+    material: str | None
+    """A key of `materials` in the data file."""
+
+
+def key_of(words: Iterable[str]) -> str:
+    """Names are compared without regard to order, so that "Cholesterol, HDL" is "HDL cholesterol"."""
+    return " ".join(sorted(set(words)))
+
+
+def _singular(word: str) -> str:
+    """Short words are left alone, because most are abbreviations, such as GCS."""
+    is_plural = len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us", "is"))
+    return word[:-1] if is_plural else word
+
+
+def _split(name: str) -> Words:
+    """Case, accents, punctuation, units, plurals and British spelling make no difference to the words."""
+    text = name.casefold()
+    if not text.isascii():
+        letters = unicodedata.normalize("NFKD", text).replace("\u03bc", "u")
+        text = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    text = _UNIT.sub(" ", text).replace("'s", "s")
+    for british, american in _BRITISH_SPELLINGS:
+        text = text.replace(british, american)
+    return tuple(_singular(word) for word in _WORD.findall(text))
+
+
+def _replace(words: Words, replacements: Mapping[Words, Words]) -> Words:
+    """Goes from left to right, and takes the longest phrase that fits at each place."""
+    replaced: list[str] = []
+    start = 0
+    while start < len(words):
+        phrases = (words[start : start + length] for length in range(_LONGEST_PHRASE, 1, -1))
+        phrase = next((each for each in phrases if each in replacements), words[start : start + 1])
+        replaced += replacements.get(phrase, phrase)
+        start += len(phrase)
+    return tuple(replaced)
+
+
+class NameReducer:
+    def __init__(self, lists: _Lists) -> None:
+        self._replacements: dict[Words, Words] = {_split(phrase): () for phrase in lists.filler}
+        for word, phrases in lists.synonyms.items():
+            self._replacements |= {_split(phrase): _split(word) for phrase in phrases}
+        self._materials = {material: self._word_set(names) for material, names in lists.materials.items()}
+        self._qualifiers = self._word_set(lists.qualifiers)
+        self._vague = self._word_set(lists.vague) | self._qualifiers
+
+    def _word_set(self, names: Iterable[str]) -> frozenset[str]:
+        return frozenset(word for name in names for word in self.words_of(name))
+
+    def words_of(self, name: str) -> Words:
+        """The name without units and filler, and with one spelling for each group of synonyms."""
+        return _replace(_split(name), self._replacements)
+
+    def reduce(self, name: str) -> ReducedName:
+        """Only one material is taken out, so that "Blood, urine" is a test for blood that is made on urine."""
+        words = self.words_of(name)
+        for material, its_words in self._materials.items():
+            if not its_words.isdisjoint(words):
+                dropped = its_words | self._materials["fluid"]
+                return ReducedName(tuple(word for word in words if word not in dropped), material)
+        return ReducedName(words, None)
+
+    def unqualified(self, words: Words) -> Words:
+        """Without words such as "total" and "absolute", which matter only in some names."""
+        return tuple(word for word in words if word not in self._qualifiers)
+
+    def is_vague(self, words: Words) -> bool:
+        """A name such as "Result 2" or "Other comment" may head anything."""
+        return all(word in self._vague or word.isdigit() for word in words)
+
+
+@cache
+def name_reducer() -> NameReducer:
+    return NameReducer(msgspec.convert(read_toml(_FILE), _Lists))
