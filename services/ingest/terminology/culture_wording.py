@@ -17,7 +17,6 @@ CLAUSE_END = re.compile(r"[.;,\n]")
 
 _PART = re.compile(r"\{([a-z_]+)\}")
 _TOKEN = re.compile(r"[§#]\d+|[^\W_]+|[+?<>]")
-_QUERIED_YEAST = r"(?:^|(?<=[.;]\s)|(?<=\n)){doubted} ?(?P<organism>§\d+)(?: {illness})?{end}"
 _BEFORE_COUNTS = ("negative_with_cells", "cells")
 """These phrases are struck out first, so that the number of cells is not taken for a colony count."""
 
@@ -41,7 +40,7 @@ class _Wording:
         data = read_toml(DERIVED.parent / "culture_wording.toml")
         self._parts: dict[str, str] = data["parts"]
         self.phrases = {kind: self._compile("|".join(patterns)) for kind, patterns in data["phrases"].items()}
-        self.queried_yeast = self._compile(_QUERIED_YEAST)
+        self.queried_yeast = self._compile(data["queried_yeast"])
         self.doubted_organisms = self._compile(data["doubted_organisms"])
         self.growth, self.hedges, self.plain = (
             set(data["words"][key].split()) for key in ("growth", "hedges", "plain")
