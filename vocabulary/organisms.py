@@ -69,6 +69,7 @@ ADDITIONS = {
 }
 """Common isolates that the free releases leave out. A release that has one of these codes overrules its name here."""
 
+_FULLY_SPECIFIED_NAME = "900000000000003001"
 _TAG = " (organism)"
 _VIRUS = re.compile(r"virus\b|viridae\b|^mumps\b|\binfluenza [abc]\b", re.IGNORECASE)
 _EXCLUSION = re.compile(r",? (?:not|other than) .*")
@@ -114,8 +115,19 @@ def derive(names: Mapping[str, str], folder: Path) -> None:
 
 
 def read_names(release: Path) -> dict[str, str]:
-    with gzip.open(release, "rt", encoding="utf-8") as lines:
-        return {row["code"]: row["name"] for row in csv.DictReader(lines)}
+    """The fully specified name of each code, from an RF2 folder or from a table with the columns code and name."""
+    if not release.is_dir():
+        with (gzip.open if release.suffix == ".gz" else open)(release, "rt", encoding="utf-8") as lines:
+            return {row["code"]: row["name"] for row in csv.DictReader(lines)}
+    names = {}
+    for path in sorted(release.rglob("sct2_Description_*Snapshot*")):
+        with path.open(encoding="utf-8", newline="") as lines:
+            for row in csv.DictReader(lines, delimiter="\t", quoting=csv.QUOTE_NONE):
+                if row["active"] == "1" and row["typeId"] == _FULLY_SPECIFIED_NAME:
+                    names[row["conceptId"]] = row["term"]
+    if not names:
+        raise SystemExit(f"{release} holds no RF2 snapshot of descriptions (sct2_Description_Snapshot*).")
+    return names
 
 
 def main() -> None:

@@ -65,6 +65,18 @@ def test_the_name_of_each_code_reads_as_that_codes_group():
     assert [growth for growth in grown if read_growth(terminology(), growth.name) != [growth]] == []
 
 
+def test_the_rules_take_a_release_in_the_publishers_layout(tmp_path):
+    rows = [
+        ("active", "conceptId", "typeId", "term"),
+        ("1", "56415008", "900000000000003001", "Klebsiella pneumoniae (organism)"),
+        ("1", "56415008", "900000000000013009", "Friedlander's bacillus"),
+        ("0", "40886007", "900000000000003001", "Klebsiella oxytoca (organism)"),
+    ]
+    (tmp_path / "sct2_Description_Snapshot-en_INT_20260101.txt").write_text("\r\n".join(map("\t".join, rows)))
+
+    assert organisms.read_names(tmp_path) == {"56415008": "Klebsiella pneumoniae (organism)"}
+
+
 def test_the_committed_tables_are_what_the_rules_give(corpus, tmp_path):
     organisms.derive(organisms.read_names(corpus / "vocabulary" / "snomed_gps.csv.gz"), tmp_path)
 

@@ -184,6 +184,13 @@ def test_a_colony_count_by_itself(fields, expected):
     assert grown(COLONY_COUNT, **fields) == [expected]
 
 
+def test_a_value_has_the_material_and_a_grade_the_organism_of_its_test():
+    pcr = only_fact(observation("82185-0", valueString="Detected"))
+    culture = only_fact(observation(CSF_CULTURE, valueString="No growth"))
+
+    assert (pcr.name, pcr.material, culture.material) == ("Neisseria meningitidis", "csf", "csf")
+
+
 def test_a_coded_organism_takes_its_count_from_the_words():
     fields = snomed("112283007", "E. coli >100,000 CFU/mL")
 
