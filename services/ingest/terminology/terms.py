@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from services.ingest.terminology.codes import DERIVED, IGNORE, IRRELEVANT, UNLISTED, CodeTables, Term
+from services.ingest.terminology.ranges import codes_in
 from services.ingest.terminology.site import LocalCode, Site, read_site
 from services.ingest.terminology.units import Unit, Units
 from shared.config.files import read_toml
@@ -18,6 +19,7 @@ from shared.errors import FebrisError
 from shared.modelling.assessment import OWN_SYSTEMS
 
 _DATA = Path(__file__).parent / "data"
+_DIAGNOSES = "findings", "infections", "conditions", "irrelevant-diagnoses"
 _DOTTED = frozenset({"icd9", "icd9pcs", "icd10", "icd10pcs"})
 _WHOLE_TEXT = frozenset({"grade", "absence"})
 _REMEMBERED = 20_000
@@ -66,7 +68,7 @@ class Terminology:
         self._words: dict[str, dict[str, re.Pattern[str]]] = defaultdict(dict)
         self._terms = {IGNORE}
         self._derived = CodeTables([*map(Path, site.vocabularies), DERIVED])
-        for name in ("measurements", "microbiology", "findings", "answers", "organisms", "medicines"):
+        for name in ("measurements", "microbiology", *_DIAGNOSES, "answers", "organisms", "medicines"):
             for text, table in read_toml(_DATA / f"{name}.toml").items():
                 self._define(text, table, addresses.keys())
         for system in OWN_SYSTEMS:  # what Febris wrote back may return in the feed
@@ -101,9 +103,11 @@ class Terminology:
     def _define(self, text: str, table: dict[str, Any], systems: Iterable[str]) -> None:
         term = Term.parse(text)
         self._terms.add(text)
+        meant = [term, *map(Term.parse, table.pop("also", ()))]
         for system in systems:
-            for code in table.pop(system, ()):
-                self._codes[system, _comparable(system, code)].append(term)
+            for listed in table.pop(system, ()):
+                for code in codes_in(listed):
+                    self._codes[system, _comparable(system, code)] += meant
         if words := "|".join(table.pop("words", ())):
             pattern = rf"^(?:{words})\Z" if term.family in _WHOLE_TEXT else rf"(?<!\w)(?:{words})(?!\w)"
             self._words[term.family][term.answer or ""] = re.compile(pattern, re.IGNORECASE)
