@@ -2,9 +2,11 @@
 
 from msgspec.structs import replace
 
+from services.ingest.fhir.diagnoses import diagnosis_facts
 from services.ingest.fhir.reader import Reader, Stated, codes_of
 from services.ingest.fhir.resources import Clinical, Codeable, Condition, ImagingStudy, Procedure, ServiceRequest
 from shared.chart.facts import Fact, Kind, Rank, Status
+from shared.chart.time import latest
 from shared.dicom.requests import SCAN, is_uid, scan_fact
 
 _WITHDRAWN = frozenset({"entered-in-error", "cancelled", "revoked", "not-done", "not-taken"})
@@ -23,9 +25,12 @@ def progress(status: str, intent: str = "") -> Rank:
 
 
 def indications(order: Clinical, of: Fact, reader: Reader) -> list[Fact]:
-    """Why something was ordered: by code, or by a Condition that may arrive later."""
+    """Why something was ordered: by code or in words, or by a Condition that may arrive later.
+
+    A reason that resembles nothing raises no doubt, since orders are given for all manner of reasons.
+    """
     reason = Fact(of.source, Kind.INDICATION, None, of.time, of.slack, answer="present", encounter=of.encounter)
-    facts = [replace(reason, concept=concept) for concept in reader.findings(*order.reason_code)]
+    facts = [fact for fact in diagnosis_facts(reason, reader, *order.reason_code) if fact.answer is not None]
     if conditions := reader.refer_all(order.reason_reference, "Condition"):
         facts.append(replace(reason, concept="indication", parts=conditions))
     return facts
@@ -33,7 +38,18 @@ def indications(order: Clinical, of: Fact, reader: Reader) -> list[Fact]:
 
 def _one_for_each_finding(fact: Fact, code: Codeable, reader: Reader) -> list[Fact]:
     reader.note_unknown(code)
-    return [replace(fact, concept=concept) for concept in reader.findings(code)] or [fact]
+    facts = diagnosis_facts(fact, reader, code)
+    if reader.flaw and not code.coding:  # the code may have been lost, and the bare fact is then marked as unreadable
+        return [fact, *(each for each in facts if each.answer is not None)]
+    return facts or [fact]
+
+
+def _abatement(condition: Condition, reader: Reader, onset: float | None) -> float | None:
+    """A condition that is over, with no date for its end, was over when it was recorded."""
+    stated = reader.end(condition.abatement_date_time, condition.abatement_period.end)
+    if stated is None and condition.recorded_date and condition.clinical_status.has("resolved", "inactive"):
+        return latest(reader.end(condition.recorded_date), onset)
+    return stated
 
 
 def read_order(order: ServiceRequest, reader: Reader) -> Stated:
@@ -77,7 +93,7 @@ def read_condition(condition: Condition, reader: Reader) -> Stated:
         None,
         time,
         slack,
-        end=reader.end(condition.abatement_date_time, condition.abatement_period.end),
+        end=_abatement(condition, reader, time),
         noted=reader.time(condition.recorded_date),
         status=Status.PRELIMINARY if tentative else Status.ACTIVE if active else Status.FINAL,
         codes=codes_of(condition.code),

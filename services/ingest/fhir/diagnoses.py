@@ -1,0 +1,101 @@
+"""What a coded or written diagnosis, procedure, reason or complaint says, and what about it stays in doubt."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from services.ingest.fhir.reader import Reader, remembered
+from services.ingest.fhir.resources import Codeable
+from services.ingest.terminology.codes import IGNORE, IRRELEVANT, Term
+from services.ingest.terminology.diagnosis_words import RESEMBLES, Reading, concept_of, read_words
+from services.ingest.terminology.gestation import GESTATION, weeks_allowed
+from services.ingest.terminology.values import LONGEST_TEXT, Value
+from shared.chart.facts import UNKNOWN_DIAGNOSIS, Fact
+
+_LONGEST_NAME = 100
+_A_TEST, _UNSPECIFIC = Term("procedure", "test"), Term("diagnosis", "unspecific")
+_MORE_EXACT = {
+    "diabetes-unspecified": {"type-2-diabetes", "other-diabetes"},
+    "haematuria-unspecified": {"haematuria"},
+}
+"""Words that are vaguer than the code beside them add nothing to it."""
+
+
+def _name_of(coded: Codeable) -> str:
+    """The sender's words, or else the code."""
+    names = (*coded.texts, *(coding.code for coding in coded.coding))
+    return next((" ".join(name[:LONGEST_TEXT].split()) for name in names if name.strip()), "")[:_LONGEST_NAME]
+
+
+def _readings(coded: Codeable) -> list[Reading]:
+    """A display that only repeats a code is not words. What lies beyond the longest text was not understood."""
+    codes = {coding.code for coding in coded.coding}
+    readings = []
+    for text in dict.fromkeys(coded.texts):
+        if text.strip() and text not in codes:
+            reading = read_words(text[:LONGEST_TEXT])
+            readings.append(reading._replace(is_understood=False) if len(text) > LONGEST_TEXT else reading)
+    return readings
+
+
+def _is_test(reader: Reader, term: Term) -> bool:
+    concept = reader.terms.concepts.get(term.family)
+    return term == _A_TEST or term.material is not None or (concept is not None and concept.type != "finding")
+
+
+def _is_understood(reader: Reader, coded: Codeable, readings: list[Reading]) -> bool:
+    """One code with a meaning explains the record. Without one, all its words must be known."""
+    terms = reader.meanings(coded)
+    if reader.findings(coded) or any(term.family in (IRRELEVANT, RESEMBLES) for term in terms):
+        return True
+    if readings:
+        return all(reading.is_understood for reading in readings)
+    codings = (reader.terms.lookup(coding.system, coding.code) for coding in coded.coding)
+    return bool(terms) and all(_UNSPECIFIC in each for each in codings)
+
+
+def _resemblances(reader: Reader, terms: Iterable[Term], meanings: Iterable[str], findings: set[str]) -> list[str]:
+    by_code = [term.answer or "" for term in terms if term.family == RESEMBLES]
+    resembled = dict.fromkeys([*by_code, *map(concept_of, meanings)])
+    return [
+        concept
+        for concept in resembled
+        if concept in reader.terms.concepts and not findings & {concept, *_MORE_EXACT.get(concept, ())}
+    ]
+
+
+@remembered
+def diagnoses_in(reader: Reader, coded: Codeable) -> tuple[Value, ...]:
+    """The findings that the codes give, each `present`, and then the doubts, whose concept is UNKNOWN_DIAGNOSIS.
+
+    There is a doubt for each further concept that a code or the words resemble, with that concept as its answer,
+    and one with no answer if the record was not understood. An irrelevant record or a known test gives nothing.
+    """
+    terms, findings, name = reader.meanings(coded), reader.findings(coded), _name_of(coded)
+    if not findings and any(term.family == IGNORE or _is_test(reader, term) for term in terms):
+        return ()
+    readings = _readings(coded)
+    meanings = [meaning for reading in readings for meaning in reading.meanings]
+    values = [Value(concept, answer="present", name=name) for concept in findings]
+    for concept in _resemblances(reader, terms, meanings, set(findings)):
+        values.append(Value(UNKNOWN_DIAGNOSIS, answer=concept, name=name))
+    if not _is_understood(reader, coded, readings):
+        values.append(Value(UNKNOWN_DIAGNOSIS, name=name))
+    ranges = (term.answer or "" for term in (*terms, *map(Term.parse, meanings)) if term.family == GESTATION)
+    fewest, most = weeks_allowed(ranges)
+    return tuple(
+        replace(value, low=float(fewest), high=float(most)) if "prematurity" in (value.concept, value.answer) else value
+        for value in values
+    )
+
+
+def diagnosis_facts(stated: Fact, reader: Reader, *codeables: Codeable) -> list[Fact]:
+    """A copy of a fact for each finding and each doubt. What is stated to be absent raises no doubt."""
+    facts = []
+    for value in dict.fromkeys(value for coded in codeables for value in diagnoses_in(reader, coded)):
+        fact = replace(stated, concept=value.concept, name=value.name, low=value.low, high=value.high)
+        if value.concept != UNKNOWN_DIAGNOSIS:
+            facts.append(fact)
+        elif stated.answer != "absent":
+            facts.append(replace(fact, answer=value.answer))
+    return facts

@@ -1,0 +1,33 @@
+"""What the words of a diagnosis, a procedure or a report's conclusion suggest. They can only raise a doubt."""
+
+import re
+from collections.abc import Iterable
+
+from services.ingest.terminology.diagnosis_words import concept_of, meanings_in, read_words
+from services.ingest.terminology.naming import Naming
+from services.ingest.terminology.terms import Terminology
+
+_DENIED_LIST = re.compile(
+    r"\b(?:no|without) (?:[a-z]{1,20} ){0,3}[a-z]{1,20}(?:, (?:(?:focal|pleural) )?[a-z]{1,20}){1,5},? or\b",
+    re.IGNORECASE,
+)
+"""As in "no effusion, consolidation or pneumothorax", where the commas do not end the denial."""
+_WRAPPED_LINE = re.compile(r"(?<=[a-z,]) ?\r?\n(?= ?[a-z])")
+
+
+def _concepts(terms: Terminology, meanings: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(concept for concept in map(concept_of, meanings) if concept in terms.concepts))
+
+
+def read_diagnosis_name(terms: Terminology, name: str) -> Naming:
+    """The findings that a name resembles. It is irrelevant only if all of it is of things that bear on no model."""
+    reading = read_words(name)
+    resembles = _concepts(terms, reading.meanings)
+    return Naming(is_irrelevant=reading.is_understood and not resembles, resembles=resembles)
+
+
+def findings_named_in(terms: Terminology, prose: str) -> tuple[str, ...]:
+    """The findings that a report's conclusion names and does not plainly deny."""
+    prose = _DENIED_LIST.sub(lambda found: found[0].replace(",", " or"), _WRAPPED_LINE.sub(" ", prose))
+    sentences = re.split(r"(?<=\w\w)[.;]\s", prose)
+    return _concepts(terms, (meaning for sentence in sentences for meaning in meanings_in(sentence)))

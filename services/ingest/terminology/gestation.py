@@ -1,0 +1,54 @@
+"""The weeks of gestation at birth that words such as "ex-26 weeker" give."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+GESTATION = "gestation"
+"""The family of a term, such as `gestation:25-26`, that gives the fewest and the most completed weeks."""
+
+EARLIEST_WEEK, LAST_PRETERM_WEEK = 22, 36
+
+_WEEKS = re.compile(
+    r"(?P<ex>\bex[- ]{0,3}|\bformer )?(?P<under>less than |under |before |< ?)?(?<![\d.+/])"
+    r"(?P<first>[234]\d)(?: ?\+ ?[0-6]| [0-6]/7)?(?:(?: ?- ?| to )(?P<last>[234]\d))?[- ]?(?:completed )?"
+    r"(?P<unit>weekers?|wkers?|weeks?|wks?|w|/40)\b(?![- ](?:old|of age))(?: or (?P<open>less|more))?",
+    re.IGNORECASE,
+)
+_OF_BIRTH = re.compile(r"\b(?:born|gestation(?:al)?(?: age)?|ga)\b", re.IGNORECASE)
+_BORN = re.compile(r"\b(?:born|newborn|infant|baby|neonate|birth)\b", re.IGNORECASE)
+
+
+class Birth(NamedTuple):
+    weeks: tuple[int, int] | None
+    """The fewest and the most completed weeks."""
+    is_of_birth: bool
+    """The words say that the patient was born then. "28 weeks" alone may be a pregnancy's or an age."""
+    other_words: str
+
+    @property
+    def is_preterm(self) -> bool:
+        return self.weeks is not None and self.weeks[0] <= LAST_PRETERM_WEEK
+
+
+def gestation_in(text: str) -> Birth:
+    found = _WEEKS.search(text)
+    if found is None:
+        return Birth(None, False, text)
+    fewest, most = sorted((int(found["first"]), int(found["last"] or found["first"])))
+    if found["under"]:
+        fewest, most = EARLIEST_WEEK, most - 1
+    elif found["open"]:
+        fewest, most = (EARLIEST_WEEK, most) if found["open"].lower() == "less" else (fewest, LAST_PRETERM_WEEK)
+    is_of_birth = bool(found["ex"] or "er" in found["unit"].lower() or (_BORN.search(text) and _OF_BIRTH.search(text)))
+    other_words = _OF_BIRTH.sub(" ", f"{text[: found.start()]} {text[found.end() :]}") if is_of_birth else text
+    return Birth((min(fewest, most), most), is_of_birth, other_words)
+
+
+def weeks_allowed(ranges: Iterable[str]) -> tuple[int, int]:
+    """The weeks that all of some ranges, such as `25-26`, allow. Where they disagree, the weeks that any allows."""
+    bounds = [[int(week) for week in each.split("-")] for each in ranges] or [[EARLIEST_WEEK, LAST_PRETERM_WEEK]]
+    fewest, most = [low for low, _ in bounds], [high for _, high in bounds]
+    if max(fewest) <= min(most):
+        return max(fewest), min(most)
+    return min(fewest), max(most)

@@ -1,0 +1,118 @@
+"""Finding listed phrases in a name or a sentence, word by word. The time taken is linear in the text."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Generic, NamedTuple, TypeVar
+
+Label = TypeVar("Label")
+
+_US_SPELLINGS = {
+    "haem": "hem", "aemi": "emi", "oedem": "edem", "rrhoea": "rrhea", "pnoea": "pnea", "paed": "ped", "oesoph": "esoph",
+    "coeli": "celi", "foet": "fet", "anaes": "anes", "faec": "fec", "caes": "ces", "amoeb": "ameb", "coele": "cele",
+    "naev": "nev", "leuco": "leuko", "tumour": "tumor", "labour": "labor", "odour": "odor", "viour": "vior",
+    "goitre": "goiter", "titre": "titer", "isation": "ization", "tising": "tizing", "nising": "nizing",
+    "nised": "nized", "lised": "lized", "liser": "lizer",
+}  # fmt: skip
+_BRITISH = re.compile("|".join(_US_SPELLINGS))
+_FILLERS = frozenset({"of", "the", "a", "an", "to", "due", "caused", "by", "in", "on", "into", "is", "are", "was"})
+_ALTERNATIVES = frozenset({"or", "nor", "/"})
+_JOINING_WORDS = frozenset({"and", "with", "but", "however", "although", "except", "plus", "then", "now", "following"})
+_ONE_THOUGHT = re.compile(r"\b(contact) with\b")
+_WORD_OR_MARK = re.compile(r"[a-z0-9]+|[,;?+&\n]|(?<=\w\w)\.(?!\d)|(?<=[a-z ]{2})/(?=[a-z ]{2})|(?<= )-(?= )")
+
+
+class Word(NamedTuple):
+    text: str
+    clause: int
+    """Counts the marks and the joining words before it."""
+    statement: int
+    """Counts the same but for "or", so that "no pain or fever" is one statement of two clauses."""
+
+
+def words_of(text: str) -> list[Word]:
+    """The words in lower case and US spelling, without accents or fillers. A question mark is the word `query`."""
+    plain = unicodedata.normalize("NFKD", text.replace("\u2019", "'").casefold())
+    plain = "".join(_latin(letter) for letter in plain) if not plain.isascii() else plain
+    plain = _BRITISH.sub(lambda found: _US_SPELLINGS[found[0]], plain.replace("'s", ""))
+    words, clause, statement = [], 0, 0
+    for found in _WORD_OR_MARK.findall(_ONE_THOUGHT.sub(r"\1", plain)):
+        if found in _ALTERNATIVES:
+            clause += 1
+        elif found in _JOINING_WORDS or not found.isalnum():
+            clause, statement = clause + 1, statement + 1
+            if found == "?":
+                words.append(Word("query", clause, statement))
+        elif found not in _FILLERS:
+            words.append(Word(found, clause, statement))
+    return words
+
+
+def _latin(letter: str) -> str:
+    """Drops an accent. A letter of another script becomes `q`, so that its word stays and is not recognised."""
+    if unicodedata.combining(letter):
+        return ""
+    return "qq" if letter.isalpha() and not letter.isascii() else letter
+
+
+class _Slot(NamedTuple):
+    """The words that may stand at one place in a phrase."""
+
+    whole: frozenset[str]
+    stems: tuple[str, ...]
+    endings: tuple[str, ...]
+
+    def takes(self, word: str) -> bool:
+        return word in self.whole or word.startswith(self.stems) or word.endswith(self.endings)
+
+
+@lru_cache(maxsize=1024)
+def _slot(written: str) -> _Slot:
+    options = written.split("|")
+    stems = tuple(option[:-1] for option in options if option.endswith("*"))
+    endings = tuple(option[1:] for option in options if option.startswith("*"))
+    return _Slot(frozenset(options), stems, endings)
+
+
+def listed(phrases: str, lists: Mapping[str, str]) -> Iterator[str]:
+    """The phrases that commas part, with each `@name` replaced by the phrases of that list."""
+    for written in phrases.split(","):
+        phrase = written.strip()
+        if phrase.startswith("@") and " " not in phrase:
+            yield from listed(lists[phrase[1:]], lists)
+        elif phrase:
+            yield phrase
+
+
+class Phrases(Generic[Label]):
+    """Labelled phrases, such as `kidney|renal scar*`, indexed by their first word."""
+
+    _LONGEST_PART = 24
+
+    def __init__(self) -> None:
+        self._by_first_word: dict[str, list[tuple[list[str], Label]]] = defaultdict(list)
+        self._starting_with = lru_cache(maxsize=16384)(self._find_starting_with)
+
+    def add(self, phrase: str, label: Label) -> None:
+        first, *rest = phrase.split()
+        for option in first.split("|"):
+            self._by_first_word[option].append((rest, label))
+
+    def _find_starting_with(self, word: str) -> list[tuple[list[str], Label]]:
+        lengths = range(1, min(len(word), self._LONGEST_PART) + 1)
+        keys = [word, *(f"{word[:length]}*" for length in lengths), *(f"*{word[-length:]}" for length in lengths)]
+        return [entry for key in keys for entry in self._by_first_word.get(key, ())]
+
+    def find(self, words: list[Word]) -> dict[Label, list[range]]:
+        """For each label, the places of the words that its phrases take."""
+        found: dict[Label, list[range]] = defaultdict(list)
+        for start, word in enumerate(words):
+            for rest, label in self._starting_with(word.text):
+                following = words[start + 1 : start + 1 + len(rest)]
+                if len(following) == len(rest) and all(
+                    _slot(written).takes(each.text) for written, each in zip(rest, following, strict=True)
+                ):
+                    found[label].append(range(start, start + 1 + len(rest)))
+        return dict(found)
