@@ -2,6 +2,7 @@
 
 import re
 
+from services.ingest.fhir.diagnoses import diagnosis_facts
 from services.ingest.fhir.reader import Reader, Stated, codes_of
 from services.ingest.fhir.resources import Codeable, Coding, Encounter, Location, Patient, Period
 from shared.chart.facts import Fact, Kind, Rank, Status
@@ -100,6 +101,6 @@ def read_encounter(encounter: Encounter, reader: Reader) -> Stated:
         facts.append(stay(Period(encounter.period.start, encounter.period.start), "emergency"))
     if reader.answer("priority", encounter.priority, *encounter.type) == "planned":
         facts.append(Fact(source, Kind.ENCOUNTER, "planned", start, slack, end, status=status))
-    for concept in reader.findings(*encounter.reason_code):
-        facts.append(Fact(source, Kind.REASON, concept, start, slack, answer="present", encounter=source))
+    reason = Fact(source, Kind.REASON, None, start, slack, answer="present", encounter=source)
+    facts += diagnosis_facts(reason, reader, *encounter.reason_code)
     return Stated(facts, Rank.PRELIMINARY if status is Status.ACTIVE else Rank.FINAL, start, end)
