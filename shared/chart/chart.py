@@ -106,7 +106,8 @@ class Chart:
     def has(self, reference: str) -> bool:
         """Whether the resource referred to has arrived and stands, even if it states nothing that a model reads."""
         self._awaited.add(reference)
-        return bool(self._named.get(reference)) or (reference.rpartition("#")[0] or reference) in self._shown
+        keys = self._named.get(reference) or (reference.rpartition("#")[0] or reference,)
+        return any(key in self._shown for key in keys)
 
     def is_coming(self, reference: str | None) -> bool:
         """Whether the resource referred to lies wholly after the as-of time."""

@@ -35,6 +35,9 @@ RECORD_NUMBER = "urn:febris:record-number"
 ISSUER = "urn:febris:issuer:"
 """With its name, stands for an issuer of record numbers that the site profile does not list."""
 
+ORDER_NUMBER, FILLER_NUMBER = "urn:febris:order", "urn:febris:filler-order"
+"""The systems of the numbers that the placer and the filler give an order in HL7 v2. Results bear the first too."""
+
 
 class Kind(StrEnum):
     PATIENT = "patient"
@@ -79,6 +82,7 @@ class Step(StrEnum):
     DISCHARGE = "discharge"
     UPDATE = "update"
     STOP = "stop"
+    LINK = "link"  # says only that two numbers are of one order
     ALIVE = "alive"
     CANCEL_ADMIT = "cancel-admit"
     CANCEL_TRANSFER = "cancel-transfer"
@@ -167,6 +171,8 @@ class Record(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False)
     """The identifier in the address of a conditional PUT that brought it, as a name."""
     repeated: tuple[float, int] | None = None
     """When it was last received, and at what position, if it came more than once and only arrival can date it."""
+    edition: int = 0
+    """Of the rules that restated it from HL7 v2. It gives way to what a later edition makes of the same input."""
 
     @property
     def retracted(self) -> bool:

@@ -152,9 +152,9 @@ def _result(steps: list[Record]) -> Record:
 
 def _prescription(steps: list[Record]) -> Record:
     """A later message may leave out what was ordered, or since when."""
-    last, told = steps[-1], [step for step in steps if step.step is not Step.STOP and not step.retracted]
-    if not told:
-        return last
+    last, told = steps[-1], [step for step in steps if step.step is Step.UPDATE and not step.retracted]
+    if not told:  # the order itself has not come, so nothing may pass for it
+        return replace(last, rank=Rank.RETRACTED)
     began = next((fact.time for step in told for fact in step.facts if fact.time is not None), None)
     facts = [replace(fact, time=began) for fact in told[-1].facts]
     if last.step is Step.STOP:

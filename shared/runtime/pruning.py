@@ -54,7 +54,8 @@ def _needs_of(chart: Chart, specs: Sequence[ModelSpec]) -> dict[str, float]:
 def prune(chart: Chart, standing: Standing, specs: Sequence[ModelSpec]) -> list[Record]:
     """The records to delete. Seals the assessments that rested on them, and sets the time of the next pruning."""
     now, needs = chart.as_of, _needs_of(chart, specs)
-    expiries = {key: max(_expiry(chart, v, needs) for v in versions) for key, versions in chart.versions.items()}
+    stored = {key: versions for key, versions in chart.versions.items() if versions}
+    expiries = {key: max(_expiry(chart, v, needs) for v in versions) for key, versions in stored.items()}
     if chart.first_record:
         expiries[chart.first_record.key] = FOREVER
     # What is kept keeps whatever dates it, whatever it replaces and its parts.

@@ -11,7 +11,8 @@ from hashlib import sha256
 import msgspec
 from msgspec.structs import replace
 
-from shared.chart.facts import CODED, DIRECTORY, Fact, Kind, Record
+from shared.chart.facts import CODED, DIRECTORY, Fact, Kind, Record, Step
+from shared.chart.orders import ORDER_TYPES, joined, order_names
 from shared.runtime.messages import encode
 from shared.runtime.pruning import GRACE, is_spent
 from shared.storage.ports import Row, Rows
@@ -51,6 +52,16 @@ def _merged(record: Record, stored: Record) -> Record:
         first = last
     repeated = last if is_unversioned and not record.step and last != first else None
     return replace(record, received=first[0], position=first[1], repeated=repeated, offset=stored.offset)
+
+
+def _latest_editions(versions: tuple[Record, ...]) -> tuple[Record, ...]:
+    """Leave out what earlier rules made of an input that has since been replayed."""
+    if len(versions) == 1:
+        return versions
+    latest: dict[float, int] = defaultdict(int)
+    for version in versions:
+        latest[version.received] = max(latest[version.received], version.edition)
+    return tuple(version for version in versions if version.edition == latest[version.received])
 
 
 Reads = Callable[[str], bool]
@@ -146,15 +157,27 @@ class RecordStore:
         found: dict[str, tuple[Record, ...]] = {key: (sole[key],) for key in keys if key in sole}
         if len(found) < len(keys):
             found |= self._decoded([key for key in keys if key not in sole])
+        found |= self._whole_orders(found)
         names = {name for versions in found.values() for version in versions for name in version.identifiers}
         if names and (deletes := self._decoded(names)):
             for key, versions in found.items():
-                own = {name for version in versions for name in version.identifiers}
+                own = {name for version in versions if version.step is not Step.LINK for name in version.identifiers}
                 found[key] += tuple(replace(each, key=key) for name in sorted(own) for each in deletes.get(name, ()))
         return found
 
+    def _whole_orders(self, found: Mapping[str, tuple[Record, ...]]) -> dict[str, tuple[Record, ...]]:
+        """The HL7 v2 orders among these resources, joined with what is stored under their other numbers."""
+        orders: dict[str, tuple[Record, ...]] = {}
+        new = {key: found[key] for key in found if key.startswith(ORDER_TYPES) and order_names(found[key])}
+        while new:
+            orders |= new
+            names = order_names(version for versions in new.values() for version in versions)
+            new = self._decoded(self.named(names).keys() - orders.keys())
+        return joined(orders) if orders else {}
+
     def _decoded(self, keys: Collection[str]) -> dict[str, tuple[Record, ...]]:
-        return {key: tuple(map(_decode, fields.values())) for key, fields in self._rows.read(RECORDS, keys).items()}
+        stored = self._rows.read(RECORDS, keys)
+        return {key: _latest_editions(tuple(map(_decode, fields.values()))) for key, fields in stored.items()}
 
     def keys_held_by(self, holders: Collection[str]) -> set[str]:
         lists = (value for fields in self._rows.read(HELD, holders).values() for value in fields.values())
