@@ -1,9 +1,11 @@
 """Looking at what HL7 v2 messages have left in a chart."""
 
+from services.ingest.hl7.reading import read_message
 from shared.chart.facts import Kind
 from shared.clinical.stays import stays
 from shared.runtime.lookup import Lookup
 from tests.support.hl7v2 import obx
+from tests.support.hospital import NOW, terminology
 
 
 def standing(hospital, model="uti"):
@@ -27,6 +29,11 @@ def values(hospital, concept):
 
 def periods(hospital, setting):
     return [(stay.start, stay.end) for stay in stays(chart_of(hospital), setting)]
+
+
+def facts_in(message, terms=None):
+    reading = read_message(message if isinstance(message, bytes) else message.encode(), terms or terminology(), NOW)
+    return [fact for record in reading.records for fact in record.facts if fact.kind is Kind.RESULT]
 
 
 CLEAN = obx("nitrite", "NEG"), obx("esterase", "NEG"), obx("urine_wbc", 1)

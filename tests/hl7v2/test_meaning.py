@@ -14,7 +14,7 @@ from services.ingest.terminology.site import Site
 from services.ingest.terminology.terms import Terminology
 from shared.chart.facts import Kind, Status
 from shared.chart.time import DAY, HOUR, MINUTE
-from tests.hl7v2.charts import chart_of, gist, periods, values
+from tests.hl7v2.charts import chart_of, facts_in, gist, periods, values
 from tests.support.hl7v2 import Feed, obx, segment, send, stamp
 from tests.support.hospital import ARRIVAL, NOW, Hospital, terminology
 from tests.support.stories import febrile_child
@@ -95,11 +95,6 @@ def test_orders_and_doses_are_followed(hospital):
     send(hospital, feed.order("CA", "", sent=NOW - HOUR))
     assert [(f.time, f.end) for f in chart_of(hospital).facts("antibiotic")] == [(ARRIVAL, NOW - HOUR)]
     assert values(hospital, "urine-culture") == []
-
-
-def facts_in(message, terms=None):
-    reading = read_message(message if isinstance(message, bytes) else message.encode(), terms or terminology(), NOW)
-    return [fact for record in reading.records for fact in record.facts if fact.kind is Kind.RESULT]
 
 
 @pytest.mark.parametrize(

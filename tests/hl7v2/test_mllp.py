@@ -50,6 +50,12 @@ def replies(link, count):
     return [answer(frame) for frame in data.split(b"\x1c\r")[:-1]]
 
 
+def as_production(message):
+    """Most samples are marked as training, and would not be read."""
+    fields = message.split(b"|", 11)
+    return b"|".join([*fields[:10], b"P", fields[11]])
+
+
 def corpus_messages(corpus):
     for path in sorted((corpus / "hl7v2").rglob("*.*")):
         if path.name != "LICENSE.txt":
@@ -58,7 +64,7 @@ def corpus_messages(corpus):
 
 
 def test_every_message_of_the_corpus_is_acknowledged_whole_or_in_pieces_and_accounted_for(corpus, listening, port):
-    messages = list(corpus_messages(corpus))
+    messages = list(map(as_production, corpus_messages(corpus)))
     with MLLPClient("127.0.0.1", port) as client:
         client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         for number, message in enumerate(messages):
@@ -79,6 +85,15 @@ def test_every_message_of_the_corpus_is_acknowledged_whole_or_in_pieces_and_acco
     assert [each.body for each in stored_inputs(listening.machine.log)][::2] == messages
     assert (status["parked"], status["entries"]["read"] > 50 * status["entries"]["set-aside"]) == (0, True)
     assert "Febris failed" not in listening.client.get("/feed").text
+
+
+def test_a_message_for_training_is_stored_and_its_acknowledgement_says_that_it_is_not_scored(listening, port):
+    message = MESSAGE.replace(b"|P|", b"|T|")
+    with MLLPClient("127.0.0.1", port) as client:
+        msa = hl7.parse(client.send_message(message).strip(b"\x0b\x1c\r").decode()).segment("MSA")
+
+    assert (str(msa[1]), "marked as training in MSH-11, so it is not scored" in str(msa[3])) == ("AA", True)
+    assert [each.body for each in stored_inputs(listening.machine.log)] == [message]
 
 
 def test_frames_may_come_several_to_a_packet_or_after_a_broken_one(listening, port):

@@ -8,6 +8,8 @@ from dateutil.parser import parse
 from dateutil.relativedelta import relativedelta
 
 _PARTIAL = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d))?)?", re.ASCII)
+_DATE_WITH_ZONE = re.compile(r"(\d{4}-\d\d-\d\d)([+-]\d\d:?\d\d|Z)", re.ASCII)
+_RUN_TOGETHER = re.compile(r"\d{9}")  # Python would take the ninth digit for the T between a date and a time
 _TYPED = re.compile(
     r"\d{4}[/.]\d\d?[/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[ -][A-Z]{3,9}[ -]\d{4}|[A-Z]{3,9} \d\d?, \d{4}", re.ASCII
 )
@@ -17,6 +19,8 @@ _EARLIEST_YEAR, _LATEST_YEAR = 1800, 9000
 @lru_cache(maxsize=4096)
 def with_zone(text: str) -> tuple[float, float] | None:
     """The usual form. The results of one panel, and the vital signs of one minute, share it."""
+    if _RUN_TOGETHER.match(text):
+        return None
     try:
         exact = datetime.fromisoformat(text)
     except ValueError:
@@ -37,7 +41,12 @@ def span(text: str, zone: tzinfo) -> tuple[float, float]:
     text = text.strip().upper()
     if typed := _TYPED.match(text):
         text = _as_iso(typed[0]) + text[typed.end() :]
-    if len(text) <= len("2027-01-31") and (partial := _PARTIAL.fullmatch(text)):
+    if _RUN_TOGETHER.match(text):
+        raise ValueError(text)
+    length: relativedelta | None
+    if dated := _DATE_WITH_ZONE.fullmatch(text):
+        start, length = datetime.fromisoformat(f"{dated[1]}T00:00{dated[2]}"), relativedelta(days=1)
+    elif len(text) <= len("2027-01-31") and (partial := _PARTIAL.fullmatch(text)):
         year, month, day = partial.groups()
         start = datetime(int(year), int(month or 1), int(day or 1), tzinfo=zone)
         length = relativedelta(days=1) if day else relativedelta(months=1 if month else 12)

@@ -7,17 +7,18 @@ from msgspec.structs import replace
 
 from services.ingest.fhir.body import MAX_ENTRIES, Entry, UnreadableError, unzipped
 from services.ingest.fhir.records import Reading, read_entries
+from services.ingest.hl7.message import DECLARATION
 from services.ingest.hl7.reading import read_message
 from services.ingest.terminology.terms import Terminology
 
 # Files are often joined with nothing between them, so a message may begin in the middle of a line.
-BEGINNING = re.compile(rb"MSH([^\w\s])[^\w\s]{4,5}\1")
-_ENVELOPE = re.compile(rb"(?:[\r\n](?:BTS|FTS|BHS|FHS)(?:\W[^\r\n]*)?|\xef\xbb\xbf)")
+BEGINNING = re.compile(b"MSH" + DECLARATION)
+_ENVELOPE = re.compile(rb"[\r\n](?:BHS|FHS)" + DECLARATION + rb"[^\r\n]*|\xef\xbb\xbf")
 _MOST_MESSAGES = MAX_ENTRIES // 2
 
 
 def _messages(data: bytes) -> Iterator[bytes]:
-    starts = [found.start() for found in BEGINNING.finditer(data) if len(set(found[0][3:])) >= 5]
+    starts = [found.start() for found in BEGINNING.finditer(data)]
     if not 0 < len(starts) <= _MOST_MESSAGES:
         limit = f"The body has more than the limit of {_MOST_MESSAGES:,} messages. Split it into smaller parts."
         raise UnreadableError(limit, 413) if starts else UnreadableError("The body holds no MSH segment.")

@@ -2,16 +2,25 @@
 
 import re
 from codecs import BOM_UTF8
+from dataclasses import astuple
+from string import punctuation
 
 from msgspec import Struct
 
 from services.ingest.fhir.body import UnreadableError
+from services.ingest.hl7.lines import segments_in
 from shared.hl7.wire import END, START, Delimiters
 
 MAX_BYTES = 16 << 20
 MAX_SEGMENTS = 20_000
 MAX_DELIMITERS = 1_000_000
-_HEAD = re.compile(rb"MSH([^\w\s])([^\w\s])([^\w\s])([^\w\s])\4?([^\w\s])[^\w\s]?\1")
+_MARK = rb"[^\w\s\x80-\xff]"
+DECLARATION = rb"(%b)((?!\1)%b)((?!\1|\2)%b(?:(?!\1)%b){0,4})\1" % (_MARK, _MARK, _MARK, _MARK)
+"""The first two fields of a header, such as `|^~\\&|`. It gives the first two delimiters, and then the others."""
+
+_HEAD = re.compile(b"MSH" + DECLARATION)
+_USUAL = Delimiters()
+_UNDECLARED = ("utf-8", "windows-1252", "iso8859-1")
 _CHARACTER_SETS = {f"8859/{n}".encode(): f"iso8859-{n}" for n in (*range(1, 10), 15)}
 _FRAMING = b" \t\r\n" + START + END
 _NULL = '""'
@@ -34,6 +43,13 @@ class Value(Struct, gc=False):
             self.components[number - 1].split(self.delimiters.subcomponent) if number <= len(self.components) else ()
         )
         text = self.delimiters.unescaped(parts[within - 1]).strip() if within <= len(parts) else ""
+        return "" if text == _NULL else text
+
+    def text(self, number: int) -> str:
+        """A component that holds words, in which senders often leave an ampersand unescaped."""
+        if number > len(self.components):
+            return ""
+        text = self.delimiters.unescaped(self.components[number - 1].strip(self.delimiters.subcomponent)).strip()
         return "" if text == _NULL else text
 
     @property
@@ -67,7 +83,13 @@ class Segment(Struct, gc=False):
         return text if not text or text.isalnum() else self.first(number)[1]
 
 
-ABSENT = Segment("", [""], Delimiters())
+ABSENT = Segment("", [""], _USUAL)
+
+
+class Message(Struct, gc=False):
+    segments: list[Segment]
+    guessed_encoding: str | None
+    """The character set that it was read in, if it declared none and is not UTF-8."""
 
 
 def find(segments: list[Segment], name: str) -> Segment:
@@ -84,30 +106,48 @@ def is_hl7(data: bytes) -> bool:
 def header_of(data: bytes) -> Segment:
     """As much of an MSH as can be read, even of a message that cannot."""
     try:
-        return parse(re.split(rb"[\r\n]", data[:10_000].removeprefix(BOM_UTF8).lstrip(_FRAMING))[0])[0]
+        return parse(re.split(rb"[\r\n]", data[:10_000].removeprefix(BOM_UTF8).lstrip(_FRAMING))[0]).segments[0]
     except UnreadableError:
         return ABSENT
 
 
-def parse(data: bytes) -> list[Segment]:
+def _delimiters(head: re.Match[bytes]) -> Delimiters:
+    """A sender may leave out the delimiters that it does not use, or double the backslash."""
+    field, *declared = dict.fromkeys(b"".join(head.groups()).decode())
+    if field == _USUAL.field and declared == [mark for mark in _USUAL.declared if mark in declared]:
+        return _USUAL
+    spare = [mark for mark in _USUAL.escape + _USUAL.subcomponent + punctuation if mark not in (field, *declared)]
+    return Delimiters(field, *list(dict.fromkeys(declared + spare))[:4])
+
+
+def _decoded(data: bytes, separator: bytes) -> tuple[str, str | None]:
+    """The text of a message, and its character set where that had to be guessed."""
+    from bs4.dammit import UnicodeDammit  # imported late, as it takes 50 ms and most commands read no HL7 v2
+
+    msh_18 = b"".join(re.split(rb"[\r\n]", data, maxsplit=1)[0].split(separator)[17:18])
+    if declared := _CHARACTER_SETS.get(msh_18):
+        return data.decode(declared, "replace"), None
+    decoded = UnicodeDammit(data, known_definite_encodings=list(_UNDECLARED))
+    return decoded.unicode_markup or "", None if decoded.original_encoding == "utf-8" else decoded.original_encoding
+
+
+def parse(data: bytes) -> Message:
     """Raises UnreadableError."""
     if len(data) > MAX_BYTES:
         raise UnreadableError(f"The message is over the limit of {MAX_BYTES >> 20} MiB.", 413)
     data = data.removeprefix(BOM_UTF8).strip(_FRAMING)
     head = _HEAD.match(data)
-    if head is None or len(set(head.groups())) < 5 or not head[0].isascii():
+    if head is None:
         raise UnreadableError("The message does not begin with an MSH segment and its delimiters.")
+    delimiters = _delimiters(head)
     if max(data.count(b"\r"), data.count(b"\n")) > MAX_SEGMENTS:
         raise UnreadableError(f"The message has more than the limit of {MAX_SEGMENTS:,} segments.", 413)
-    if len(data) > MAX_DELIMITERS and sum(map(data.count, head.groups())) > MAX_DELIMITERS:
+    if len(data) > MAX_DELIMITERS and sum(data.count(mark.encode()) for mark in astuple(delimiters)) > MAX_DELIMITERS:
         raise UnreadableError(f"The message has more than the limit of {MAX_DELIMITERS:,} delimiters.", 413)
-    declared = re.split(rb"[\r\n]", data, maxsplit=1)[0].split(head[1])[17:18]
-    text = data.decode(_CHARACTER_SETS.get(b"".join(declared), "utf-8"), "replace")
-    delimiters = Delimiters(*map(bytes.decode, head.groups()))
-    # A line break ends a segment only where another begins: senders leave line feeds in text.
-    lines = re.split(rf"[\r\n][ \t]{{0,8}}(?=[A-Z][A-Z0-9]{{2}}(?:{re.escape(delimiters.field)}|\r))", text)
-    segments = [Segment(line[:3], line.rstrip("\r\n").split(delimiters.field), delimiters) for line in lines]
+    text, guessed_encoding = _decoded(data, head[1])
+    lines = segments_in(text, delimiters.field)
+    segments = [Segment(line[:3], line.split(delimiters.field), delimiters) for line in lines]
     segments[0].fields.insert(1, delimiters.field)
     if any(segment.name == "MSH" for segment in segments[1:]):
         raise UnreadableError("It holds several messages. Send each by itself.")
-    return segments
+    return Message(segments, guessed_encoding)

@@ -1,88 +1,194 @@
-"""ORC with OBR, RXO, RXE or RXA: what was ordered, and what was given."""
+"""ORC with OBR or the pharmacy segments: what was ordered, dispensed and given.
 
-from services.ingest.hl7.message import Segment, find
-from services.ingest.hl7.restating import Json, Restatement, coded, identity_of, key_for, reference, when
-from shared.chart.facts import Step
+An order has a placer's number, a filler's number or both, and each message may give either. Its records bear the
+numbers that they came with, and `shared.chart.orders` puts them together.
+"""
+
+from services.ingest.hl7.diagnoses import described
+from services.ingest.hl7.medicines import days_of_supply, medicine_of, product_of, routes_of
+from services.ingest.hl7.message import ABSENT, Segment, find
+from services.ingest.hl7.restating import Json, Restatement, coded, identity_of, is_empty, reference
+from services.ingest.hl7.times import time_in_key
+from shared.chart.facts import FILLER_NUMBER, Rank, Step, name_for
 
 _CANCELLED, _STOPPED = frozenset({"CA", "CR", "OC"}), frozenset({"DC", "DR", "OD", "RP", "RU", "RQ"})
 _NOT_GIVEN = frozenset({"RE", "NA"})
 
 
 def order_key(out: Restatement, number: str, test: str) -> str:
-    return key_for("ServiceRequest", out.patient, number, test)
-
-
-def _orders(segments: list[Segment]) -> list[list[Segment]]:
-    orders: list[list[Segment]] = [[]]
-    for segment in segments:
-        if segment.name == "ORC":
-            orders.append([])
-        orders[-1].append(segment)
-    return orders
+    return out.key("ServiceRequest", out.patient, number, test)
 
 
 def _state(orc: Segment) -> str:
     said = {orc[1].upper(), orc[5].upper()}
     if said & _CANCELLED:
         return "cancelled"
-    return "stopped" if said & _STOPPED else "completed" if "CM" in said else "active"
+    if said & _STOPPED:
+        return "stopped"
+    return "completed" if "CM" in said else "active"
 
 
-def _medicine(order: list[Segment], product: Json) -> Json:
-    """An infusion may name its drug only among its components."""
-    parts = [product, *(coded(segment.first(2)) for segment in order if segment.name == "RXC")]
-    text = " ; ".join(part["text"] for part in parts) if all(part["text"] for part in parts) else ""
-    return {"coding": [coding for part in parts for coding in part["coding"]], "text": text}
+def _dose_status(rxa: Segment) -> str:
+    if rxa[21].upper() == "D":
+        return "entered-in-error"
+    has_reason_for_refusal = bool(rxa.first(18).whole)
+    return "not-done" if rxa[20].upper() in _NOT_GIVEN or has_reason_for_refusal else "completed"
 
 
-def _restate_order(order: list[Segment], out: Restatement) -> None:
-    orc, tq1, rxe, rxo = (find(order, name) for name in ("ORC", "TQ1", "RXE", "RXO"))
-    tests, doses = ([segment for segment in order if segment.name == name] for name in ("OBR", "RXA"))
-    number, state = orc[2] or find(tests, "OBR")[2] or orc[3] or find(tests, "OBR")[3], _state(orc)
-    start, end = when(tq1[7], rxe.first(1)[4], orc.first(7)[4]), when(tq1[8], rxe.first(1)[5], orc.first(7)[5])
-    route = coded(find(order, "RXR").first(1), "HL70162")
-    reasons = [coded(segment.first(3), segment[2]) for segment in order if segment.name == "DG1"]
-    common = {"identifier": [out.order_number(number)] if number else None, "intent": "order"}
-    for obr in tests:
-        placed = when(obr[6]) or start or when(obr[7], orc[15], orc[9]) or out.sent
-        request = common | {
-            "status": "revoked" if state in ("cancelled", "stopped") else state,
+class _Order:
+    """Restates one ORC and the segments that follow it."""
+
+    def __init__(self, segments: list[Segment], diagnoses: list[Segment], out: Restatement) -> None:
+        self.segments, self.out = segments, out
+        self.orc, obr = find(segments, "ORC"), find(segments, "OBR")
+        self.state = _state(self.orc)
+        placer, filler = self.orc[2] or obr[2], self.orc[3] or obr[3]
+        self.number = placer or filler
+        self.identifiers = [out.order_number(placer)] if placer else []
+        if filler:
+            self.identifiers.append(out.order_number(filler, system=FILLER_NUMBER))
+        tq1, rxe = find(segments, "TQ1"), find(segments, "RXE")
+        self.start = tq1[7] or rxe.first(1)[4] or self.orc.first(7)[4]
+        self.end = tq1[8] or rxe.first(1)[5] or self.orc.first(7)[5]
+        self.changed = self.orc[15] or self.orc[9] or out.header[7]
+        self.reasons = [described(dg1) for dg1 in (*diagnoses, *self._all("DG1"))]
+
+    def restate(self) -> None:
+        tests, doses, dispenses = self._all("OBR"), self._all("RXA"), self._all("RXD")
+        prescribed = self._prescribed()
+        for obr in tests:
+            self._restate_test(obr)
+        for rxd in dispenses:
+            self._restate_dispense(rxd)
+        for rxa in doses:
+            self._restate_dose(rxa)
+        # A dose or a dispense may repeat its order as it once was, which must not undo a stop.
+        if not doses and not dispenses:
+            if prescribed is not ABSENT:
+                self._restate_prescription(prescribed)
+            elif self.number and self.state != "active" and not any(obr.first(4).whole for obr in tests):
+                self._restate_ending()
+        if len(self.identifiers) == 2:
+            self._restate_link()
+
+    def _all(self, name: str) -> list[Segment]:
+        return [segment for segment in self.segments if segment.name == name]
+
+    def _names(self, resource_type: str) -> tuple[str, ...]:
+        return tuple(name_for(resource_type, each["system"], each["value"]) for each in self.identifiers)
+
+    def _prescribed(self) -> Segment:
+        """The segment that says what was ordered. The pharmacy's word comes before the prescriber's."""
+        stated = [segment for name in ("RXE", "RXG", "RXO") for segment in self._all(name)]
+        naming = [segment for segment in stated if not is_empty(product_of(segment))]
+        if naming:
+            return naming[0]
+        return stated[0] if stated and self._all("RXC") else ABSENT
+
+    def _medicine(self, segment: Segment) -> Json:
+        """A dose or a dispense that names no medicine is of the one that the message says was ordered."""
+        if is_empty(product_of(segment)) and (prescribed := self._prescribed()) is not ABSENT:
+            return medicine_of(prescribed, self.segments)
+        return medicine_of(segment, self.segments)
+
+    def _prescription_key(self) -> str:
+        rxe, rxo, rxg = (find(self.segments, name) for name in ("RXE", "RXO", "RXG"))
+        products = f"{rxe.raw(2) or rxg.raw(4)} {rxo.raw(1) or ('' if rxe.raw(2) else rxo.raw(6))}"
+        return self.out.key(
+            "MedicationRequest", self.out.patient, self.number or f"{products} {time_in_key(self.start)}"
+        )
+
+    def _prescription_reference(self) -> Json | None:
+        return reference(self._names("MedicationRequest")[0]) if self.number else None
+
+    def _restate_test(self, obr: Segment) -> None:
+        out, test = self.out, identity_of(obr.first(4))
+        placed = obr[6] or self.start or obr[7] or self.changed
+        request = {
+            "identifier": self.identifiers,
+            "intent": "order",
+            "status": "revoked" if self.state in ("cancelled", "stopped") else self.state,
             "code": coded(obr.first(4)),
-            "authoredOn": placed,
-            "reasonCode": reasons + [coded(reason) for reason in obr.all(31)],
+            "authoredOn": out.time(placed),
+            "reasonCode": self.reasons + [coded(reason) for reason in obr.all(31)],
         }
-        out.add_clinical(order_key(out, number or placed, identity_of(obr.first(4))), request, out.sent)
-    prescription = key_for("MedicationRequest", out.patient, number or f"{rxe.raw(2)} {rxo.raw(1)} {start}")
-    if not doses and (product := rxe.first(2) if rxe.first(2).whole else rxo.first(1)).whole:
-        end = (end or when(orc[15], orc[9]) or out.sent) if state in ("stopped", "completed") else end
-        start = start or (when(orc[15], orc[9]) or out.sent if state == "active" else "")
-        dosage = {"route": route, "timing": {"repeat": {"boundsPeriod": {"start": start, "end": end}}}}
-        ordered: Json = {"status": state, "medicationCodeableConcept": _medicine(order, coded(product))}
-        ordered |= {"authoredOn": start, "reasonCode": reasons, "dosageInstruction": [dosage]}
-        out.add_clinical(prescription, common | ordered, out.sent, step=Step.UPDATE)
-    elif number and not doses and not tests and state != "active":
-        _restate_bare(orc, number, state, prescription, out)
-    for rxa in doses:
-        withheld, deleted = rxa[20].upper() in _NOT_GIVEN or bool(rxa.first(18).whole), rxa[21].upper() == "D"
-        dose = {
-            "status": "entered-in-error" if deleted else "not-done" if withheld else "completed",
-            "medicationCodeableConcept": _medicine(order, coded(rxa.first(5))),
-            "effectivePeriod": {"start": when(rxa[3]), "end": when(rxa[4])},
-            "request": reference(prescription) if number else None,
-            "dosage": {"route": route},
+        out.add_clinical(order_key(out, self.number or time_in_key(placed), test), request, out.sent, code=test)
+
+    def _restate_prescription(self, prescribed: Segment) -> None:
+        out, rxg = self.out, find(self.segments, "RXG")
+        start, end = self.start or rxg.first(3)[4], self.end
+        if prescribed is rxg:  # its timing is that of one scheduled dose, and does not end the order
+            end = ""
+        if self.state == "active":
+            start = start or self.changed
+        elif self.state != "cancelled":
+            end = end or self.changed
+        timing = {"repeat": {"boundsPeriod": {"start": out.time(start), "end": out.time(end)}}}
+        indications = find(self.segments, "RXE").all(27) + find(self.segments, "RXO").all(20)
+        request = medicine_of(prescribed, self.segments) | {
+            "identifier": self.identifiers,
+            "intent": "order",
+            "status": self.state,
+            "authoredOn": out.time(start),
+            "reasonCode": self.reasons + [coded(indication) for indication in indications],
+            "dosageInstruction": [{"route": route, "timing": timing} for route in routes_of(prescribed, self.segments)],
         }
-        key = key_for("MedicationAdministration", out.patient, number, identity_of(rxa.first(5)), when(rxa[3]))
-        out.add_clinical(key, dose, out.sent)
+        out.add_clinical(self._prescription_key(), request, out.sent, step=Step.UPDATE)
 
+    def _restate_dose(self, rxa: Segment) -> None:
+        out, routes = self.out, routes_of(rxa, self.segments)
+        dose = self._medicine(rxa) | {
+            "status": _dose_status(rxa),
+            "effectivePeriod": {"start": out.time(rxa[3]), "end": out.time(rxa[4])},
+            "request": self._prescription_reference(),
+            "dosage": {"route": routes[0]} if len(routes) == 1 else None,
+        }
+        identity = self.number, identity_of(rxa.first(5)), time_in_key(rxa[3])
+        out.add_clinical(out.key("MedicationAdministration", out.patient, *identity), dose, out.sent)
 
-def _restate_bare(orc: Segment, number: str, state: str, prescription: str, out: Restatement) -> None:
-    """An ORC alone changes an order that was sent before, of whichever kind."""
-    if state != "completed":
-        out.delete("ServiceRequest", out.order_number(number))
-    nameless = {"status": state, "medicationCodeableConcept": {"text": "as ordered"}}
-    out.add_clinical(prescription, nameless, out.sent, step=Step.STOP, occurred=when(orc[15], orc[9]) or out.sent)
+    def _restate_dispense(self, rxd: Segment) -> None:
+        out, days = self.out, days_of_supply(self.segments)
+        prescription = self._prescription_reference()
+        dispense = self._medicine(rxd) | {
+            "status": "cancelled" if self.state == "cancelled" else "completed",
+            "whenHandedOver": out.time(rxd[3], self.changed),
+            "daysSupply": {"value": days, "code": "d"} if days else None,
+            "authorizingPrescription": [prescription] if prescription else None,
+            "dosageInstruction": [{"route": route} for route in routes_of(rxd, self.segments)],
+        }
+        identity = self.number, rxd[1], identity_of(rxd.first(2)), time_in_key(rxd[3])
+        out.add_clinical(out.key("MedicationDispense", out.patient, *identity), dispense, out.sent)
+
+    def _restate_ending(self) -> None:
+        """An ORC that names no test and no medicine ends an order that is sent in another message, of either kind."""
+        if self.state != "completed":
+            self.out.delete("ServiceRequest", self.identifiers[0])
+        self.out.add_bare(
+            self._prescription_key(),
+            identifiers=self._names("MedicationRequest"),
+            rank=Rank.RETRACTED if self.state == "cancelled" else Rank.FINAL,
+            step=Step.STOP,
+            updated=self.out.sent,
+            occurred=self.out.time(self.changed),
+        )
+
+    def _restate_link(self) -> None:
+        """Record that the two numbers are of one order. Every message with both gives this very same record."""
+        names = self._names("ServiceRequest")
+        self.out.add_bare(
+            self.out.key("ServiceRequest", *names), identifiers=names, step=Step.LINK, rank=Rank.REGISTERED
+        )
 
 
 def restate_orders(segments: list[Segment], out: Restatement) -> None:
-    for order in _orders(segments):
-        _restate_order(order, out)
+    """Diagnoses that come before the first ORC are reasons for every order."""
+    orders: list[list[Segment]] = [[]]
+    for segment in segments:
+        if segment.name == "ORC":
+            orders.append([])
+        orders[-1].append(segment)
+    before_any_orc, *rest = orders
+    _Order(before_any_orc, [], out).restate()
+    diagnoses = [segment for segment in before_any_orc if segment.name == "DG1"]
+    for order in rest:
+        _Order(order, diagnoses, out).restate()

@@ -1,10 +1,9 @@
-"""PID, MRG, PV1, DG1 and PR1: who a patient is, and where they have been."""
-
-import re
+"""PID, MRG and PV1: who a patient is, and where they have been."""
 
 from services.ingest.fhir.references import digest, record_number
 from services.ingest.hl7.message import ABSENT, Segment, Value, find
-from services.ingest.hl7.restating import Json, Restatement, code, coded, identity_of, key_for, reference, when
+from services.ingest.hl7.restating import Json, Restatement, code, coded, reference
+from services.ingest.hl7.times import fhir_date, time_in_key
 from services.ingest.terminology.site import Site
 from shared.chart.facts import ISSUER, Rank, Step, identifier_in
 from shared.hl7.visits import visit_key
@@ -54,14 +53,14 @@ def restate_patient(pid: Segment, out: Restatement, site: Site, recorded: str) -
         return None
     patient: Json = {
         "gender": {"F": "female", "M": "male"}.get(pid[8][:1].upper()),
-        "birthDate": when(pid[7]).partition("T")[0],
-        "deceasedDateTime": when(pid[29]) if pid[30].upper() != "N" else "",
+        "birthDate": fhir_date(pid[7]),
+        "deceasedDateTime": out.time(pid[29]) if pid[30].upper() != "N" else "",
         "deceasedBoolean": pid[30].upper() == "Y",
     }
     content = digest(repr([patient, recorded, pid.raw(3), pid[30]]).encode())
     patient["identifier"] = [{"system": system, "value": value} for system, value in _identifiers(numbers, site)]
     step = Step.ALIVE if pid[30].upper() == "N" else Step.UPDATE
-    key = key_for("Patient", _issuer(numbers[0]), numbers[0][1])
+    key = out.key("Patient", _issuer(numbers[0]), numbers[0][1])
     out.patient = out.add(key, patient, recorded, digest=content, step=step)
     return numbers[0]
 
@@ -73,40 +72,40 @@ def restate_merge(mrg: Segment, survivor: Value, out: Restatement, recorded: str
         out.set_aside("MRG", "A merge does not name the record that it replaces.")
         return
     prior = next((number for number in numbers if _issuer(number) == _issuer(survivor)), numbers[0])
-    loser = key_for("Patient", _issuer(prior) or _issuer(survivor), prior[1])
+    loser = out.key("Patient", _issuer(prior) or _issuer(survivor), prior[1])
     if loser != out.patient:
         links = [
             {"type": "replaces", "other": reference(loser)},
             {"type": "replaced-by", "other": reference(out.patient)},
         ]
-        out.add(key_for("Patient", "merge", *sorted([loser, out.patient])), {"link": links}, recorded)
+        out.add(out.key("Patient", "merge", *sorted([loser, out.patient])), {"link": links}, recorded)
 
 
 def visit_of(segments: list[Segment], number: Value, out: Restatement) -> str | None:
     pv1 = find(segments, "PV1")
     if visit := pv1[19] or find(segments, "PID")[18]:
-        return visit_key(visit[:100], digest(_issuer(number).encode()))
-    return key_for("Encounter", out.patient, when(pv1[44])) if pv1[44] else None
+        return visit_key(out.in_key(visit)[:100], digest(out.in_key(_issuer(number)).encode()))
+    return out.key("Encounter", out.patient, time_in_key(pv1[44])) if pv1[44] else None
 
 
 def restate_visit(segments: list[Segment], step: Step, event: Segment, out: Restatement, recorded: str) -> None:
     """Each message states the visit as it then is. `shared.chart.steps` puts them together."""
-    pv1, occurred = find(segments, "PV1"), when(event[6])
+    pv1, occurred = find(segments, "PV1"), out.time(event[6])
     if out.visit is None and step is Step.ADMIT and pv1 is not ABSENT:
-        out.visit = key_for("Encounter", out.patient, occurred or recorded)
+        out.visit = out.key("Encounter", out.patient, time_in_key(event[6] or event[2] or out.header[7]))
     if out.visit is None or pv1 is ABSENT:
         if step is not Step.UPDATE:
             out.set_aside("PV1", "An ADT message has neither a visit number nor a time of admission.")
         return
     places = []
     if ward := pv1[3]:
-        places = [{"location": reference(out.add(key_for("Location", ward), {"type": [code(WARDS, ward)]}))}]
-    left = when(pv1[45]) or (occurred or recorded if step is Step.DISCHARGE else "")
+        places = [{"location": reference(out.add(out.key("Location", ward), {"type": [code(WARDS, ward)]}))}]
+    left = out.time(pv1[45]) or (occurred or recorded if step is Step.DISCHARGE else "")
     visit = {
         "status": "finished" if left else "in-progress",
         "class": {"system": "HL70004", "code": pv1[2].upper()},
         "priority": code("HL70007", pv1[4].upper()),
-        "period": {"start": when(pv1[44]) or occurred or recorded, "end": left},
+        "period": {"start": out.time(pv1[44]) or occurred or recorded, "end": left},
         "location": places,
         "hospitalization": {"admitSource": code("HL70023", pv1[14])},
         "reasonCode": [coded(reason) for reason in find(segments, "PV2").all(3)],
@@ -114,23 +113,3 @@ def restate_visit(segments: list[Segment], step: Step, event: Segment, out: Rest
     out.add_clinical(
         out.visit, visit | {"encounter": None}, recorded, step=step, occurred=occurred, issued=out.sent, rank=Rank.FINAL
     )
-
-
-def restate_diagnoses(segments: list[Segment], out: Restatement) -> None:
-    """They come again with every update of a visit, so only one with an action code is dated by its message."""
-    for segment in segments:
-        if segment.name not in ("DG1", "PR1") or not (named := identity_of(segment.first(3))):
-            continue
-        stated = coded(segment.first(3), segment[2])
-        action = segment[21 if segment.name == "DG1" else 20].upper()
-        deleted, dated = action == "D", out.sent if action else ""
-        key = out.patient, out.visit or segment[5], re.sub(r"\W", "", named)
-        if segment.name == "DG1":
-            certainty = "provisional" if segment[6].upper() in ("A", "W") else "confirmed"
-            verified = code("", "entered-in-error" if deleted else certainty)
-            condition = {"code": stated, "recordedDate": when(segment[5]), "verificationStatus": verified}
-            out.add_clinical(key_for("Condition", *key), condition, dated)
-        else:
-            status = "entered-in-error" if deleted else "completed"
-            procedure = {"code": stated, "performedDateTime": when(segment[5]), "status": status}
-            out.add_clinical(key_for("Procedure", *key, segment[5]), procedure, dated)

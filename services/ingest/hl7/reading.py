@@ -1,6 +1,5 @@
 """From one HL7 v2 message to records."""
 
-from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,17 +9,24 @@ from services.ingest.fhir.records import Reading, read_entries
 from services.ingest.fhir.references import digest
 from services.ingest.fhir.times import span
 from services.ingest.hl7 import people
-from services.ingest.hl7.message import Segment, find, parse
+from services.ingest.hl7.diagnoses import restate_diagnoses
+from services.ingest.hl7.message import Message, Segment, find, parse
 from services.ingest.hl7.orders import restate_orders
-from services.ingest.hl7.restating import Restatement, when
-from services.ingest.hl7.results import restate_results
+from services.ingest.hl7.restating import Restatement
+from services.ingest.hl7.results import restate_observations_with_orders, restate_results
 from services.ingest.terminology.site import Site
 from services.ingest.terminology.terms import Terminology
 from shared.chart.facts import Record
+from shared.chart.time import first_given
 from shared.runtime.messages import UnknownCode
 
+EDITION = 1
+"""Raise this whenever a message comes to be restated differently. A replay then replaces what it gave before."""
+
+_NOT_PRODUCTION = {"T": "training", "D": "debugging"}
+_PROBLEMS = "PPR"
 _RESULTS = frozenset({"ORU", "OUL"})
-_ORDERS = frozenset({"ORM", "OML", "OMG", "OMI", "OMP", "RDE", "RAS"})
+_ORDERS = frozenset({"ORM", "OML", "OMG", "OMI", "OMP", "RDE", "RDS", "RGV", "RAS"})
 _NOT_FOLLOWED = frozenset({"A23", "A24", "A29", "A37", "A42", "A43", "A44", "A45", "A50"})
 
 
@@ -34,44 +40,63 @@ def _by_patient(segments: list[Segment]) -> list[list[Segment]]:
     return groups or [[]]
 
 
-def _restated(segments: list[Segment], site: Site) -> Restatement:
-    out, event = Restatement(segments[0]), find(segments, "EVN")
+def _restated(message: Message, site: Site) -> Restatement:
+    segments = message.segments
+    out, event = Restatement(segments[0], message.guessed_encoding), find(segments, "EVN")
     kind, trigger = out.header[9].upper(), (out.header.first(9)[2] or event[1]).upper()
-    if not kind:
+    if purpose := _NOT_PRODUCTION.get(out.header[11].upper()):
+        cause = f"A message is marked as {purpose} in MSH-11, so it is not scored. Mark a live feed with P."
+        out.set_aside("MSH", cause)
+    elif not kind:
         out.set_aside("MSH", "A message does not say what type it is.")
     elif kind == "ADT" and trigger in _NOT_FOLLOWED:
         out.set_aside("MSH", f"ADT^{trigger} deletes or moves records in a way that Febris does not follow.")
-    elif kind not in ("ADT", *_RESULTS, *_ORDERS):
+    elif kind not in ("ADT", _PROBLEMS, *_RESULTS, *_ORDERS):
         out.entries.append(Entry("MSH", 0))
     if out.entries:
         return out
-    recorded = (when(event[2]) or out.sent) if kind == "ADT" else ""
+    recorded = (out.time(event[2]) or out.sent) if kind == "ADT" else ""
     for group in _by_patient(segments):
         if (number := people.restate_patient(find(group, "PID"), out, site, recorded)) is None:
             continue
         out.visit = people.visit_of(group, number, out)
         if kind in _ORDERS:
             restate_orders(group, out)
+            restate_observations_with_orders(group, out)
             continue
         if kind == "ADT" and trigger in people.MERGES:
             for mrg in [segment for segment in group if segment.name == "MRG"] or [find(group, "MRG")]:
                 people.restate_merge(mrg, number, out, recorded)
         elif kind == "ADT" and trigger in people.STEPS:
             people.restate_visit(group, people.STEPS[trigger], event, out, recorded)
-        people.restate_diagnoses(group, out)
+        restate_diagnoses(group, out)
         restate_results(group, out)
     return out
 
 
+def _instant(text: str, terms: Terminology) -> float | None:
+    try:
+        return span(text, terms.zone)[0]
+    except ValueError:
+        return None
+
+
 def _completed(record: Record, extras: dict[str, Any], terms: Terminology) -> Record:
-    fields = dict(extras)
-    for name in extras.keys() & {"occurred", "issued"}:
-        fields[name] = None
-        with suppress(ValueError):  # the time at which it was recorded then stands in
-            fields[name] = span(extras[name], terms.zone)[0]
+    """Add what FHIR has no way to state. For a time that is missing, the time at which it was recorded stands in."""
+    fields = extras | {name: _instant(extras[name], terms) for name in extras.keys() & {"occurred", "issued"}}
     if "occurred" in extras:
         fields["digest"] = digest(f"{record.digest} {extras['step']} {extras['occurred']}".encode())
     return replace(record, **fields)
+
+
+def _bare_record(fields: dict[str, Any], terms: Terminology, received: float, position: int) -> Record:
+    """A step whose own time cannot be read took place when its message was sent, or at the latest when it came."""
+    content = digest(repr(fields).encode())
+    if "occurred" in fields:
+        updated = _instant(fields["updated"], terms)
+        occurred = first_given(_instant(fields["occurred"], terms), updated, received)
+        fields = fields | {"updated": updated, "known": updated, "occurred": occurred}
+    return Record(digest=content, received=received, position=position, **fields)
 
 
 def read_message(data: bytes, terms: Terminology, received: float) -> Reading:
@@ -82,8 +107,11 @@ def read_message(data: bytes, terms: Terminology, received: float) -> Reading:
     reading = read_entries(out.entries, terms, received)
     for outcome in reading.outcomes:
         outcome.set_aside = [replace(item, place=outcome.entry.place) for item in outcome.set_aside]
-        if outcome.record is not None and (extras := out.extras.get(outcome.entry.index)):
+        if outcome.record is not None and (extras := out.extras[outcome.entry.index]):
             reading.records[outcome.record] = _completed(reading.records[outcome.record], extras, terms)
+    for fields in out.bare_records:
+        reading.records.append(_bare_record(fields, terms, received, len(reading.records)))
+    reading.records = [replace(record, via_hl7=True, edition=EDITION) for record in reading.records]
     units = (fact for record in reading.records for fact in record.facts if fact.concept == "unit")
     wards = [unit.codes[0].partition("|")[2] for unit in units]
     reading.unknown.update(

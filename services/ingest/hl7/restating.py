@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -11,28 +11,32 @@ from services.ingest.fhir.body import Entry
 from services.ingest.fhir.references import digest
 from services.ingest.fhir.resources import Request, Response
 from services.ingest.hl7.message import Segment, Value
-from shared.chart.facts import DERIVED
+from services.ingest.hl7.times import fhir_time, zone_of
+from shared.chart.facts import DERIVED, ORDER_NUMBER
 
 Json = dict[str, Any]
-ORDER_NUMBER = "urn:febris:order"
-_TIME = re.compile(r"(\d{4})(\d\d)?(\d\d)?(?:(\d\d)(\d\d)?(?:(\d\d)(\.\d{1,6})?)?)?([+-]\d\d:?\d\d|Z)?", re.ASCII)
 
-
-@lru_cache(maxsize=1024)
-def when(*texts: str) -> str:
-    """The first time that is given, as FHIR writes it. One in no known form is passed on, to be set aside."""
-    text = next(filter(None, texts), "")
-    if (found := _TIME.fullmatch(text)) is None:
-        return text
-    *date, hour, minute, second, fraction, zone = found.groups("")
-    return "-".join(filter(None, date)) + (f"T{hour}:{minute or '00'}:{second or '00'}{fraction}{zone}" if hour else "")
+_WORD = re.compile(r"[^\W\d_]{3}")
 
 
 def coded(value: Value, system: str = "") -> Json:
-    """Both codes of a CE or CWE, each under its system as the sender names it."""
-    triples = [(value[n], value[n + 1], value[n + 2]) for n in (1, 4) if n <= len(value.components)]
-    codings = [{"system": named or system, "code": code, "display": text} for code, text, named in triples if code]
-    return {"coding": codings, "text": value[2] or value[9] or value[5]}
+    """Both codes of a CE or CWE, each under its system as the sender names it.
+
+    A field that holds only words, such as `Ceftriaxone`, has them where the code should be. They are its text too.
+    """
+    codings = [
+        {"system": value[start + 2] or system, "code": value[start], "display": value.text(start + 1)}
+        for start in (1, 4)
+        if value[start]
+    ]
+    text = value.text(2) or value.text(9) or value.text(5)
+    if not text and not value[3] and _WORD.search(value.text(1)):
+        text = value.text(1)
+    return {"coding": codings, "text": text}
+
+
+def is_empty(codeable: Json) -> bool:
+    return not codeable["coding"] and not codeable["text"]
 
 
 def code(system: str, value: str) -> Json:
@@ -43,8 +47,12 @@ def identity_of(value: Value) -> str:
     return value[1] or value[4] or value[2]
 
 
+def _digest_of(*identity: str) -> str:
+    return digest(msgspec.json.encode(identity))
+
+
 def key_for(resource_type: str, *identity: str) -> str:
-    return f"{resource_type}/{DERIVED}{digest(msgspec.json.encode(identity))}"
+    return f"{resource_type}/{DERIVED}{_digest_of(*identity)}"
 
 
 def reference(key: str | None) -> Json | None:
@@ -56,15 +64,36 @@ class Restatement:
     """The resources that one message amounts to. Its keys never depend on the site profile, so a replay finds them."""
 
     header: Segment
+    guessed_encoding: str | None = None
     entries: list[Entry] = field(default_factory=list)
     extras: dict[int, dict[str, Any]] = field(default_factory=dict)
     """For an entry's index, the fields of its Record that FHIR has no way to state."""
+    bare_records: list[dict[str, Any]] = field(default_factory=list)
+    """The fields of each Record that states no fact, and so amounts to no resource."""
     patient: str = ""
     visit: str | None = None
 
-    @property
+    @cached_property
+    def zone(self) -> str:
+        """The zone of MSH-7 is the zone of every time in the message that gives none."""
+        return zone_of(self.header[7])
+
+    @cached_property
     def sent(self) -> str:
-        return when(self.header[7])
+        return self.time(self.header[7])
+
+    def time(self, *texts: str) -> str:
+        """The first time that is given, as FHIR writes it."""
+        return fhir_time(next(filter(None, texts), ""), self.zone)
+
+    def in_key(self, text: str) -> str:
+        """Text as part of a key. It goes by the bytes, so that one stray byte elsewhere changes no key of a message."""
+        if self.guessed_encoding is None:
+            return text
+        return text.encode(self.guessed_encoding, "replace").decode("utf-8", "replace")
+
+    def key(self, resource_type: str, *identity: str) -> str:
+        return key_for(resource_type, *map(self.in_key, identity))
 
     def add(self, key: str, resource: Json, updated: str = "", **extras: Any) -> str:
         resource_type, _, resource_id = key.partition("/")
@@ -78,9 +107,12 @@ class Restatement:
         about = {"subject": reference(self.patient), "encounter": reference(self.visit)}
         return self.add(key, about | resource, updated, **extras)
 
-    def order_number(self, *identity: str) -> Json:
+    def add_bare(self, key: str, **fields: Any) -> None:
+        self.bare_records.append({"key": key, "holder": self.patient, **fields})
+
+    def order_number(self, *identity: str, system: str = ORDER_NUMBER) -> Json:
         """An identifier that all of one patient's resources under an order bear, so that it can be cancelled whole."""
-        return {"system": ORDER_NUMBER, "value": digest(msgspec.json.encode([self.patient, *identity]))}
+        return {"system": system, "value": _digest_of(self.patient, *map(self.in_key, identity))}
 
     def delete(self, resource_type: str, identifier: Json) -> None:
         request = Request("DELETE", f"{resource_type}?identifier={identifier['system']}|{identifier['value']}")

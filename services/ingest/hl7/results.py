@@ -1,22 +1,12 @@
 """OBR, OBX and SPM: a report, its results and its specimen."""
 
-import re
-from collections import defaultdict
-from dataclasses import dataclass, field
-
-from services.ingest.hl7.message import ABSENT, Segment, find
+from services.ingest.hl7.groups import Group, Identity, Line, by_name, groups_in, text_of
+from services.ingest.hl7.message import ABSENT, Segment, Value, find
 from services.ingest.hl7.orders import order_key
-from services.ingest.hl7.restating import (
-    ORDER_NUMBER,
-    Json,
-    Restatement,
-    coded,
-    identity_of,
-    key_for,
-    reference,
-    when,
-)
-from shared.chart.facts import Step
+from services.ingest.hl7.restating import Json, Restatement, coded, identity_of, reference
+from services.ingest.hl7.times import time_in_key
+from services.ingest.hl7.values import flags_of, range_of, value_of
+from shared.chart.facts import ORDER_NUMBER, Step
 
 _STATUSES = {
     **dict.fromkeys("FU", "final"),
@@ -26,184 +16,156 @@ _STATUSES = {
     **dict.fromkeys("XN", "cancelled"),
 }
 _VOID = ("entered-in-error", "cancelled")
-_NO_NEWS = frozenset("UIOPRS")  # with no value, these say nothing of one that was sent before
-_CODED, _ATTACHED = ("CE", "CWE", "CNE", "CF"), ("ED", "RP")
-_NUMBER = r"[+-]?(?:\d{1,15}(?:\.\d{0,15})?|\.\d{1,15})"
-_PLAIN = re.compile(_NUMBER, re.ASCII)
-_RANGE = re.compile(rf"({_NUMBER}) ?- ?({_NUMBER})|<=? ?({_NUMBER})|>=? ?({_NUMBER})", re.ASCII)
+_UNCHANGED = "U"
+_UNFINISHED = frozenset("IOPRS")
+_FINISHED = frozenset("FCUDWXN")
 
 
-@dataclass
-class Group:
-    """An OBR and what belongs to it. Results in an ADT message have none."""
-
-    orc: Segment = field(default_factory=lambda: ABSENT)
-    obr: Segment = field(default_factory=lambda: ABSENT)
-    specimens: list[Segment] = field(default_factory=list)
-    results: list[list[Segment]] = field(default_factory=list)
-    """Each OBX with its notes."""
-    notes: list[Segment] = field(default_factory=list)
+def _source(source: Value) -> Json:
+    """OBR-15, whose first part is a code or just a word such as URINE. The others may give a method or a site."""
+    system = source.sub(1, 3)
+    words = ["" if system else source[1], source.sub(1, 2), source[2], source[3]]
+    text = " ".join(filter(None, words)) or source[1] or source.sub(4, 2) or source[4]
+    return {"coding": [{"system": system or "HL70487", "code": source[1]}] if source[1] else [], "text": text}
 
 
-def _groups(segments: list[Segment], *, specimen_first: bool) -> list[Group]:
-    groups, orc, specimen = [Group()], ABSENT, ABSENT
-    notes: list[Segment] = []
-    for segment in segments:
-        if segment.name == "OBR":
-            groups.append(Group(orc, segment, [specimen] * (specimen is not ABSENT)))
-            orc, notes = ABSENT, groups[-1].notes
-        elif segment.name == "ORC" and not specimen_first:
-            orc = segment
-        elif segment.name == "SPM" and specimen_first:
-            specimen = segment
-        elif segment.name == "SPM":
-            groups[-1].specimens.append(segment)
-        elif segment.name == "OBX":
-            groups[-1].results.append(notes := [segment])
-        elif segment.name == "NTE":
-            notes.append(segment)
-    return groups
-
-
-def _text(segments: list[Segment]) -> str:
-    return "\n".join(line.whole for segment in segments if segment.name == "NTE" for line in segment.all(3))
-
-
-def _unit(obx: Segment) -> Json:
-    unit = obx.first(6)
-    code, text = unit[1], unit[2]
-    if code.endswith("10") and text[:1].isdigit():  # x10^9/L, with its caret unescaped
-        return {"unit": f"{code}^{text}"}
-    return {"code": code, "unit": text or code} if code or text else {}
-
-
-def _words(obx: Segment) -> str:
-    kind, values = obx[2].upper(), obx.all(5)
-    if kind in _CODED:
-        return "\n".join(coded(value)["text"] or value[1] for value in values)
-    if kind == "SN":
-        return "~".join("".join(value[n] for n in (1, 2, 3, 4)) for value in values)
-    return "" if kind in _ATTACHED else ("~" if kind == "NM" else "\n").join(value.whole for value in values)
-
-
-def _value(lines: list[Segment]) -> Json:
-    """Lines with one code and one sub-id are one result: a count and its organism, or a text that runs on."""
-    text, unit = "\n".join(filter(None, map(_words, lines))), next(filter(None, map(_unit, lines)), {})
-    if _PLAIN.fullmatch(text) and not any(obx[2].upper() in _CODED for obx in lines):
-        return {"valueQuantity": unit | {"value": float(text)}}
-    codings = [c for obx in lines if obx[2].upper() in _CODED for each in obx.all(5) for c in coded(each)["coding"]]
-    return {
-        "valueString": text,
-        "valueQuantity": text and unit,
-        "valueCodeableConcept": codings and {"coding": codings},
-    }
-
-
-def _usual(obx: Segment) -> list[Json]:
-    if not obx.raw(7) or (found := _RANGE.fullmatch(obx.first(7).whole)) is None:
-        return []
-    ends = {"low": found[1] or found[4], "high": found[2] or found[3]}
-    return [{name: {"value": float(number)} for name, number in ends.items() if number}]
-
-
-def _specimen(group: Group, collected: str, out: Restatement) -> str | None:
+def _restate_specimen(group: Group, out: Restatement) -> str | None:
+    """Return its key. Specimens of different types give none, since it is not known which result is of which."""
     spm, source = find(group.specimens, "SPM"), group.obr.first(15)
-    if len(group.specimens) > 1 or not (spm.first(4).whole or source.whole):
+    if len({identity_of(each.first(4)) for each in group.specimens}) > 1 or not (spm.first(4).whole or source.whole):
         return None
-    material = coded(spm.first(4), "HL70487")
-    if not spm.first(4).whole:
-        words = " ".join(filter(None, [source.sub(1, 2), source[2], source[3]])) or source[1]
-        material = {"coding": [{"system": source.sub(1, 3) or "HL70487", "code": source[1]}], "text": words}
-    stated = {
-        "type": material,
-        "collection": {"collectedDateTime": collected, "method": coded(spm.first(7), "HL70488")},
-    }
-    number = spm.first(2)[2] or spm[2] or collected
-    return out.add_clinical(key_for("Specimen", out.patient, number, identity_of(spm.first(4)) or source[1]), stated)
+    material = coded(spm.first(4), "HL70487") if spm.first(4).whole else _source(source)
+    collection = {"collectedDateTime": out.time(group.collected)}
+    is_one_method = len({each.raw(7) for each in group.specimens}) == 1
+    method = {"method": coded(spm.first(7), "HL70488")} if is_one_method else {}
+    number = spm.first(2)[2] or spm[2] or time_in_key(group.collected)
+    key = out.key("Specimen", out.patient, number, identity_of(spm.first(4)) or source[1] or material["text"])
+    return out.add_clinical(key, {"type": material, "collection": collection | method})
 
 
-def _status(letter: str, report: str) -> str:
-    """An OBX's A is "amended", and an OBR's "some results are in"."""
-    return "corrected" if letter == "A" else _STATUSES.get(letter or report, "preliminary")
+class _Report:
+    """Restates one group."""
 
+    def __init__(self, group: Group, out: Restatement) -> None:
+        self.group, self.out = group, out
+        obr = group.obr
+        self.filler, self.placer = obr[3] or group.orc[3], obr[2] or group.orc[2]
+        self.test = identity_of(obr.first(4))
+        self.order = self.filler or self.placer, self.test, obr.first(26)[2]
+        self.identifiers: list[Json] = []
+        if self.filler or self.placer:
+            # The first identifier outlives a merge. The second reaches no other patient with the same order number.
+            shared = {"system": ORDER_NUMBER, "value": out.key("", *self.order)}
+            self.identifiers = [shared, out.order_number(*self.order)]
+        self.conclusion = text_of(group.notes)
+        self.key: str | None = None
+        if self.test or obr.first(4).whole or (self.conclusion and obr is not ABSENT):
+            self.key = out.key("DiagnosticReport", out.patient, *self.order, time_in_key(group.collected))
+        issued = out.time(obr[22])
+        self.issued = issued if "T" in issued else ""
+        self.specimen = reference(_restate_specimen(group, out))
 
-def _gathered(group: Group, collected: str, *, by_specimen: bool) -> dict[tuple[str, ...], list[list[Segment]]]:
-    """By code, sub-id and time. Laboratories often put the time of analysis in OBX-14, so their specimen dates them."""
-    results: dict[tuple[str, ...], list[list[Segment]]] = defaultdict(list)
-    for number, result in enumerate(group.results):
-        obx = result[0]
-        time = collected if by_specimen and collected else when(obx[14]) or collected
-        identity = identity_of(obx.first(3)), obx.raw(4), time, ""
-        if obx[2].upper() in ("NM", "SN") and any(
-            o[0][2].upper() in ("NM", "SN") for o in results.get(identity, [])[:2]
-        ):
-            identity = *identity[:3], obx[1] or str(number)
-        results[identity].append(result)
-    return results
+    def restate(self) -> None:
+        members = [key for identity, lines in self.group.results().items() for key in self._results(identity, lines)]
+        if self.key:
+            report = {
+                "identifier": self.identifiers[:1],
+                "status": self._report_status(),
+                "code": coded(self.group.obr.first(4)),
+                "effectiveDateTime": self.out.time(self.group.collected),
+                "issued": self.issued,
+                "specimen": [self.specimen] if self.specimen else None,
+                "basedOn": [reference(order_key(self.out, self.placer or self.filler, self.test))],
+                "result": [reference(key) for key in members],
+                "conclusion": self.conclusion,
+            }
+            self.out.add_clinical(self.key, report, self.out.sent)
+        if self.group.status == "X" and self.identifiers:
+            self.out.delete("Observation", self.identifiers[1])
 
+    def _report_status(self) -> str:
+        if self.group.status:
+            return _STATUSES.get(self.group.status, "preliminary")
+        letters = {line.obx[11].upper() for line in self.group.lines}
+        return "final" if letters and letters <= _FINISHED else "preliminary"
 
-def _restate_group(group: Group, out: Restatement) -> None:
-    obr, spm, state = group.obr, find(group.specimens, "SPM"), group.obr[25].upper()
-    collected, issued = when(spm[17], obr[7]), when(obr[22]) if len(obr[22]) >= len("2027013114") else ""
-    filler, placer = obr[3] or group.orc[3], obr[2] or group.orc[2]
-    order = filler or placer, identity_of(obr.first(4)), obr.first(26)[2]
-    # The first identifier outlives a merge. The second reaches no other patient who has the same order number.
-    shared = {"system": ORDER_NUMBER, "value": key_for("", *order)}
-    identifiers = [shared, out.order_number(*order)] if order[0] else []
-    report = key_for("DiagnosticReport", out.patient, *order, collected) if order[1] else None
-    specimen, members = _specimen(group, collected, out), []
-    by_specimen = bool(group.specimens or obr[14] or obr.first(15).whole)
-    for (named, sub_id, time, repeat), lines in _gathered(group, collected, by_specimen=by_specimen).items():
-        standing = [line for line in lines if _status(line[0][11].upper(), state) not in _VOID] or lines
-        statuses = [_status(line[0][11].upper(), state) for line in standing]
-        status = "cancelled" if state == "X" else "preliminary" if "preliminary" in statuses else min(statuses)
-        segments, obx = [segment for line in standing for segment in line], standing[0][0]
-        flags = (flag for line in standing for flag in line[0].all(8))
-        observation = _value([line[0] for line in standing]) | {
-            "identifier": identifiers,
+    def _line_status(self, line: Line) -> str:
+        """An OBX's A is "amended", whereas an OBR's is "some results are in"."""
+        letter = line.obx[11].upper()
+        return "corrected" if letter == "A" else _STATUSES.get(letter or self.group.status, "preliminary")
+
+    def _standing(self, lines: list[Line]) -> tuple[list[Line], str]:
+        """The lines of a result that are not withdrawn, or all if all are, and the status that they give it."""
+        standing = [line for line in lines if self._line_status(line) not in _VOID] or lines
+        statuses = {self._line_status(line) for line in standing}
+        if self.group.status == "X":
+            return standing, "cancelled"
+        return standing, "preliminary" if "preliminary" in statuses else min(statuses)
+
+    def _results(self, identity: Identity, lines: list[Line]) -> list[str]:
+        """Restate the lines of one code, and return the keys that the report lists for them.
+
+        Lines that call the code by different names are a result each, and the code is their panel.
+        """
+        named = by_name(lines)
+        if len(named) == 1:
+            return self._result(identity, lines)
+        members = [key for name, own in named.items() for key in self._result(identity, own, name)]
+        obx, status = lines[0].obx, self._standing(lines)[1]
+        code = {"coding": [coding | {"display": ""} for coding in coded(obx.first(3))["coding"][:1]]}
+        self._add(identity, (), obx, status, {"code": code, "hasMember": [reference(key) for key in members]})
+        return members
+
+    def _result(self, identity: Identity, lines: list[Line], *name: str) -> list[str]:
+        """Restate one result, and return its key unless it is withdrawn."""
+        standing, status = self._standing(lines)
+        segments = [line.obx for line in standing]
+        obx = segments[0]
+        value, flags = value_of(segments), flags_of(segments)
+        note = text_of([nte for line in standing for nte in line.notes])
+        letter = obx[11].upper()
+        # With nothing to say, such a line says nothing of a value that was sent before either.
+        is_silent = not value and not note and (letter == _UNCHANGED or (letter in _UNFINISHED and not flags))
+        if status in _VOID or not is_silent:
+            stated = value | {
+                "code": coded(next((each for each in segments if each.first(3)[2]), obx).first(3)),
+                "interpretation": flags,
+                "referenceRange": range_of(obx),
+                "note": [{"text": note}] if note else None,
+            }
+            self._add(identity, name, obx, status, stated)
+        return [] if status in _VOID else [self._key(identity, name)]
+
+    def _key(self, identity: Identity, name: tuple[str, ...]) -> str:
+        return self.out.key("Observation", self.out.patient, *self.order, *identity, *name)
+
+    def _add(self, identity: Identity, name: tuple[str, ...], obx: Segment, status: str, stated: Json) -> None:
+        observation = stated | {
+            "identifier": self.identifiers,
             "status": status,
-            "code": coded(obx.first(3)),
-            "effectiveDateTime": time,
-            "issued": issued,
-            "interpretation": [{"coding": [{"system": "HL70078", "code": flag[1].upper()}]} for flag in flags],
-            "referenceRange": _usual(obx),
-            "specimen": reference(specimen),
+            "effectiveDateTime": self.out.time(self.group.time_of(obx)),
+            "issued": self.issued,
+            "specimen": self.specimen,
             # A report may come in instalments, each of which lists only its own results.
-            "derivedFrom": [reference(report)] if report and status in ("final", "corrected") else None,
-            "note": [{"text": note}] if (note := _text(segments)) else None,
+            "derivedFrom": [reference(self.key)] if self.key and status in ("final", "corrected") else None,
         }
-        key = key_for("Observation", out.patient, *order, named, sub_id, time, repeat)
-        members += [reference(key)] * (status not in _VOID)
-        is_number = "value" in (observation["valueQuantity"] or ())
-        if is_number or observation["valueString"] or note or status in _VOID or obx[11].upper() not in _NO_NEWS:
-            # Only a specimen's time is ever mended. Readings at the bedside share an order and are each their own.
-            kin = f"{named} {sub_id} {repeat} {'' if by_specimen else time}"
-            out.add_clinical(key, observation, out.sent, code=kin, step=None if is_number else Step.UPDATE)
-    if report:
-        is_void = state == "X"
-        stated = {
-            "identifier": identifiers[:1],
-            "status": "cancelled" if is_void else _STATUSES.get(state, "preliminary") if state else _overall(group),
-            "code": coded(obr.first(4)),
-            "effectiveDateTime": collected,
-            "issued": issued,
-            "specimen": specimen and [reference(specimen)],
-            "basedOn": [reference(order_key(out, placer or filler, order[1]))],
-            "result": members,
-            "conclusion": _text(group.notes),
-        }
-        out.add_clinical(report, stated, out.sent)
-    if state == "X" and identifiers:
-        out.delete("Observation", identifiers[1])
-
-
-def _overall(group: Group) -> str:
-    """For a report that gives no status of its own."""
-    letters = {result[0][11].upper() for result in group.results}
-    return "final" if letters and letters <= set("FCUDWXN") else "preliminary"
+        # Only a specimen's time is ever mended. Readings at the bedside share an order and are each their own.
+        time = "" if self.group.has_specimen else identity.time
+        measured = " ".join([identity.test, identity.sub_id, identity.repeat, time, *name])
+        is_number = "value" in stated.get("valueQuantity", ())
+        step = None if is_number else Step.UPDATE
+        self.out.add_clinical(self._key(identity, name), observation, self.out.sent, code=measured, step=step)
 
 
 def restate_results(segments: list[Segment], out: Restatement) -> None:
-    for group in _groups(segments, specimen_first=out.header[9].upper() == "OUL" and out.header.first(9)[2] != "R21"):
-        if group.obr is not ABSENT or group.results:
-            _restate_group(group, out)
+    specimen_first = out.header[9].upper() == "OUL" and out.header.first(9)[2] != "R21"
+    for group in groups_in(segments, specimen_first=specimen_first):
+        _Report(group, out).restate()
+
+
+def restate_observations_with_orders(segments: list[Segment], out: Restatement) -> None:
+    """An order may carry observations, such as a temperature. They are not results of the test that it asks for."""
+    for group in groups_in(segments, specimen_first=False):
+        placed = group.obr[6] or group.orc[9] or out.header[7]
+        undated = Segment("OBR", ["OBR", *[""] * 6, placed], out.header.delimiters)
+        _Report(Group(obr=undated, lines=group.lines), out).restate()

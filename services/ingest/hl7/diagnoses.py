@@ -1,0 +1,87 @@
+"""DG1, PRB and PR1: diagnoses, problems and procedures."""
+
+import re
+
+from services.ingest.hl7.message import Segment, Value
+from services.ingest.hl7.restating import Json, Restatement, code, coded, identity_of, key_for
+
+_ADMITTING, _WORKING = "A", "W"
+
+# Each site has its own codes for a problem's statuses, so these are words. Any other leaves it active and confirmed.
+_OVER = frozenset({"resolved", "inactive"})
+_REFUTED = frozenset({"refuted", "ruled out"})
+_TENTATIVE = frozenset({"provisional", "differential", "unconfirmed", "suspected", "possible", "probable"})
+
+
+def described(segment: Segment) -> Json:
+    """The code of a DG1 or a PR1, with the description that older versions put in a field of its own."""
+    stated = coded(segment.first(3), segment[2])
+    description = " ".join(each.whole for each in segment.all(4))
+    texts = dict.fromkeys(filter(None, [stated["text"], description]))
+    return stated | {"text": " ; ".join(texts)}
+
+
+def _identity(code_or_text: str, out: Restatement) -> str:
+    """A code is the same with or without its dot."""
+    return re.sub(r"\W", "", out.in_key(code_or_text))
+
+
+def _restate_diagnosis(dg1: Segment, identity: str, out: Restatement) -> None:
+    """Diagnoses come again with every update of a visit, so only one with an action code is dated by its message."""
+    action = dg1[21].upper()
+    if action == "D":
+        verification = "entered-in-error"
+    elif dg1[6].upper() in (_ADMITTING, _WORKING):
+        verification = "provisional"
+    else:
+        verification = "confirmed"
+    condition = {"code": described(dg1), "recordedDate": out.time(dg1[5]), "verificationStatus": code("", verification)}
+    key = key_for("Condition", out.patient, out.visit or dg1[5], identity)
+    out.add_clinical(key, condition, out.sent if action else "")
+
+
+def _restate_procedure(pr1: Segment, identity: str, out: Restatement) -> None:
+    action = pr1[20].upper()
+    status = "entered-in-error" if action == "D" else "completed"
+    procedure = {"code": described(pr1), "performedDateTime": out.time(pr1[5]), "status": status}
+    key = key_for("Procedure", out.patient, out.visit or pr1[5], identity, pr1[5])
+    out.add_clinical(key, procedure, out.sent if action else "")
+
+
+def _words(status: Value) -> set[str]:
+    return {status[1].casefold(), status[2].casefold()}
+
+
+def _verification(prb: Segment) -> str:
+    said = _words(prb.first(13)) | _words(prb.first(14))
+    if prb[1].upper() == "DE":
+        return "entered-in-error"
+    if said & _REFUTED:
+        return "refuted"
+    return "provisional" if said & _TENTATIVE else "confirmed"
+
+
+def _restate_problem(prb: Segment, identity: str, out: Restatement) -> None:
+    """A problem belongs to the patient and outlasts the visit, so it is the same problem in any message."""
+    is_over = bool(prb[9] or _words(prb.first(14)) & _OVER)
+    condition = {
+        "code": coded(prb.first(3)),
+        "clinicalStatus": code("", "resolved" if is_over else "active"),
+        "verificationStatus": code("", _verification(prb)),
+        "recordedDate": out.time(prb[7], prb[2]),
+        "onsetDateTime": out.time(prb[16]),
+        "abatementDateTime": out.time(prb[9], prb[15]) if is_over else "",
+    }
+    out.add_clinical(key_for("Condition", out.patient, "problem", out.in_key(prb[4]), identity), condition, out.sent)
+
+
+_RESTATERS = {"DG1": _restate_diagnosis, "PR1": _restate_procedure, "PRB": _restate_problem}
+
+
+def restate_diagnoses(segments: list[Segment], out: Restatement) -> None:
+    for segment in segments:
+        if segment.name not in _RESTATERS:
+            continue
+        text = coded(segment.first(3))["text"] if segment.name == "PRB" else described(segment)["text"]
+        if named := identity_of(segment.first(3)) or text:
+            _RESTATERS[segment.name](segment, _identity(named, out), out)

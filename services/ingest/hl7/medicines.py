@@ -1,0 +1,65 @@
+"""RXO, RXE, RXG, RXD and RXA, with their RXC and RXR: which medicine is meant, and how it is given."""
+
+import re
+from typing import NamedTuple
+
+from services.ingest.hl7.message import Segment, find
+from services.ingest.hl7.restating import Json, coded, is_empty
+
+
+class _Fields(NamedTuple):
+    product: int
+    form: int
+
+
+_FIELDS = {"RXO": _Fields(1, 5), "RXE": _Fields(2, 6), "RXG": _Fields(4, 8), "RXD": _Fields(2, 6), "RXA": _Fields(5, 8)}
+_DAYS_IN = {"D": 1, "DAY": 1, "DAYS": 1, "W": 7, "WK": 7, "WEEK": 7, "WEEKS": 7, "L": 30, "MO": 30}
+_DURATION = re.compile(r"([DWL])(\d{1,4})", re.ASCII)
+_COUNT = re.compile(r"\d{1,4}(\.\d{1,4})?", re.ASCII)
+
+
+def product_of(segment: Segment) -> Json:
+    """The medicine that a pharmacy segment names. An order in free text has it in RXO-6, and no RXO-1."""
+    product = coded(segment.first(_FIELDS[segment.name].product))
+    if is_empty(product) and segment.name == "RXO":
+        return product | {"text": " ".join(line.text(2) or line.text(1) for line in segment.all(6))}
+    return product
+
+
+def belonging_to(segment: Segment, order: list[Segment], name: str) -> list[Segment]:
+    """The segments of this name that follow a pharmacy segment, or else all that its order has."""
+    start = next(number for number, each in enumerate(order) if each is segment)
+    own = []
+    for each in order[start + 1 :]:
+        if each.name == name:
+            own.append(each)
+        elif each.name in _FIELDS and (own or each.name != segment.name):  # several doses may share one route
+            break
+    return own or [each for each in order if each.name == name]
+
+
+def routes_of(segment: Segment, order: list[Segment]) -> list[Json]:
+    """There is always at least one, which may be empty."""
+    return [coded(rxr.first(1), "HL70162") for rxr in belonging_to(segment, order, "RXR")] or [{}]
+
+
+def medicine_of(segment: Segment, order: list[Segment]) -> Json:
+    """The fields by which a FHIR resource names this medicine. Only a Medication can hold a form or components."""
+    product, form = product_of(segment), coded(segment.first(_FIELDS[segment.name].form))
+    components = [coded(rxc.first(2)) for rxc in order if rxc.name == "RXC"]
+    ingredients = [{"itemCodeableConcept": component} for component in components if not is_empty(component)]
+    if not ingredients and (is_empty(form) or is_empty(product)):
+        return {"medicationCodeableConcept": product}
+    medication = {"resourceType": "Medication", "id": "medicine", "code": product, "form": form}
+    return {"contained": [medication | {"ingredient": ingredients}], "medicationReference": {"reference": "#medicine"}}
+
+
+def days_of_supply(order: list[Segment]) -> float | None:
+    """How long the medicine is to last: by TQ1-6, such as `7^d`, or by the older form in RXE-1 or ORC-7, `D7`."""
+    duration = find(order, "TQ1").first(6)
+    if _COUNT.fullmatch(duration[1]) and (days := _DAYS_IN.get(duration[2].upper())):
+        return float(duration[1]) * days
+    older = find(order, "RXE").first(1)[3] or find(order, "ORC").first(7)[3]
+    if found := _DURATION.fullmatch(older.upper()):
+        return float(found[2]) * _DAYS_IN[found[1]]
+    return None

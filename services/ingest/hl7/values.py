@@ -1,0 +1,99 @@
+"""What an OBX says: its value, unit, reference range and flags."""
+
+import re
+
+from services.ingest.hl7.message import Segment
+from services.ingest.hl7.restating import Json, code, coded
+
+_CODED, _ATTACHED = ("CE", "CWE", "CNE", "CF"), ("ED", "RP")
+_NUMBER = r"[+-]?(?:\d{1,15}(?:\.\d{0,15})?|\.\d{1,15})"
+_PLAIN = re.compile(_NUMBER, re.ASCII)
+_RANGE = re.compile(rf"({_NUMBER}) ?- ?({_NUMBER})|<=? ?({_NUMBER})|>=? ?({_NUMBER})", re.ASCII)
+
+_FLAG = re.compile(r"NOT DETECTED|NON-?REACTIVE|N/A|SYN-[RS]|[A-Z]+|[*!<>+]")
+_NORMAL_FLAGS = frozenset({"N", "NEG", "ND", "NR"})
+_STANDARD_FLAGS = _NORMAL_FLAGS | {
+    *("A", "AA", "H", "HH", "HU", "L", "LL", "LU", "<", "POS", "DET", "RR", "WR", "IND", "E"),
+    *("U", "D", "B", "W"),  # a change since the last result
+    *("S", "R", "I", "MS", "VS", "NS", "SDD", "IE", "SYN-R", "SYN-S"),  # susceptibility
+}
+_STANDARD_FLAG_FOR = {
+    **dict.fromkeys(("NORMAL", "NORM", "NL", "WNL"), "N"),
+    **dict.fromkeys(("HIGH", "HI", ">"), "H"),
+    **dict.fromkeys(("LOW", "LO"), "L"),
+    **dict.fromkeys(("CRITICAL", "CRIT", "PANIC", "C", "!"), "AA"),
+    **dict.fromkeys(("CH", "PH"), "HH"),
+    **dict.fromkeys(("CL", "PL"), "LL"),
+    **dict.fromkeys(("NONREACTIVE", "NON-REACTIVE"), "NR"),
+    "NEGATIVE": "NEG",
+    "NOT DETECTED": "ND",
+    "POSITIVE": "POS",
+    "DETECTED": "DET",
+}
+_NO_FLAG = frozenset({"N/A", "NA", "NONE", "NULL"})
+
+
+def is_attachment(obx: Segment) -> bool:
+    return obx[2].upper() in _ATTACHED
+
+
+def is_numeric(obx: Segment) -> bool:
+    return obx[2].upper() in ("NM", "SN")
+
+
+def _unit(obx: Segment) -> Json:
+    unit = obx.first(6)
+    symbol, text = unit[1], unit[2]
+    if symbol.endswith("10") and text[:1].isdigit():  # x10^9/L, with its caret unescaped
+        return {"unit": f"{symbol}^{text}"}
+    return {"code": symbol, "unit": text or symbol} if symbol or text else {}
+
+
+def _words(obx: Segment) -> str:
+    kind, values = obx[2].upper(), obx.all(5)
+    if kind in _CODED:
+        return "\n".join(coded(value)["text"] or value[1] for value in values)
+    if kind == "SN":
+        return "~".join("".join(value[n] for n in (1, 2, 3, 4)) for value in values)
+    return ("~" if kind == "NM" else "\n").join(value.whole for value in values)
+
+
+def value_of(lines: list[Segment]) -> Json:
+    """The value that the lines of one result add up to: a count and its organism, or a text that runs on."""
+    if is_attachment(lines[0]):  # Febris does not open it, so the result counts as one that was not read
+        return {"valueAttachment": {"title": "attachment"}} if any(obx.raw(5) for obx in lines) else {}
+    text, unit = "\n".join(filter(None, map(_words, lines))), next(filter(None, map(_unit, lines)), {})
+    coded_lines = [obx for obx in lines if obx[2].upper() in _CODED]
+    if _PLAIN.fullmatch(text) and not coded_lines:
+        return {"valueQuantity": unit | {"value": float(text)}}
+    if not text:
+        return {}
+    codings = [coding for obx in coded_lines for value in obx.all(5) for coding in coded(value)["coding"]]
+    return {
+        "valueString": text,
+        "valueQuantity": unit,
+        "valueCodeableConcept": {"coding": codings} if codings else None,
+    }
+
+
+def range_of(obx: Segment) -> list[Json]:
+    if not obx.raw(7) or (found := _RANGE.fullmatch(obx.first(7).whole)) is None:
+        return []
+    ends = {"low": found[1] or found[4], "high": found[2] or found[3]}
+    return [{name: {"value": float(number)} for name, number in ends.items() if number}]
+
+
+def flags_of(lines: list[Segment]) -> list[Json]:
+    """The flags of a result's lines. One that is not known, such as `*`, counts as abnormal.
+
+    Beside any other flag, one that says "normal" is left out.
+    """
+    sent = [(flag[1] or flag[2]).upper() for obx in lines for flag in obx.all(8)]
+    flags = []
+    for flag in (part for text in sent for part in _FLAG.findall(text) if part not in _NO_FLAG):
+        if flag in _STANDARD_FLAGS:
+            flags.append(flag)
+        else:
+            flags += [flag, _STANDARD_FLAG_FOR.get(flag, "A")]  # a site profile may map the flag as it was sent
+    telling = [flag for flag in flags if _STANDARD_FLAG_FOR.get(flag, flag) not in _NORMAL_FLAGS]
+    return [code("HL70078", flag) for flag in dict.fromkeys(telling or flags)]
