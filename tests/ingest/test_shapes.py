@@ -181,7 +181,7 @@ def drug(*codings, text=""):
     ("product", "dosage", "expected"),
     [
         (drug(("urn:local", "1"), (records.RXNORM, "308191")), {}, [["amoxicillin"]]),
-        (drug(("http://www.whocc.no/atc", "J01DC02")), {}, [["another cephalosporin"]]),
+        (drug(("http://www.whocc.no/atc", "J01DC02")), {}, [["cefuroxime"]]),
         (drug((records.RXNORM, "0", "Amoxicillin 250 MG / Clavulanate 125 MG Oral Tablet")), {}, [["co-amoxiclav"]]),
         (drug((records.RXNORM, "10829"), (records.RXNORM, "10180")), {}, [["co-trimoxazole"]]),
         (drug(text="amoxicillin for an ear infection"), {}, [["amoxicillin"]]),

@@ -24,6 +24,7 @@ READERS: dict[str, Callable[[Any, Reader], Stated]] = {
     "ImagingStudy": care.read_imaging_study,
     "Medication": medicines.read_product,
     "MedicationRequest": medicines.read_prescription,
+    "MedicationDispense": medicines.read_dispense,
     "MedicationAdministration": medicines.read_dose,
     "MedicationStatement": medicines.read_statement,
 }

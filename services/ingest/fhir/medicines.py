@@ -1,10 +1,15 @@
-"""Medication, and its orders, doses and statements. Is it an antibiotic, vasoactive or an immunosuppressant?"""
+"""The facts of a Medication, and of its orders, supplies, doses and statements.
+
+Each gives one fact for every antibiotic in it, and one for every drug of another class that a model reads. A medicine
+that is unidentified, or is known only through what it refers to, gives a fact of the concept `medicine`.
+"""
 
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from services.ingest.fhir.care import indications, progress
+from services.ingest.fhir.drugs import Identity, coded_route, identify, route_of, route_of_all
 from services.ingest.fhir.reader import Reader, Stated, codes_of, remembered
 from services.ingest.fhir.resources import (
     Codeable,
@@ -12,137 +17,167 @@ from services.ingest.fhir.resources import (
     Dosage,
     Medication,
     MedicationAdministration,
+    MedicationDispense,
     MedicationRequest,
     MedicationStatement,
     Medicine,
+    Quantity,
 )
+from services.ingest.terminology.drug_names import ANTIBIOTIC
+from services.ingest.terminology.drug_words import Route
 from shared.chart.facts import Fact, Kind, Rank, Status
-from shared.chart.time import DAY
+from shared.chart.time import DAY, HOUR
 
-NO_ANTIBIOTIC = ""
-
-_DAYS = {"d": 1, "day": 1, "days": 1, "wk": 7, "week": 7, "weeks": 7, "mo": 30}
-
-
-def _named(reader: Reader, product: Codeable) -> Codeable:
-    local = reader.terms.site.drug_name_systems
-    names = product.texts + [coding.code for coding in product.coding if coding.system in local]
-    return Codeable(product.coding, " ; ".join(names))
+_SECONDS = {
+    **dict.fromkeys(("h", "hour"), HOUR),
+    **dict.fromkeys(("d", "day"), DAY),
+    **dict.fromkeys(("wk", "week"), 7 * DAY),
+    **dict.fromkeys(("mo", "month"), 30 * DAY),
+    **dict.fromkeys(("a", "year"), 365 * DAY),
+}
 
 
-def _is_local(reader: Reader, *described: Codeable) -> bool:
-    return reader.answer("route", *described, worded=True) == "local"
+def _drug_facts(blank: Fact, identity: Identity, antibiotic_concept: str) -> list[Fact]:
+    return [
+        replace(blank, concept=antibiotic_concept, answer=drug.name, name=drug.name)
+        if drug.concept == ANTIBIOTIC
+        else replace(blank, concept=drug.concept, name=drug.name or identity.sent_name)
+        for drug in identity.drugs
+    ]
 
 
-def _class_of(reader: Reader, product: Codeable, form: Codeable | None = None) -> str | None:
-    named = _named(reader, product)
-    listed = reader.answer("drug", named, worded=True)
-    return None if listed == "harmless" or _is_local(reader, named, form or Codeable()) else listed
-
-
-def _identify(reader: Reader, product: Codeable, *, form: Codeable | None = None) -> str | None:
-    """The antibiotic's name; NO_ANTIBIOTIC for any other medicine; None where neither codes nor words tell."""
-    named = _named(reader, product)
-    if _is_local(reader, named, form or Codeable()):
-        return NO_ANTIBIOTIC
-    found = {term.answer for term in reader.meanings(product) if term.family == "antibiotic"}
-    found.update(reader.terms.worded("antibiotic", named.text[:2000]))
-    if found:
-        return next(name for name in reader.terms.answers("antibiotic") if name in found)
-    return NO_ANTIBIOTIC if named.text or reader.meanings(product) else None
+def _open_questions(blank: Fact, identity: Identity, concept: str, parts: tuple[str, ...]) -> list[Fact]:
+    """A fact with parts is settled by what they turn out to be. One with none stays unidentified."""
+    question = replace(blank, concept=concept, name=identity.sent_name)
+    facts = [replace(question, parts=parts)] if parts else []
+    if identity.has_unknown_addition or not (identity.is_known or parts):
+        facts.append(question)
+    return facts
 
 
 def read_product(medication: Medication, reader: Reader) -> Stated:
-    codings = [*medication.code.coding, *(Coding(found.system, found.value) for found in medication.identifier)]
-    texts = [medication.code.text]
-    for ingredient in medication.ingredient:
-        codings += ingredient.item_codeable_concept.coding
-        texts.append(ingredient.item_codeable_concept.text)
-    whole = Codeable(tuple(codings), " ; ".join(filter(None, texts)))
-    name = _identify(reader, whole, form=medication.form)
-    parts = reader.refer_all([ingredient.item_reference for ingredient in medication.ingredient], "Medication")
-    if name is None and not parts:
+    identifiers = (Coding(found.system, found.value) for found in medication.identifier)
+    whole = Codeable((*medication.code.coding, *identifiers), medication.code.text)
+    active = [ingredient for ingredient in medication.ingredient if ingredient.is_active]
+    named = tuple(ingredient.item_codeable_concept for ingredient in active if ingredient.item_reference is None)
+    parts = reader.refer_all([ingredient.item_reference for ingredient in active], "Medication")
+    if len(named) + len(parts) < len(active):  # a reference that leads nowhere
+        named += (Codeable(),)
+    identity = identify(reader, whole, named, route_of(reader, medication.form))
+    if not identity.is_known and not parts:
         reader.note_unknown(medication.code)
-    local = _is_local(reader, medication.code, medication.form)
-    concept = None if name == NO_ANTIBIOTIC and (local or not parts) else "product"
-    fact = Fact(reader.source, Kind.PRODUCT, concept, codes=codes_of(medication.code), answer=name or None, parts=parts)
-    listed = _class_of(reader, whole, medication.form)
-    facts = [fact, Fact(reader.source, Kind.PRODUCT, listed)] if listed else [fact]
-    return Stated(facts, Rank.RETRACTED if medication.status.lower() == "entered-in-error" else Rank.FINAL)
+    blank = Fact(reader.source, Kind.PRODUCT, codes=codes_of(medication.code))
+    facts = _open_questions(blank, identity, "product", parts) + _drug_facts(blank, identity, "product")
+    return Stated(facts or [blank], Rank.RETRACTED if medication.status.lower() == "entered-in-error" else Rank.FINAL)
 
 
-@remembered
-def _drug(
-    reader: Reader, coded: Codeable, shown: str, has_product: bool, *routes: Codeable
-) -> tuple[str | None, str | None, tuple[str, ...]]:
-    """What `_identify` says of it, any other class that it is in, and its codes."""
-    name, display = _identify(reader, coded), Codeable(text=shown)
-    if name is None and shown:
-        displayed = _identify(reader, display)
-        name = (displayed or None) if has_product else displayed  # the product may know a brand's ingredients
-    if routes and all(_is_local(reader, route) for route in routes):
-        return NO_ANTIBIOTIC, None, codes_of(coded)
-    return name, _class_of(reader, coded) or _class_of(reader, display), codes_of(coded)
+def _identity_of(medicine: Medicine, dosages: Sequence[Dosage], reader: Reader) -> Identity:
+    described = medicine.medication_codeable_concept
+    if medicine.medication_reference and medicine.medication_reference.display:
+        shown = Coding(display=medicine.medication_reference.display)
+        described = Codeable((*described.coding, shown), described.text)
+    return identify(reader, described, (), route_of_all([route_of(reader, dosage.route) for dosage in dosages]))
+
+
+def _facts_of_use(
+    medicine: Medicine, blank: Fact, dosages: Sequence[Dosage], orders: tuple[str, ...], reader: Reader
+) -> list[Fact]:
+    """`blank` has the use's times and status. Its `orders` say what the drug is, where nothing else does."""
+    identity = _identity_of(medicine, dosages, reader)
+    products = reader.refer_all([medicine.medication_reference], "Medication")
+    is_antibiotic = any(drug.concept == ANTIBIOTIC for drug in identity.drugs)
+    # The product's form is not at hand to outweigh a local word, so only a coded route settles it.
+    is_local = identity.is_known and route_of_all([coded_route(reader, each.route) for each in dosages]) is Route.LOCAL
+    parts: tuple[str, ...] = ()
+    if products and not (is_local or (is_antibiotic and identity.is_known)):
+        parts = products
+    elif not identity.is_known:
+        parts = orders
+    if not identity.is_known and not parts:
+        reader.note_unknown(medicine.medication_codeable_concept)
+    facts = _drug_facts(blank, identity, ANTIBIOTIC) + _open_questions(blank, identity, "medicine", parts)
+    if products and not parts:
+        facts.append(replace(blank, codes=(), parts=products))  # a trained model reads the product's codes
+    if blank.kind is not Kind.DOSE and dosages and all(_is_as_needed(dosage) for dosage in dosages):
+        facts = _without_standby_vasoactives(facts, blank)
+    return facts or [blank]
+
+
+def _is_as_needed(dosage: Dosage) -> bool:
+    return dosage.as_needed_boolean or dosage.as_needed_codeable_concept is not None
+
+
+def _without_standby_vasoactives(facts: Sequence[Fact], blank: Fact) -> list[Fact]:
+    """Adrenaline that is only kept ready is no sign of shock. It stays as a product, for a dose that refers to it."""
+    standby = [Fact(blank.source, Kind.PRODUCT, f.concept, name=f.name) for f in facts if f.concept == "vasoactive"]
+    return [*([fact for fact in facts if fact.concept != "vasoactive"] or [blank]), *standby]
+
+
+def _blank(medicine: Medicine, kind: Kind, rank: Rank, starts: Sequence[str], reader: Reader) -> Fact:
+    time, slack = reader.span(*starts)
+    return Fact(
+        reader.source,
+        kind,
+        None,
+        time,
+        slack,
+        status=Status.ACTIVE if rank is Rank.PRELIMINARY else Status.FINAL,
+        codes=codes_of(medicine.medication_codeable_concept),
+        encounter=reader.refer(medicine.encounter or medicine.context, "Encounter"),
+    )
 
 
 def _use(
-    medicine: Medicine,
-    reader: Reader,
-    kind: Kind,
-    rank: Rank,
-    dosages: Sequence[Dosage],
-    starts: Sequence[str],
-    end: str,
-    noted: str = "",
-    order: str | None = None,
+    medicine: Medicine, blank: Fact, rank: Rank, dosages: Sequence[Dosage], reader: Reader, orders: tuple[str, ...] = ()
 ) -> Stated:
-    coded = medicine.medication_codeable_concept
-    product = reader.refer(medicine.medication_reference, "Medication")
-    shown = medicine.medication_reference.display if medicine.medication_reference else ""
-    name, listed, codes = _drug(reader, coded, shown, bool(product), *[dosage.route for dosage in dosages])
     if rank is Rank.REGISTERED:
-        name, listed, codes = NO_ANTIBIOTIC, None, ()
-    parts = (target,) if name is None and (target := product or order) else ()
-    if name is None and not parts:
-        reader.note_unknown(coded)
-    time, slack = reader.span(*starts)
-    fact = Fact(
-        reader.source,
-        kind,
-        "antibiotic" if name else "medicine" if name is None else None,
-        time,
-        slack,
-        end=reader.end(end) if end else None,
-        noted=reader.time(noted) if noted else None,
-        status=Status.ACTIVE if rank is Rank.PRELIMINARY else Status.FINAL,
-        codes=codes,
-        answer=name or None,
-        encounter=reader.refer(medicine.encounter or medicine.context, "Encounter"),
-        parts=parts,
-    )
-    reasons = indications(medicine, fact, reader) if kind is Kind.PRESCRIPTION and rank is not Rank.REGISTERED else []
-    facts = [fact, *reasons]
-    if listed and not any(dosage.as_needed_boolean or dosage.as_needed_codeable_concept for dosage in dosages):
-        facts.append(replace(fact, concept=listed, answer=None, parts=()))
-    if product and not parts and rank is not Rank.REGISTERED:
-        facts.append(replace(fact, concept=None, codes=(), parts=(product,)))  # for the product's codes
-    code = product or next(iter(fact.codes), "")
-    return Stated(facts, rank, time if kind is Kind.DOSE else fact.noted, code=code, began=time)
+        facts = [replace(blank, codes=())]
+    else:
+        facts = _facts_of_use(medicine, blank, dosages, orders, reader)
+        facts += indications(medicine, blank, reader) if blank.kind is Kind.PRESCRIPTION else []
+    code = reader.refer(medicine.medication_reference, "Medication") or next(iter(blank.codes), "")
+    time = blank.time if blank.kind in (Kind.DOSE, Kind.DISPENSE) else blank.noted
+    return Stated(facts, rank, time, code=code, began=blank.time)
+
+
+def _seconds(duration: Quantity, usual_unit: str = "") -> float | None:
+    units = (unit.strip().lower().removesuffix("s") for unit in duration.units or (usual_unit,))
+    each = next((_SECONDS[unit] for unit in units if unit in _SECONDS), None)
+    return duration.value * each if each and isinstance(duration.value, float) and duration.value > 0 else None
+
+
+def _lasting(fact: Fact, seconds: float | None) -> Fact:
+    if fact.time is None or fact.end is not None or seconds is None:
+        return fact
+    return replace(fact, end=fact.time + fact.slack + seconds)
+
+
+def _length_of_course(order: MedicationRequest, rank: Rank) -> float | None:
+    """The longer of its instructions, taken one after another, and of its supply with the repeats."""
+    steps = [_seconds(dosage.timing.repeat.bounds_duration) for dosage in order.dosage_instruction]
+    lengths = [sum(filter(None, steps))] if steps and all(steps) else []
+    supply = _seconds(order.dispense_request.expected_supply_duration)
+    # While an order is active it may be repeated, so only a closed one ends with its supply.
+    if supply and rank is Rank.FINAL:
+        lengths.append(supply * (1 + max(order.dispense_request.number_of_repeats_allowed, 0)))
+    return max(lengths, default=None)
 
 
 def read_prescription(order: MedicationRequest, reader: Reader) -> Stated:
     rank = Rank.REGISTERED if order.do_not_perform else progress(order.status, order.intent)
-    dosages = order.dosage_instruction
-    periods = [dosage.timing.repeat.bounds_period for dosage in dosages]
-    starts = [*(period.start for period in periods), order.authored_on]
+    periods = [dosage.timing.repeat.bounds_period for dosage in order.dosage_instruction]
     kind = Kind.STATEMENT if order.reported_boolean else Kind.PRESCRIPTION
-    stated = _use(order, reader, kind, rank, dosages, starts, periods[-1].end if periods else "", order.authored_on)
-    fact, supply = stated.facts[0], order.dispense_request.expected_supply_duration
-    days = _DAYS.get((supply.code or supply.unit).lower())
-    # While an order is active it may be repeated, so only a closed one ends with its supply.
-    if days and isinstance(supply.value, float) and fact.time is not None and fact.end is None and rank is Rank.FINAL:
-        stated.facts[0] = replace(fact, end=fact.time + supply.value * days * DAY)
-    return stated
+    blank = _blank(order, kind, rank, [*(period.start for period in periods), order.authored_on], reader)
+    blank = replace(blank, end=reader.end(periods[-1].end) if periods else None, noted=reader.time(order.authored_on))
+    return _use(order, _lasting(blank, _length_of_course(order, rank)), rank, order.dosage_instruction, reader)
+
+
+def read_dispense(dispense: MedicationDispense, reader: Reader) -> Stated:
+    rank = Rank.RETRACTED if dispense.status.lower() == "declined" else progress(dispense.status)
+    blank = _blank(dispense, Kind.DISPENSE, rank, [dispense.when_handed_over, dispense.when_prepared], reader)
+    blank = _lasting(blank, _seconds(dispense.days_supply, usual_unit="d"))
+    orders = reader.refer_all(dispense.authorizing_prescription, "MedicationRequest")
+    return _use(dispense, blank, rank, dispense.dosage_instruction, reader, orders)
 
 
 @remembered
@@ -153,16 +188,16 @@ def _was_withheld(reader: Reader, method: Codeable) -> bool:
 
 def read_dose(dose: MedicationAdministration, reader: Reader) -> Stated:
     rank = Rank.RETRACTED if _was_withheld(reader, dose.dosage.method) else progress(dose.status)
-    starts, order = (
-        (dose.effective_date_time, dose.effective_period.start),
-        reader.refer(dose.request, "MedicationRequest"),
-    )
-    return _use(dose, reader, Kind.DOSE, rank, [dose.dosage], starts, dose.effective_period.end, order=order)
+    blank = _blank(dose, Kind.DOSE, rank, [dose.effective_date_time, dose.effective_period.start], reader)
+    if dose.effective_period.end:
+        blank = replace(blank, end=reader.end(dose.effective_period.end))
+    return _use(dose, blank, rank, [dose.dosage], reader, reader.refer_all([dose.request], "MedicationRequest"))
 
 
 def read_statement(statement: MedicationStatement, reader: Reader) -> Stated:
-    period = statement.effective_period
-    starts = statement.effective_date_time, period.start
     # A list of home medicines seldom gives a status. One that does not say that it has ended is being taken.
     rank = Rank.PRELIMINARY if statement.status in ("", "unknown") else progress(statement.status)
-    return _use(statement, reader, Kind.STATEMENT, rank, statement.dosage, starts, period.end, statement.date_asserted)
+    period = statement.effective_period
+    blank = _blank(statement, Kind.STATEMENT, rank, [statement.effective_date_time, period.start], reader)
+    blank = replace(blank, end=reader.end(period.end), noted=reader.time(statement.date_asserted))
+    return _use(statement, blank, rank, statement.dosage, reader)

@@ -15,6 +15,7 @@ READ_TYPES = (
     "ImagingStudy",
     "Medication",
     "MedicationRequest",
+    "MedicationDispense",
     "MedicationAdministration",
     "MedicationStatement",
 )
@@ -122,6 +123,7 @@ class Location(Resource, frozen=True):
 class Ingredient(Element, frozen=True):
     item_codeable_concept: Codeable = Codeable()
     item_reference: Reference | None = None
+    is_active: bool = True
 
 
 class Medication(Resource, frozen=True):
@@ -291,6 +293,7 @@ class ImagingStudy(Clinical, frozen=True):
 
 class Repeat(Element, frozen=True):
     bounds_period: Period = Period()
+    bounds_duration: Quantity = Quantity()
 
 
 class Timing(Element, frozen=True):
@@ -315,6 +318,7 @@ class Medicine(Clinical, frozen=True):
 
 class DispenseRequest(Element, frozen=True):
     expected_supply_duration: Quantity = Quantity()
+    number_of_repeats_allowed: int = 0
 
 
 class MedicationRequest(Medicine, frozen=True):
@@ -323,6 +327,14 @@ class MedicationRequest(Medicine, frozen=True):
     reported_boolean: bool = False
     authored_on: str = ""
     dispense_request: DispenseRequest = DispenseRequest()
+    dosage_instruction: tuple[Dosage, ...] = ()
+
+
+class MedicationDispense(Medicine, frozen=True):
+    when_prepared: str = ""
+    when_handed_over: str = ""
+    days_supply: Quantity = Quantity()
+    authorizing_prescription: tuple[Reference, ...] = ()
     dosage_instruction: tuple[Dosage, ...] = ()
 
 

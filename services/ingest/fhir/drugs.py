@@ -1,0 +1,101 @@
+"""What a medicine is, from all that a resource says of it: codes, names, form and route."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from services.ingest.fhir.reader import Reader, remembered
+from services.ingest.fhir.resources import Codeable, Coding
+from services.ingest.terminology import ndc
+from services.ingest.terminology.codes import IGNORE, Term
+from services.ingest.terminology.drug_names import BUILT_IN, MEDICINE_FAMILIES, Drug, Reading, systemic_drugs
+from services.ingest.terminology.drug_words import Route, route_in
+
+_LONGEST_NAME = 100
+_LONGEST_ROUTE = 200
+
+
+class Identity(NamedTuple):
+    drugs: tuple[Drug, ...] = ()
+    """The systemic drugs in it that bear on a model."""
+    is_known: bool = False
+    """A code or a name says what it is."""
+    has_unknown_addition: bool = False
+    """It holds something more, which no table knows. Nothing that it refers to can vouch for that."""
+    sent_name: str = ""
+
+
+def coded_route(reader: Reader, field: Codeable) -> Route:
+    routes = (term.answer for term in reader.meanings(field) if term.family == "route")
+    return max((Route[route.upper()] for route in routes if route), default=Route.UNSTATED)
+
+
+@remembered
+def route_of(reader: Reader, field: Codeable) -> Route:
+    """Of a field that holds a route or a dose form."""
+    routes = [coded_route(reader, field)]
+    for text in field.texts:
+        by_site = [Route[answer.upper()] for answer in reader.terms.worded("route", text)]
+        routes += by_site or [route_in(text) if len(text) <= _LONGEST_ROUTE else Route.UNSTATED]
+    return max(routes)
+
+
+def route_of_all(routes: Sequence[Route]) -> Route:
+    """An order with several instructions is local only if each of them is."""
+    if Route.SYSTEMIC in routes:
+        return Route.SYSTEMIC
+    return min(routes, default=Route.UNSTATED)
+
+
+def _meanings(reader: Reader, coding: Coding) -> Sequence[Term]:
+    terms = reader.terms.lookup(coding.system, coding.code)
+    if _identifies(terms) or not reader.terms.canonical(f"{coding.system}|").startswith(f"{ndc.SYSTEM}|"):
+        return terms
+    return ndc.ndc_meanings(coding.code, reader.terms)
+
+
+def _identifies(terms: Sequence[Term]) -> bool:
+    return any(term.family in MEDICINE_FAMILIES for term in terms)
+
+
+def _read_text(reader: Reader, text: str, route: Route) -> Reading:
+    """The site profile may give a whole text its meaning, under `[answers]`."""
+    worded = reader.terms.worded
+    by_site = [Term(family, answer or None) for family in MEDICINE_FAMILIES for answer in worded(family, text)]
+    return BUILT_IN.read_terms(by_site, route) if by_site else BUILT_IN.read_text(text, route)
+
+
+def _names(reader: Reader, described: Codeable) -> list[str]:
+    as_codes = [coding.code for coding in described.coding if coding.system in reader.terms.site.drug_name_systems]
+    return [name for name in dict.fromkeys([described.text, *as_codes, *described.texts]) if name]
+
+
+def _read(reader: Reader, described: Codeable, route: Route) -> tuple[list[Reading], bool]:
+    """Each reading of one concept, and whether it has an unknown addition.
+
+    Its codes and texts all describe the same thing, so one that is known says what an unknown brand name means.
+    """
+    meanings = [_meanings(reader, coding) for coding in described.coding]
+    texts = {text: _read_text(reader, text, route) for text in _names(reader, described) or [""]}
+    readings = [*(BUILT_IN.read_terms(terms, route) for terms in meanings), *texts.values()]
+    # The text is the sender's full description, and the site's `ignore` is its own decision.
+    is_text_known = bool(described.text) and texts[described.text].is_known
+    if is_text_known or any(term.family == IGNORE for terms in meanings for term in terms):
+        return readings, False
+    # A known code's own display may have any words.
+    vouched = {coding.display for coding, terms in zip(described.coding, meanings, strict=True) if _identifies(terms)}
+    return readings, any(reading.has_unknown_addition for text, reading in texts.items() if text not in vouched)
+
+
+@remembered
+def identify(reader: Reader, whole: Codeable, ingredients: tuple[Codeable, ...], route: Route) -> Identity:
+    """A medicine is known by its own code or name, or by its ingredients. Each of these must be known too."""
+    readings, has_addition = _read(reader, whole, route)
+    is_known = bool(ingredients) or any(reading.is_known for reading in readings)
+    names = _names(reader, whole)
+    for ingredient in ingredients:
+        of_ingredient, has_own_addition = _read(reader, ingredient, route)
+        readings += of_ingredient
+        if has_own_addition or not any(reading.is_known for reading in of_ingredient):
+            has_addition = True
+            names = [*_names(reader, ingredient), *names]
+    return Identity(systemic_drugs(readings), is_known, has_addition, next(iter(names), "")[:_LONGEST_NAME])

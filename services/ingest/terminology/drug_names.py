@@ -1,0 +1,237 @@
+"""Which drugs a text or a code names, and whether it names any that no table knows."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from services.ingest.terminology.codes import DERIVED, IGNORE, IRRELEVANT, CodeTables, Term
+from services.ingest.terminology.drug_words import (
+    Role,
+    Route,
+    drug_words,
+    key_of,
+    phrases_in,
+    roles,
+    words_and_marks_of,
+)
+
+ANTIBIOTIC = "antibiotic"
+UNNAMED_ANTIBIOTIC = "an unnamed antibiotic"
+NAME_SYSTEM = "drugname"
+"""Names are kept as a derived table too. Each name's key stands where a code would."""
+AND = " + "
+"""Parts the drugs of a combination in a table's name column."""
+MEDICINE_FAMILIES = (ANTIBIOTIC, "drug", IRRELEVANT, IGNORE)
+"""A term of one of these families identifies a medicine."""
+
+_LONGEST_TEXT = 2000
+_MARKS = dict.fromkeys(";+&\n", Role.CONJUNCTION) | dict.fromkeys((",", " - "), Role.FILLER)
+
+
+class Drug(NamedTuple):
+    concept: str
+    """`antibiotic`, `vasoactive`, `immunosuppressant` or `corticosteroid`."""
+    name: str
+    """Empty where only the class is known."""
+
+
+class Mention(NamedTuple):
+    drug: Drug
+    route: Route
+
+
+class Reading(NamedTuple):
+    """What one description of a medicine says: a text, or a code."""
+
+    mentions: tuple[Mention, ...] = ()
+    """Of the drugs that bear on a model."""
+    is_known: bool = False
+    """It names a drug, and all of it was understood."""
+    has_unknown_addition: bool = False
+    """It names a known drug and also, apart from that, something unknown: `Paracetamol and Zorbex`."""
+
+
+@dataclass
+class _Product:
+    """A stretch of text that is about one product, so that its form applies to each name in it."""
+
+    is_aside: bool = False
+    """It follows a preposition. In `one tablet with water`, the water does not say what the medicine is."""
+    clause: int = 0
+    terms: list[Term] = field(default_factory=list)
+    has_unknown_word: bool = False
+    route: Route = Route.UNSTATED
+
+    @property
+    def has_name(self) -> bool:
+        return bool(self.terms) or self.has_unknown_word
+
+
+class DrugNames:
+    """Reads texts and terms by one table of names."""
+
+    def __init__(self, lookup: Callable[[str], Sequence[Term]]) -> None:
+        self._lookup = lookup
+
+    def read_terms(self, terms: Sequence[Term], given: Route = Route.UNSTATED) -> Reading:
+        """Reads the meanings of one code. `given` is the route or form that came in a field of its own."""
+        stated = (Route[term.answer.upper()] for term in terms if term.family == "route" and term.answer)
+        mentions = self._mentions(terms, max([given, *stated]))
+        return Reading(tuple(mentions), is_known=any(term.family in MEDICINE_FAMILIES for term in terms))
+
+    def read_text(self, text: str, given: Route = Route.UNSTATED) -> Reading:
+        tokens = words_and_marks_of(text[:_LONGEST_TEXT])
+        products = self._products(tokens)
+        for product in products:
+            product.route = max(product.route, given)
+        mentions = [mention for product in products for mention in self._mentions(product.terms, product.route)]
+        unknown = {each.clause for each in products if each.has_unknown_word and each.route is not Route.LOCAL}
+        known = {each.clause for each in products if each.terms}
+        is_named = any(each.terms or each.route is Route.LOCAL for each in products if not each.is_aside)
+        is_cut_short = len(text) > _LONGEST_TEXT
+        return Reading(
+            tuple(_with_excuses(_kept_apart(mentions), tokens)),
+            is_known=is_named and not unknown and not is_cut_short,
+            has_unknown_addition=is_cut_short or bool(known and unknown - known),
+        )
+
+    def _is_phrase(self, key: str) -> bool:
+        return key in roles() or bool(self._lookup(key))
+
+    def _terms_of(self, phrase: str) -> Sequence[Term]:
+        if terms := self._lookup(phrase):
+            return terms
+        return [Term(ANTIBIOTIC, phrase[:100])] if re.fullmatch(drug_words().antibiotic_stems, phrase) else []
+
+    def _products(self, tokens: Sequence[str]) -> list[_Product]:
+        """Parts a text into clauses at each conjunction or preposition, and a clause into products at each name.
+
+        A name stays with the one before it only if it follows that directly, or follows a slash, a hyphen or a bracket.
+        """
+        products, is_joined = [_Product()], False
+        for phrase in phrases_in(tokens, self._is_phrase):
+            product, role = products[-1], _role_of(phrase)
+            if phrase in ("(", "[", "/", "-"):
+                is_joined = phrase in ("(", "[") or product.route is Route.UNSTATED
+                continue
+            if role in (Role.CONJUNCTION, Role.PREPOSITION):
+                products.append(_Product(product.is_aside or role is Role.PREPOSITION, product.clause + 1))
+            elif role is Role.LOCAL_FORM:
+                product.route = max(product.route, Route.LOCAL)
+            elif role is Role.SYSTEMIC_FORM:
+                product.route = Route.SYSTEMIC
+            elif role is None:
+                if product.has_name and not is_joined:
+                    products.append(product := _Product(product.is_aside, product.clause))
+                if terms := self._terms_of(phrase):
+                    product.terms += terms
+                else:
+                    product.has_unknown_word = True
+            is_joined = role is None
+        _pass_back_systemic_forms(products)
+        return products
+
+    def _mentions(self, terms: Iterable[Term], route: Route) -> list[Mention]:
+        """An irrelevant term that has a name is a local product of those drugs, such as Ciprodex ear drops."""
+        drugs: list[Drug] = []
+        for term in terms:
+            if term.family == IRRELEVANT and term.name:
+                route = max(route, Route.LOCAL)
+            drugs += self._drugs_of(term)
+        return [Mention(drug, _route_of(drug, route)) for drug in dict.fromkeys(drugs)]
+
+    def _drugs_of(self, term: Term) -> list[Drug]:
+        if term.family == ANTIBIOTIC and term.answer:
+            return [Drug(ANTIBIOTIC, "" if term.answer == UNNAMED_ANTIBIOTIC else term.answer)]
+        if term.name and term.family in ("drug", IRRELEVANT):
+            named = ((name, each) for name in term.name.split(AND) for each in self._lookup(key_of(name)))
+            return [drug for name, each in named if (drug := _drug_in(each, name))]
+        return [drug] if (drug := _drug_in(term, "")) else []
+
+
+def _drug_in(term: Term, name: str) -> Drug | None:
+    if term.family == ANTIBIOTIC:
+        return Drug(ANTIBIOTIC, name)
+    if term.family == "drug" and term.answer and term.answer != "harmless":
+        return Drug(term.answer, name)
+    return None
+
+
+def _role_of(phrase: str) -> Role | None:
+    """None for what may be a drug's name."""
+    role = _MARKS.get(phrase) or roles().get(phrase)
+    return Role.FILLER if role is None and re.fullmatch(drug_words().filler_pattern, phrase) else role
+
+
+def _pass_back_systemic_forms(products: Sequence[_Product]) -> None:
+    """In `ciprofloxacin ear drops and tablets`, the tablets are ciprofloxacin too."""
+    named = products[0]
+    for product in products:
+        if product.has_name:
+            named = product
+        elif product.route is Route.SYSTEMIC:
+            named.route = Route.SYSTEMIC
+
+
+def _route_of(drug: Drug, stated: Route) -> Route:
+    words = drug_words()
+    if drug.name in words.usually_local:
+        return max(stated, Route.LOCAL)
+    if stated is Route.LOCAL and drug.name and drug.name not in words.made_for_local_use:
+        return Route.UNSTATED
+    return stated
+
+
+def _kept_apart(mentions: Sequence[Mention]) -> list[Mention]:
+    """Where a text has two products of one class, the local one must not hide the other."""
+    local = {mention.drug.concept for mention in mentions if mention.route is Route.LOCAL}
+    return [
+        Mention(drug, Route.SYSTEMIC if drug.concept in local and route is Route.UNSTATED else route)
+        for drug, route in mentions
+    ]
+
+
+def is_excused(name: str, words: Sequence[str]) -> bool:
+    """Whether the words around a vasoactive drug show a product that is not for the circulation."""
+    pattern = drug_words().excused_beside.get(name)
+    if pattern is None or not drug_words().infused.isdisjoint(words):
+        return False
+    return any(re.fullmatch(pattern, word) for word in words)
+
+
+def _with_excuses(mentions: Sequence[Mention], words: Sequence[str]) -> list[Mention]:
+    return [Mention(drug, Route.EXCUSED if is_excused(drug.name, words) else route) for drug, route in mentions]
+
+
+def with_combinations(names: Iterable[str]) -> set[str]:
+    """Amoxicillin and clavulanate become co-amoxiclav, which also stands for either part that is named beside it."""
+    found = set(names)
+    for combination, parts in drug_words().combinations.items():
+        if parts <= found or combination in found:
+            found = (found - parts) | {combination}
+    return found
+
+
+def systemic_drugs(readings: Iterable[Reading]) -> tuple[Drug, ...]:
+    """The drugs that count, given every description of one medicine.
+
+    A drug is left out if some description gives it a local form and none gives it a systemic one.
+    """
+    routes: dict[Drug, Route] = {}
+    for reading in readings:
+        for drug, route in reading.mentions:
+            routes[drug] = max(route, routes.get(drug, route))
+    counted = {drug for drug, route in routes.items() if route in (Route.UNSTATED, Route.SYSTEMIC)}
+    # A class adds nothing to a drug of that class that is named, unless only the class is said to be systemic.
+    named = {drug.concept for drug in counted if drug.name}
+    left_out = {drug.concept for drug in routes.keys() - counted if drug.name}
+    counted -= {Drug(concept, "") for concept in named}
+    counted -= {Drug(concept, "") for concept in left_out if routes.get(Drug(concept, "")) is Route.UNSTATED}
+    antibiotics = with_combinations(drug.name or UNNAMED_ANTIBIOTIC for drug in counted if drug.concept == ANTIBIOTIC)
+    others = (drug for drug in counted if drug.concept != ANTIBIOTIC)
+    return tuple(sorted([*(Drug(ANTIBIOTIC, name) for name in antibiotics), *others]))
+
+
+BUILT_IN = DrugNames(partial(CodeTables([DERIVED]).lookup, NAME_SYSTEM))

@@ -1,0 +1,161 @@
+"""Derive the tables of drug codes and drug names.
+
+    python -m vocabulary.drugs RELEASE...
+
+Each RELEASE is the folder of an RxNorm release (RRF) or of a SNOMED CT one (RF2), or a CSV file with the columns
+  rxcui, tty, name, ingredients, brand   for RxNorm's concepts, with `|` between ingredients
+  rxnorm, name                           for more of them, known by name alone
+  ndc11, rxcui                           for their packages
+  code, name                             for SNOMED CT's concepts
+
+An ingredient that no rule puts in a class becomes irrelevant. After a new release, read what it adds to
+drugname-all.tsv, and put any new antibiotic or immunosuppressant in its class.
+"""
+
+import argparse
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from services.ingest.terminology import ndc
+from services.ingest.terminology.codes import DERIVED, Term
+from services.ingest.terminology.drug_names import ANTIBIOTIC, NAME_SYSTEM, DrugNames, systemic_drugs
+from services.ingest.terminology.drug_words import LONGEST_PHRASE, Route, key_of, roles, words_of
+from services.ingest.terminology.table_writing import Meaning, write_table
+from vocabulary.drug_release import Release, RxConcept, read_release
+from vocabulary.drug_rules import Contents, DrugRules, contents_of_all
+
+_DERIVED_BY = (
+    "Derived by `python -m vocabulary.drugs`. Do not edit. The classes are model-labelled, with no clinical review."
+)
+_RXNORM_NOTICE = (
+    _DERIVED_BY,
+    "From RxNorm, courtesy of the U.S. National Library of Medicine (NLM), National Institutes of Health, Department of",
+    "Health and Human Services. NLM is not responsible for this product and does not endorse it. It may not reflect the",
+    "current release.",
+)
+_SNOMED_NOTICE = (
+    _DERIVED_BY,
+    "From the SNOMED CT Global Patient Set, (c) SNOMED International, under the licence CC BY 4.0.",
+)
+
+_SHORTEST_NAME = 3
+_SNOMED_MEDICINE = re.compile(r"(.*) \((?:substance|product|medicinal product(?: form)?|clinical drug)\)")
+_SNOMED_VACCINE = re.compile(r"Vaccine product .*|.* vaccine")
+
+
+def _contents_by_code(concepts: Mapping[str, RxConcept], rules: DrugRules) -> dict[str, Contents]:
+    """A brand has no dose form of its own, so it takes the contents of its products."""
+    contents = {code: rules.contents_of(concept) for code, concept in concepts.items()}
+    products = defaultdict(list)
+    for code, concept in concepts.items():
+        if concept.brand and concept.term_type not in ("BN", "SBDC"):
+            products[key_of(concept.brand)].append(contents[code])
+    for code, concept in concepts.items():
+        if concept.term_type == "BN" and (of_brand := products.get(key_of(concept.name))):
+            contents[code] = contents_of_all(of_brand)
+    # A name alone cannot show that a product is irrelevant.
+    return {code: each for code, each in contents.items() if each.drugs or concepts[code].term_type}
+
+
+def _names_in(concept: RxConcept, contents: Contents, rules: DrugRules) -> Iterator[tuple[str, Contents]]:
+    if concept.brand and concept.term_type != "SBDC":
+        yield concept.brand, contents
+    for name in (*concept.ingredients, *([concept.name] if concept.term_type in ("IN", "PIN") else [])):
+        of_ingredient = Contents(rules.contents_of(RxConcept(name)).drugs)
+        yield name, of_ingredient
+        yield re.split(r",|\s\(", name)[0], of_ingredient  # as in "sennosides, USP"
+
+
+def _name_meanings(release: Release, by_code: Mapping[str, Contents], rules: DrugRules) -> dict[str, Meaning]:
+    named = defaultdict(set)
+    for code, contents in by_code.items():
+        for name, of_name in _names_in(release.concepts[code], contents, rules):
+            named[key_of(name)].add(of_name)
+    by_key = {key: contents_of_all(each) for key, each in named.items() if _is_fit_for_a_name(key)}
+    # The reader finds each drug's class under its real name.
+    by_key |= {key_of(drug): Contents(frozenset([drug])) for each in by_code.values() for drug in each.drugs}
+    by_key |= {key_of(name): contents for name, contents in rules.listed_names().items()}
+    meanings = {}
+    for key, contents in by_key.items():
+        # That a brand's known products are tablets does not make "Brand eye drops" systemic.
+        route = Route.LOCAL if contents.route is Route.LOCAL else Route.UNSTATED
+        meanings[key] = rules.meaning_of(Contents(contents.drugs, route))
+    return meanings | {key_of(name): Meaning((term,)) for term, names in rules.class_names.items() for name in names}
+
+
+def _is_fit_for_a_name(key: str) -> bool:
+    """A brand that is made only of everyday words, such as "Pain Relief", does not show what was taken."""
+    words = words_of(key)
+    if len(key) < _SHORTEST_NAME or len(words) > LONGEST_PHRASE:
+        return False
+    return not all(word in roles() for word in words)
+
+
+def _ndc_meanings(release: Release, by_code: Mapping[str, Contents], rules: DrugRules) -> dict[str, Meaning]:
+    products, layouts = defaultdict(set), defaultdict(set)
+    for package, codes in release.packages.items():
+        if not re.fullmatch(r"\d{11}", package) or not codes <= by_code.keys():
+            continue
+        products[package[:9]].update(by_code[code] for code in codes)
+        # The zero that pads a code is in its product or in its package, so a digit there rules one layout out.
+        if package[5] != "0":
+            layouts[package[:5]].add("5-4-1")
+        if package[9] != "0":
+            layouts[package[:5]].add("5-3-2")
+    meanings = {product: rules.meaning_of(contents_of_all(each)) for product, each in products.items()}
+    for labeler, found in layouts.items():
+        if len(found) == 1:
+            meanings[labeler] = Meaning((f"{ndc.LAYOUT}:{found.pop()}",))
+    return meanings
+
+
+def _snomed_meanings(release: Release, names: Mapping[str, Meaning], rules: DrugRules) -> dict[str, Meaning]:
+    """The free set has no links from a product to its ingredients, so each name is read as a prescription's would be."""
+    terms = {key: [Term.parse(term, name=each.name) for term in each.terms] for key, each in names.items()}
+    reader = DrugNames(lambda key: terms.get(key, ()))
+    meanings = {}
+    for code, full_name in release.snomed.items():
+        if not (found := _SNOMED_MEDICINE.fullmatch(full_name)):
+            continue
+        reading = reader.read_text(found[1])
+        drugs = systemic_drugs([reading])
+        antibiotics = tuple(f"{ANTIBIOTIC}:{drug.name}" for drug in drugs if drug.concept == ANTIBIOTIC)
+        if antibiotics:
+            meanings[code] = Meaning(antibiotics)
+        elif reading.is_known and drugs:
+            meaning = rules.meaning_of(Contents(frozenset(drug.name for drug in drugs if drug.name)))
+            meanings[code] = Meaning(tuple(dict.fromkeys(f"drug:{drug.concept}" for drug in drugs)), meaning.name)
+        elif reading.is_known or _SNOMED_VACCINE.fullmatch(found[1]):
+            meanings[code] = Meaning(("drug:harmless",))
+    return meanings
+
+
+def derive(releases: Sequence[Path], folder: Path = DERIVED) -> None:
+    release, rules = read_release(releases), DrugRules()
+    if not release.concepts:
+        raise ValueError("None of these is a release of RxNorm, from which every table is derived.")
+    by_code = _contents_by_code(release.concepts, rules)
+    names = _name_meanings(release, by_code, rules)
+    write_table(folder / "rxnorm-drugs.tsv", _RXNORM_NOTICE, {c: rules.meaning_of(each) for c, each in by_code.items()})
+    write_table(folder / f"{NAME_SYSTEM}-all.tsv", _RXNORM_NOTICE, names)
+    if release.packages:
+        write_table(folder / f"{ndc.SYSTEM}-drugs.tsv", _RXNORM_NOTICE, _ndc_meanings(release, by_code, rules))
+    if release.snomed:
+        write_table(folder / "snomed-drugs.tsv", _SNOMED_NOTICE, _snomed_meanings(release, names, rules))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("releases", metavar="RELEASE", nargs="+", type=Path)
+    parser.add_argument("--out", type=Path, default=DERIVED, help="the folder to write to")
+    arguments = parser.parse_args()
+    try:
+        derive(arguments.releases, arguments.out)
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+
+
+if __name__ == "__main__":
+    main()
