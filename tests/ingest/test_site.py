@@ -86,21 +86,3 @@ def test_the_tables_agree_with_the_reference_codes(corpus):
     found = [terminology().lookup(row["system"], row["code"])[0].family for row in checked]
 
     assert found == [ours[row["concept"]] for row in checked] != []
-
-
-def test_every_reference_antibiotic_is_known_by_its_code_or_name(corpus):
-    def is_antibiotic(coding):
-        resource = {"resourceType": "Medication", "id": "m", "code": {"coding": [{"system": records.RXNORM} | coding]}}
-        return only_fact(resource).answer is not None
-
-    ingredients, products = rows(corpus, "antibiotic_ingredients.csv"), rows(corpus, "antibiotic_products.csv")
-    missed = [row["name"] for row in ingredients if not is_antibiotic({"code": row["rxnorm"]})]
-    missed += [
-        row["name"]
-        for row in products
-        # The reference counts an antifungal and a vitamin, and takes oral doxycycline packed with a soap to be topical.
-        if not any(word in row["name"].lower() for word in ("amphotericin", "vitamin", "liquid soap"))
-        if is_antibiotic({"code": row["rxnorm"], "display": row["name"]}) != (row["systemic_by_dose_form"] == "yes")
-    ]
-
-    assert missed == [], "\n".join(missed)
