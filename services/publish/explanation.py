@@ -14,6 +14,7 @@ _KINDS = {
     Kind.ORDER: "ordered",
     Kind.PRESCRIPTION: "ordered",
     Kind.DOSE: "given",
+    Kind.DISPENSE: "dispensed",
     Kind.STATEMENT: "said to be taken",
 }
 _UNTOLD = frozenset({"stay", "coded", "commensal", "indication"})

@@ -13,7 +13,7 @@ VISITS = {"emergency": "emergency", "observation": "outpatient", "other": "outpa
 """Any other setting is an inpatient one."""
 
 _CATEGORIES = {Kind.CONDITION: "condition", Kind.PROCEDURE: "procedure", Kind.RESULT: "lab"} | dict.fromkeys(
-    (Kind.PRESCRIPTION, Kind.DOSE, Kind.STATEMENT), "drug"
+    (Kind.PRESCRIPTION, Kind.DOSE, Kind.STATEMENT, Kind.DISPENSE), "drug"
 )
 
 

@@ -71,7 +71,7 @@ def _coded(record: Record, reads: Reads | None) -> tuple[Fact, ...]:
     """A product is shared by patients old and new, so its codes are kept whether or not a model reads them yet."""
     found: dict[object, Fact] = {}
     for fact in () if record.retracted else record.facts:
-        is_use = fact.parts and fact.kind in (Kind.PRESCRIPTION, Kind.DOSE, Kind.STATEMENT)
+        is_use = fact.parts and fact.kind in (Kind.PRESCRIPTION, Kind.DOSE, Kind.STATEMENT, Kind.DISPENSE)
         if (fact.kind is Kind.PRODUCT and fact.codes) or (reads and (is_use or any(map(reads, fact.codes)))):
             found.setdefault((fact.source, fact.kind, fact.codes), replace(fact, concept=CODED))
     return tuple(found.values())
