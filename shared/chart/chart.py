@@ -67,6 +67,7 @@ class Chart:
         self.first_record: Record | None = None
         self._standing: dict[str, Record] = {}
         self._shown: dict[str, Record] = {}
+        self._unusable: set[str] = set()
         self._awaited: set[str] = set()
         self._void: dict[str, Record] = {}
         self._rivals: dict[str, list[Fact]] = {}
@@ -87,6 +88,14 @@ class Chart:
     def facts(self, concept: str) -> Sequence[Fact]:
         """Undated ones first, then the oldest."""
         return self._by_concept.get(concept, ())
+
+    def facts_of(self, concepts: Iterable[str]) -> list[Fact]:
+        """The facts of several concepts, one concept after another."""
+        return [fact for concept in concepts for fact in self._by_concept.get(concept, ())]
+
+    def unusable_facts(self) -> list[Fact]:
+        """The facts that were set aside, of whatever concept."""
+        return [fact for key in sorted(self._unusable) for fact in self._shown[key].facts if fact.problem]
 
     def around(self, concept: str, start: float, end: float) -> list[Fact]:
         """The facts dated from `start` to `end`, and those with no date of their own."""
@@ -368,6 +377,7 @@ class Chart:
             changed[REFERENCES] = -FOREVER
         if before is not None:
             del self._shown[key]
+            self._unusable.discard(key)
             for fact in before.facts:
                 if fact.concept:
                     facts = self._by_concept[fact.concept]
@@ -376,6 +386,8 @@ class Chart:
         if record is not None:
             self._shown[key] = record
             for fact in record.facts:
+                if fact.problem:
+                    self._unusable.add(key)
                 if concept := fact.concept:
                     _insert(self._by_concept[concept], fact)
                     if concept in self._memos.added:
