@@ -7,18 +7,13 @@ from msgspec.structs import replace
 from services.ingest.fhir.reader import Reader, remembered
 from services.ingest.fhir.resources import Codeable
 from services.ingest.terminology.codes import IGNORE, IRRELEVANT, Term
-from services.ingest.terminology.diagnosis_words import RESEMBLES, Reading, concept_of, read_words
+from services.ingest.terminology.diagnosis_words import MORE_EXACT, RESEMBLES, Reading, concept_of, read_words
 from services.ingest.terminology.gestation import GESTATION, weeks_allowed
 from services.ingest.terminology.values import LONGEST_TEXT, Value
 from shared.chart.facts import UNKNOWN_DIAGNOSIS, Fact
 
 _LONGEST_NAME = 100
 _A_TEST, _UNSPECIFIC = Term("procedure", "test"), Term("diagnosis", "unspecific")
-_MORE_EXACT = {
-    "diabetes-unspecified": {"type-2-diabetes", "other-diabetes"},
-    "haematuria-unspecified": {"haematuria"},
-}
-"""Words that are vaguer than the code beside them add nothing to it."""
 
 
 def _name_of(coded: Codeable) -> str:
@@ -60,7 +55,7 @@ def _resemblances(reader: Reader, terms: Iterable[Term], meanings: Iterable[str]
     return [
         concept
         for concept in resembled
-        if concept in reader.terms.concepts and not findings & {concept, *_MORE_EXACT.get(concept, ())}
+        if concept in reader.terms.concepts and not findings & {concept, *MORE_EXACT.get(concept, ())}
     ]
 
 

@@ -4,11 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
+from operator import itemgetter
 from typing import NamedTuple
 
 from services.ingest.terminology.codes import DERIVED
 from services.ingest.terminology.diagnosis_rules import QUALIFIERS, TESTS, THINGS, Rule, rules
-from services.ingest.terminology.gestation import GESTATION, gestation_in
+from services.ingest.terminology.gestation import GESTATION, Birth, gestation_in
 from services.ingest.terminology.phrases import words_of
 
 RESEMBLES = "resembles"
@@ -27,6 +28,12 @@ _OVER_WHEN_PAST = frozenset({
 })  # fmt: skip
 """A history of one of these is no present illness. Any other history raises a doubt, as "history of fever" must."""
 
+MORE_EXACT = {
+    "diabetes-unspecified": frozenset({"type-2-diabetes", "other-diabetes"}),
+    "haematuria-unspecified": frozenset({"haematuria"}),
+}
+"""Each of these concepts adds nothing beside one that is more exact."""
+
 _LEUKAEMIA = re.compile(r"\bALL\b(?! [A-Z]{2})")
 _NUMBER = re.compile(r"\d+(?:st|nd|rd|th)?")
 
@@ -37,6 +44,8 @@ class Reading(NamedTuple):
     is_understood: bool
     """Every word was known, and the words named something."""
     names_a_test: bool
+    may_be_a_result: bool
+    """The words are of a specimen, an organism or something measured."""
 
 
 @cache
@@ -53,12 +62,24 @@ class _Text:
     def __init__(self, text: str) -> None:
         self.words = words_of(text)
         self.found = rules().phrases.find(self.words)
-        self.named: set[int] = set()
-        """The places of the words that a rule has taken, whether or not it then held."""
         self._opening: dict[int, int] = {}
         for place, word in enumerate(self.words):
             self._opening.setdefault(word.statement, place)
-        self._clauses_with: dict[str, set[int]] = {}
+        self._matches: list[tuple[Rule, int]] = []
+        """The rules that are not switched off, each with the place at which its words start."""
+        self._named: set[int] = set()
+        """The places of the words that a rule has taken, whether or not it then held."""
+        for rule, label in self._candidates():
+            self._match(rule, label)
+
+    def _match(self, rule: Rule, label: str) -> None:
+        self._named |= self.places(label, *rule.needs)
+        switched_off = {self.words[place].clause for place in self.places(rule.unless)}
+        starts = [span.start for span in self.found[label]]
+        holding = [start for start in starts if self.words[start].clause not in switched_off]
+        self._matches += [(rule, start) for start in holding]
+        if len(holding) < len(starts):
+            self._named |= self.places(rule.unless)
 
     def places(self, *labels: str) -> set[int]:
         return {place for label in labels for span in self.found.get(label, ()) for place in span}
@@ -70,25 +91,17 @@ class _Text:
         starts = {span.start for span in self.found.get(cue, ())}
         return {statement for statement, place in self._opening.items() if place in starts}
 
-    def _is_switched_off(self, rule: Rule, span: range) -> bool:
-        if rule.unless not in self._clauses_with:
-            self._clauses_with[rule.unless] = {self.words[place].clause for place in self.places(rule.unless)}
-        return self.words[span.start].clause in self._clauses_with[rule.unless]
-
-    def _matches(self) -> Iterator[tuple[Rule, range]]:
-        for label, spans in self.found.items():
+    def _candidates(self) -> Iterator[tuple[Rule, str]]:
+        """Each rule whose words the text has, with the label of the words that set it off."""
+        for label in self.found:
             for rule in rules().set_off_by.get(label, ()):
                 if all(needed in self.found for needed in rule.needs):
-                    self.named |= self.places(label, *rule.needs)
-                    holding = [span for span in spans if not self._is_switched_off(rule, span)]
-                    if len(holding) < len(spans):
-                        self.named |= self.places(rule.unless)
-                    yield from ((rule, span) for span in holding)
+                    yield rule, label
 
     def _denied(self) -> set[int]:
         """The places of the words that a plain negation denies, as in "no focal consolidation"."""
         hedged = self._statements_with("hedge")
-        cues, passable = self.places("denial"), self.named | self.places("denied_with")
+        cues, passable = self.places("denial"), self._named | self.places("denied_with")
         denied: set[int] = set()
         for place, word in enumerate(self.words):
             follows = place - 1 in cues or place - 1 in denied
@@ -102,13 +115,12 @@ class _Text:
         return {place for place in denied if self.words[place].statement not in hedged}
 
     def meanings(self) -> list[str]:
-        matches = sorted(self._matches(), key=lambda match: match[1].start)
         denied = self._denied()
         family, past, suspected = map(self._statements_opened_by, ("family", "past", "suspicion"))
         said: dict[Rule, list[str]] = defaultdict(list)
-        for rule, span in matches:
-            statement = self.words[span.start].statement
-            if span.start in denied or statement in family:
+        for rule, start in sorted(self._matches, key=itemgetter(1)):
+            statement = self.words[start].statement
+            if start in denied or statement in family:
                 continue
             if statement in past:
                 said[rule] += _in_the_past(rule.means)
@@ -119,9 +131,13 @@ class _Text:
         held = {meaning for rule, meanings in said.items() if meanings for meaning in rule.means}
         return [meaning for rule, meanings in said.items() if not rule.gives_way_to & held for meaning in meanings]
 
+    def mentioned(self) -> set[str]:
+        """The meanings of the rules whose words the text has, whether or not they hold."""
+        return {meaning for rule, _ in self._candidates() for meaning in rule.means}
+
     def is_understood(self, names_something: bool) -> bool:
         derived, family = _derived_words(), self._statements_opened_by("family")
-        things = self.named | self.places(THINGS, TESTS)
+        things = self._named | self.places(THINGS, TESTS)
         for place, word in enumerate(self.words):
             if word.statement in family or derived.get(word.text) == THINGS:
                 things.add(place)
@@ -157,24 +173,44 @@ def _as_suspected(meanings: Iterable[str]) -> Iterator[str]:
         yield _as_doubt(meaning)
 
 
+def _parsed(text: str) -> tuple[_Text, Birth]:
+    birth = gestation_in(text)
+    return _Text(_LEUKAEMIA.sub("leukemia", birth.other_words)), birth
+
+
+def _meanings(parsed: _Text, birth: Birth) -> tuple[str, ...]:
+    meanings = parsed.meanings()
+    if birth.weeks and birth.is_preterm and (birth.is_of_birth or "prematurity" in meanings):
+        fewest, most = birth.weeks
+        meanings += ["prematurity", f"{GESTATION}:{fewest}-{most}"]
+    return without_needless(meanings)
+
+
+def without_needless(meanings: Iterable[str]) -> tuple[str, ...]:
+    """Leaves out repeats, doubts about concepts that are established, and vague concepts beside exact ones."""
+    distinct = dict.fromkeys(meanings)
+
+    def is_needless(meaning: str) -> bool:
+        concept = concept_of(meaning)
+        return (meaning != concept and concept in distinct) or any(
+            exact in distinct for exact in MORE_EXACT.get(concept, ())
+        )
+
+    return tuple(meaning for meaning in distinct if not is_needless(meaning))
+
+
 def meanings_in(text: str) -> tuple[str, ...]:
     """What the rules make of a text, where it does not matter whether every word is known."""
-    return _read(text)[1]
+    return _meanings(*_parsed(text))
 
 
-def _read(text: str) -> tuple[_Text, tuple[str, ...], bool]:
-    birth = gestation_in(text)
-    read = _Text(_LEUKAEMIA.sub("leukemia", birth.other_words))
-    meanings = read.meanings()
-    if birth.weeks and (birth.is_of_birth or "prematurity" in meanings):
-        fewest, most = birth.weeks
-        if birth.is_preterm:
-            meanings += ["prematurity", f"{GESTATION}:{fewest}-{most}"]
-    distinct = dict.fromkeys(meanings)
-    kept = tuple(each for each in distinct if each == concept_of(each) or concept_of(each) not in distinct)
-    return read, kept, birth.is_of_birth
+def meanings_set_aside(text: str) -> set[str]:
+    """What a text has the words for and yet does not mean, as "viral pneumonia" does not mean `pneumonia`."""
+    parsed, birth = _parsed(text)
+    return parsed.mentioned() - set(_meanings(parsed, birth))
 
 
 def read_words(text: str) -> Reading:
-    read, meanings, tells_of_birth = _read(text)
-    return Reading(meanings, read.is_understood(tells_of_birth), TESTS in read.found)
+    parsed, birth = _parsed(text)
+    is_understood = parsed.is_understood(names_something=birth.is_of_birth)
+    return Reading(_meanings(parsed, birth), is_understood, TESTS in parsed.found, "result" in parsed.found)

@@ -19,7 +19,10 @@ _US_SPELLINGS = {
 _BRITISH = re.compile("|".join(_US_SPELLINGS))
 _FILLERS = frozenset({"of", "the", "a", "an", "to", "due", "caused", "by", "in", "on", "into", "is", "are", "was"})
 _ALTERNATIVES = frozenset({"or", "nor", "/"})
-_JOINING_WORDS = frozenset({"and", "with", "but", "however", "although", "except", "plus", "then", "now", "following"})
+_JOINING_WORDS = frozenset({
+    "and", "with", "but", "however", "although", "except", "plus", "then", "now", "following", "after", "post",
+    "despite", "confirmed", "proven", "versus", "vs", "complicated", "complicating", "superimposed",
+})  # fmt: skip
 _ONE_THOUGHT = re.compile(r"\b(contact) with\b")
 _WORD_OR_MARK = re.compile(r"[a-z0-9]+|[,;?+&\n]|(?<=\w\w)\.(?!\d)|(?<=[a-z ]{2})/(?=[a-z ]{2})|(?<= )-(?= )")
 

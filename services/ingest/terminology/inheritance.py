@@ -1,0 +1,108 @@
+"""The meanings that a hospital's own release of SNOMED CT adds to the built-in ones."""
+
+from collections.abc import Iterator
+from functools import cache
+from graphlib import CycleError, TopologicalSorter
+
+from services.ingest.terminology.codes import IRRELEVANT, Term
+from services.ingest.terminology.diagnosis_words import RESEMBLES, meanings_set_aside, without_needless
+from services.ingest.terminology.gestation import GESTATION
+from services.ingest.terminology.releases import Release
+from services.ingest.terminology.snomed_names import TAGS, meanings_by_name
+from services.ingest.terminology.table_writing import Meaning
+from services.ingest.terminology.terms import Terminology
+from shared.errors import FebrisError
+
+_OF_ORGANISMS = frozenset({"organism", "flora", "virus"})
+_OF_SPECIMENS = frozenset({"specimen", "collection"})
+
+
+def _written(term: Term) -> str:
+    return f"{term.family}:{term.answer}" if term.answer else term.family
+
+
+class Inheritance:
+    """Works out each concept's meanings from those of the built-in codes above it, and from its own name."""
+
+    def __init__(self, release: Release, terms: Terminology) -> None:
+        self._release = release
+        self._findings = {key for key, concept in terms.concepts.items() if concept.type == "finding"} | {GESTATION}
+        self._built_in = {code: found for code in release.names if (found := terms.lookup("snomed", code))}
+        self._known_above = self._built_in_ancestors()
+        self._set_aside = cache(lambda code: meanings_set_aside(release.names[code][0]))
+
+    def _built_in_ancestors(self) -> dict[str, frozenset[str]]:
+        above = self._release.above
+        try:
+            broadest_first = list(TopologicalSorter(above).static_order())
+        except CycleError as error:
+            raise FebrisError(f"The release's is-a links form a loop: {', '.join(error.args[1])}.") from error
+        ancestors: dict[str, frozenset[str]] = {}
+        for code in broadest_first:
+            parents = above.get(code, ())
+            known = frozenset(parent for parent in parents if parent in self._built_in)
+            ancestors[code] = known.union(*(ancestors[parent] for parent in parents))
+        return ancestors
+
+    def _nearest(self, code: str) -> list[str]:
+        """The built-in ancestors that are not above another of them, the most specific first."""
+        known = self._known_above.get(code, frozenset())
+        nearest = known.difference(*(self._known_above[ancestor] for ancestor in known))
+        return sorted(nearest, key=lambda ancestor: (-len(self._known_above[ancestor]), ancestor))
+
+    def _inherited_findings(self, code: str) -> Iterator[str]:
+        """A finding comes down from any ancestor, but not through a built-in code whose name sets it aside.
+
+        So the kinds of "Viral pneumonia" do not inherit `pneumonia`, which stands for one that may be bacterial.
+        """
+        known = self._known_above.get(code, frozenset())
+        on_the_way = known | ({code} & self._built_in.keys())
+        for ancestor in sorted(known):
+            for meaning in (_written(term) for term in self._built_in[ancestor] if term.family in self._findings):
+                between = (each for each in on_the_way if ancestor in self._known_above[each])
+                if not any(meaning in self._set_aside(each) for each in between):
+                    yield meaning
+
+    def _as_diagnosis(self, code: str, name: str, tag: str) -> Meaning | None:
+        """A doubt comes only from the nearest ancestors, or every cold would inherit that of "Infectious disease"."""
+        meanings = list(self._inherited_findings(code))
+        if code not in self._built_in:
+            by_name = meanings_by_name(name, tag) if tag in TAGS else ()
+            meanings += [meaning for meaning in by_name if meaning != IRRELEVANT]
+            if not meanings:
+                nearest = (term for ancestor in self._nearest(code) for term in self._built_in[ancestor])
+                meanings = [_written(term) for term in nearest if term.family == RESEMBLES] or list(by_name)
+        known = {_written(term) for term in self._built_in.get(code, ())}
+        added = tuple(meaning for meaning in without_needless([*known, *meanings]) if meaning not in known)
+        return Meaning(added) if added else None
+
+    def _from_nearest(self, code: str, families: frozenset[str]) -> tuple[str, ...]:
+        """An organism counts as a commensal only if each of its nearest ancestors does."""
+        inherited = [
+            [_written(term) for term in self._built_in[ancestor] if term.family in families]
+            for ancestor in self._nearest(code)
+        ]
+        meanings = dict.fromkeys(meaning for each in inherited for meaning in each)
+        return tuple(
+            meaning
+            for meaning in meanings
+            if not meaning.startswith("flora:") or all(meaning in each for each in inherited if each)
+        )
+
+    def meaning_of(self, code: str) -> Meaning | None:
+        """What the release adds to the built-in meanings of one of its codes."""
+        name, tag = self._release.names[code]
+        families = {term.family for term in self._built_in.get(code, ())}
+        if not families <= self._findings | {RESEMBLES, IRRELEVANT}:
+            return None
+        if not families:
+            if organism := self._from_nearest(code, _OF_ORGANISMS):
+                return Meaning(organism, " ".join(name.split()))
+            if specimen := self._from_nearest(code, _OF_SPECIMENS):
+                return Meaning(specimen)
+        return self._as_diagnosis(code, name, tag)
+
+
+def added_meanings(release: Release, terms: Terminology) -> dict[str, Meaning]:
+    inheritance = Inheritance(release, terms)
+    return {code: meaning for code in release.names if (meaning := inheritance.meaning_of(code))}

@@ -1,0 +1,33 @@
+"""The meaning that the word rules give to a SNOMED CT disorder, finding or procedure, from its name."""
+
+import re
+
+from services.ingest.terminology.codes import IRRELEVANT
+from services.ingest.terminology.diagnosis_words import read_words
+
+DISORDER, PROCEDURE = "disorder", "procedure"
+TAGS = frozenset({DISORDER, "finding", "situation", "event", PROCEDURE, "regime/therapy"})
+"""The kinds of concept that a Condition or a Procedure can have as its code."""
+
+_TAGGED = re.compile(r"(.*) \(([A-Za-z/ +&]+)\)")
+
+
+def split_tag(fully_specified_name: str) -> tuple[str, str]:
+    """Parts "Asthma (disorder)" into its name and its tag, which is empty if there is none."""
+    tagged = _TAGGED.fullmatch(fully_specified_name.strip())
+    return (tagged[1], tagged[2]) if tagged else (fully_specified_name.strip(), "")
+
+
+def meanings_by_name(name: str, tag: str) -> tuple[str, ...]:
+    """A name that no rule takes is irrelevant, unless it is of a test or its result: these get no meaning.
+
+    An Observation may have such a code, and calling it irrelevant would hide the result.
+    """
+    reading = read_words(name)
+    if tag == PROCEDURE and reading.names_a_test:
+        return ()
+    if reading.meanings:
+        return reading.meanings
+    if tag != DISORDER and (reading.names_a_test or reading.may_be_a_result):
+        return ()
+    return (IRRELEVANT,)
