@@ -156,6 +156,19 @@ def unmapped(
 
 
 @app.command()
+def vocabulary(
+    release: Annotated[
+        Path, typer.Argument(metavar="RELEASE", help="An unpacked OHDSI Athena download or SNOMED CT RF2 release.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="For the tables, which a site profile then names.")],
+) -> None:
+    """Derive more SNOMED CT codes from the hospital's own release."""
+    from febris.commands.vocabulary import run
+
+    run(release, out)
+
+
+@app.command()
 def audit(
     patient: Annotated[str | None, typer.Option(metavar="ID", help="Only reads of this patient.")] = None,
 ) -> None:
