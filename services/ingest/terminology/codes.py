@@ -55,6 +55,10 @@ class CodeTables:
     """The derived tables in some folders. A system's are read when one of its codes is first met."""
 
     def __init__(self, folders: Sequence[Path]) -> None:
+        for folder in folders:
+            if not any(folder.glob("*-*.tsv")):
+                fault = "has no tables of codes" if folder.is_dir() else "is not a folder"
+                raise ValueError(f'"{folder}" in vocabularies {fault}. Run `febris vocabulary RELEASE --out {folder}`')
         self._folders = folders
         self._by_system: dict[str, list[dict[str, tuple[Term, ...]]]] = {}
 
