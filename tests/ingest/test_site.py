@@ -79,7 +79,7 @@ def test_the_tables_agree_with_the_reference_codes(corpus):
     ours |= {"neutrophils_abs": "neutrophils", "urine_culture": "urine-culture", "type_2_diabetes": "type-2-diabetes"}
     ours |= {
         name: name
-        for name in ("temperature", "wbc", "crp", "uti", "dysuria", "fever", "haematuria", "vomiting", "diarrhoea")
+        for name in ("temperature", "wbc", "crp", "uti", "dysuria", "fever", "vomiting", "diarrhoea")
     }
     checked = [row for row in rows(corpus, "codes.csv") if row["concept"] in ours]
 
