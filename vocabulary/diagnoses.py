@@ -33,7 +33,8 @@ _NAMES_A_THING = re.compile(
 
 _BEARS_ON_A_MODEL = re.compile(
     r"brain|cereb|crani|mening|dur[ae]|arachn|ventric|spin|splee|splen|marrow|thym|kidney|ren[ao]|neph|ureter|urethr|"
-    r"bladder|vesic|urin|lung|lob[ae]|append|periton|blood|fluid|white|immun|leuk|neutro|pus|fontanel|pupil|skull"
+    r"bladder|vesic|urin|lung|lob[ae]|append|periton|blood|fluid|white|immun|leuk|neutro|pus|fontanel|pupil|skull|"
+    r"intracran|subarach|midbrain|perforat|tox|parasit|organism|diagnosis|exclud"
 )
 """A word that starts so is never taken as harmless, since a phrase that no rule foresaw may be built on it."""
 
