@@ -173,6 +173,8 @@ class Record(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False)
     """When it was last received, and at what position, if it came more than once and only arrival can date it."""
     edition: int = 0
     """Of the rules that restated it from HL7 v2. It gives way to what a later edition makes of the same input."""
+    called: str = ""
+    """The name of an HL7 v2 result that bears its order's code, as each test of a panel may."""
 
     @property
     def retracted(self) -> bool:

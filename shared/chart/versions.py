@@ -78,7 +78,11 @@ def contested(versions: Sequence[Record]) -> list[Record]:
     """The versions that do not stand, but may in truth be the latest."""
     winner = standing(versions)
     doubtful = (version for version in versions if version is not winner and may_be_later(version, winner))
-    return [version for version in doubtful if not any(is_stamped_earlier(version, other) for other in versions)]
+    latest_ones = [version for version in doubtful if not any(is_stamped_earlier(version, other) for other in versions)]
+    # What is called by another name may be another test under the same code, which the winner does not replace.
+    return latest_ones + [
+        version for version in versions if winner.called and version.called not in ("", winner.called)
+    ]
 
 
 def superseded(siblings: Sequence[Record], revised: Collection[str]) -> set[str]:
