@@ -6,7 +6,7 @@ placer's number that tells orders apart. Nothing here depends on the order in wh
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -45,39 +45,47 @@ def _under(key: str, record: Record, numbers: set[_Number]) -> Record:
     return replace(record, identifiers=tuple(dict.fromkeys([*record.identifiers, *names])), facts=facts)
 
 
-def joined(versions: Mapping[str, Sequence[Record]]) -> dict[str, tuple[Record, ...]]:
-    """Gather each order's records under one key, and give them both its numbers. The other keys are left with none.
-
-    The versions must be all that `order_names` leads to.
-    """
-    records = [record for own in versions.values() for record in own]
-    links = [record for record in records if record.step is Step.LINK]
+def _partners(links: Iterable[Record]) -> dict[_Number, set[_Number]]:
+    """For each number, those that it has come with, and itself."""
     partners: dict[_Number, set[_Number]] = defaultdict(set)
     for link in links:
         both = _numbers(link, ORDER_NUMBER, FILLER_NUMBER)
         for number in both:
             partners[number] |= both
-    placed: dict[tuple[_Number, tuple[str, str]], set[str]] = defaultdict(set)
-    stated = [record for record in records if record.step is not Step.LINK]
-    for record in stated:
-        for placer in _numbers(record, ORDER_NUMBER):
-            placed[placer, _subject(record)].add(record.key)
+    return partners
 
-    gathered: dict[str, list[Record]] = {key: [] for key in versions}
-    keys_with: dict[_Number, set[str]] = defaultdict(set)
-    for record in stated:
+
+def _placings(records: Sequence[Record], links: Sequence[Record]) -> Iterator[tuple[str, Record, set[_Number]]]:
+    """Each record, with the key that it belongs under and the numbers of that order."""
+    partners = _partners(links)
+    keys_of_placer: dict[tuple[_Number, tuple[str, str]], set[str]] = defaultdict(set)
+    for record in records:
+        for placer in _numbers(record, ORDER_NUMBER):
+            keys_of_placer[placer, _subject(record)].add(record.key)
+    for record in records:
         placers = _numbers(record, ORDER_NUMBER)
         own = placers or _numbers(record, FILLER_NUMBER)
         numbers = own.union(*(partners[number] for number in own))
-        homes = {key: number for number in numbers for key in placed[number, _subject(record)]}
+        homes = {key: placer for placer in numbers for key in keys_of_placer[placer, _subject(record)]}
         if placers or not homes:
-            gathered[record.key].append(_under(record.key, record, numbers))
-            for number in numbers:
-                keys_with[number].add(record.key)
+            yield record.key, record, numbers
         else:
-            for key, placer in homes.items():
-                gathered[key].append(_under(key, record, {placer}))
+            yield from ((key, record, {placer}) for key, placer in homes.items())
 
+
+def joined(versions: Mapping[str, Sequence[Record]]) -> dict[str, tuple[Record, ...]]:
+    """Gather each order's records under one key, and give them both its numbers. The other keys are left with none.
+
+    The versions must be all that `order_names` leads to.
+    """
+    records = [record for own in versions.values() for record in own if record.step is not Step.LINK]
+    links = [record for own in versions.values() for record in own if record.step is Step.LINK]
+    gathered: dict[str, list[Record]] = {key: [] for key in versions}
+    keys_with: dict[_Number, set[str]] = defaultdict(set)
+    for key, record, numbers in _placings(records, links):
+        gathered[key].append(_under(key, record, numbers))
+        for number in numbers:
+            keys_with[number].add(key)
     # A link stays with what it joins, so that it is kept for as long.
     for link in links:
         keys = {key for placer in _numbers(link, ORDER_NUMBER) for key in keys_with[placer]}

@@ -124,6 +124,6 @@ def test_an_orc_alone_is_no_medicine_and_does_not_pass_for_its_order(hospital, c
 
 def test_a_stop_by_filler_number_is_kept_as_long_as_its_order(hospital):
     send(hospital, *FEED.suspected_uti(), *story(PLACER, BOTH, FILLER, CEFTRIAXONE, "DC"))
-    hospital.now += 12 * DAY
-    hospital.settle()
+    hospital.wait(12 * DAY)
+
     assert prescriptions(hospital) == [("ceftriaxone", ARRIVAL, STOPPED)]

@@ -97,7 +97,7 @@ def by_name(lines: list[Line]) -> dict[str, list[Line]]:
     A line that gives no name runs on from the line before. An attachment is never part of a text.
     """
     named: dict[str, list[Line]] = defaultdict(list)
-    names = [_name(line.obx) for line in lines]
+    names = [name_of(line.obx) for line in lines]
     current = next(filter(None, names), "")
     for line, name in zip(lines, names, strict=True):
         current = name or current
@@ -105,9 +105,10 @@ def by_name(lines: list[Line]) -> dict[str, list[Line]]:
     return named
 
 
-def _name(obx: Segment) -> str:
+def name_of(obx: Segment) -> str:
+    """What a line calls its test, besides its first code."""
     test = obx.first(3)
-    return " ".join(f"{test.text(2)} {test[4]}".casefold().split())
+    return " ".join(f"{test.text(2) or test.text(5) or test.text(9)} {test[4]}".casefold().split())
 
 
 def text_of(notes: list[Segment]) -> str:

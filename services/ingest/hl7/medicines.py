@@ -54,12 +54,12 @@ def medicine_of(segment: Segment, order: list[Segment]) -> Json:
     return {"contained": [medication | {"ingredient": ingredients}], "medicationReference": {"reference": "#medicine"}}
 
 
-def days_of_supply(order: list[Segment]) -> float | None:
+def duration_of(order: list[Segment]) -> Json:
     """How long the medicine is to last: by TQ1-6, such as `7^d`, or by the older form in RXE-1 or ORC-7, `D7`."""
     duration = find(order, "TQ1").first(6)
     if _COUNT.fullmatch(duration[1]) and (days := _DAYS_IN.get(duration[2].upper())):
-        return float(duration[1]) * days
+        return {"value": float(duration[1]) * days, "code": "d"}
     older = find(order, "RXE").first(1)[3] or find(order, "ORC").first(7)[3]
     if found := _DURATION.fullmatch(older.upper()):
-        return float(found[2]) * _DAYS_IN[found[1]]
-    return None
+        return {"value": float(found[2]) * _DAYS_IN[found[1]], "code": "d"}
+    return {}

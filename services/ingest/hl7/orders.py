@@ -5,7 +5,7 @@ numbers that they came with, and `shared.chart.orders` puts them together.
 """
 
 from services.ingest.hl7.diagnoses import described
-from services.ingest.hl7.medicines import days_of_supply, medicine_of, product_of, routes_of
+from services.ingest.hl7.medicines import duration_of, medicine_of, product_of, routes_of
 from services.ingest.hl7.message import ABSENT, Segment, find
 from services.ingest.hl7.restating import Json, Restatement, coded, identity_of, is_empty, reference
 from services.ingest.hl7.times import time_in_key
@@ -116,14 +116,16 @@ class _Order:
 
     def _restate_prescription(self, prescribed: Segment) -> None:
         out, rxg = self.out, find(self.segments, "RXG")
-        start, end = self.start or rxg.first(3)[4], self.end
+        start, end, duration = self.start or rxg.first(3)[4], self.end, duration_of(self.segments)
         if prescribed is rxg:  # its timing is that of one scheduled dose, and does not end the order
-            end = ""
+            end, duration = "", {}
         if self.state == "active":
             start = start or self.changed
         elif self.state != "cancelled":
             end = end or self.changed
-        timing = {"repeat": {"boundsPeriod": {"start": out.time(start), "end": out.time(end)}}}
+        timing = {
+            "repeat": {"boundsPeriod": {"start": out.time(start), "end": out.time(end)}, "boundsDuration": duration}
+        }
         indications = find(self.segments, "RXE").all(27) + find(self.segments, "RXO").all(20)
         request = medicine_of(prescribed, self.segments) | {
             "identifier": self.identifiers,
@@ -133,7 +135,9 @@ class _Order:
             "reasonCode": self.reasons + [coded(indication) for indication in indications],
             "dosageInstruction": [{"route": route, "timing": timing} for route in routes_of(prescribed, self.segments)],
         }
-        out.add_clinical(self._prescription_key(), request, out.sent, step=Step.UPDATE)
+        key = self._prescription_key()
+        # Its key is its code too, so that it never passes for a version of another order with the same filler's number.
+        out.add_clinical(key, request, out.sent, step=Step.UPDATE, code=key)
 
     def _restate_dose(self, rxa: Segment) -> None:
         out, routes = self.out, routes_of(rxa, self.segments)
@@ -147,12 +151,11 @@ class _Order:
         out.add_clinical(out.key("MedicationAdministration", out.patient, *identity), dose, out.sent)
 
     def _restate_dispense(self, rxd: Segment) -> None:
-        out, days = self.out, days_of_supply(self.segments)
-        prescription = self._prescription_reference()
+        out, prescription = self.out, self._prescription_reference()
         dispense = self._medicine(rxd) | {
             "status": "cancelled" if self.state == "cancelled" else "completed",
             "whenHandedOver": out.time(rxd[3], self.changed),
-            "daysSupply": {"value": days, "code": "d"} if days else None,
+            "daysSupply": duration_of(self.segments),
             "authorizingPrescription": [prescription] if prescription else None,
             "dosageInstruction": [{"route": route} for route in routes_of(rxd, self.segments)],
         }

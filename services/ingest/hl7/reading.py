@@ -92,10 +92,10 @@ def _completed(record: Record, extras: dict[str, Any], terms: Terminology) -> Re
 def _bare_record(fields: dict[str, Any], terms: Terminology, received: float, position: int) -> Record:
     """A step whose own time cannot be read took place when its message was sent, or at the latest when it came."""
     content = digest(repr(fields).encode())
+    updated = _instant(fields.get("updated", ""), terms)
+    fields = fields | {"updated": updated, "known": updated}
     if "occurred" in fields:
-        updated = _instant(fields["updated"], terms)
-        occurred = first_given(_instant(fields["occurred"], terms), updated, received)
-        fields = fields | {"updated": updated, "known": updated, "occurred": occurred}
+        fields["occurred"] = first_given(_instant(fields["occurred"], terms), updated, received)
     return Record(digest=content, received=received, position=position, **fields)
 
 

@@ -1,6 +1,6 @@
 """OBR, OBX and SPM: a report, its results and its specimen."""
 
-from services.ingest.hl7.groups import Group, Identity, Line, by_name, groups_in, text_of
+from services.ingest.hl7.groups import Group, Identity, Line, by_name, groups_in, name_of, text_of
 from services.ingest.hl7.message import ABSENT, Segment, Value, find
 from services.ingest.hl7.orders import order_key
 from services.ingest.hl7.restating import Json, Restatement, coded, identity_of, reference
@@ -24,9 +24,9 @@ _FINISHED = frozenset("FCUDWXN")
 def _source(source: Value) -> Json:
     """OBR-15, whose first part is a code or just a word such as URINE. The others may give a method or a site."""
     system = source.sub(1, 3)
-    words = ["" if system else source[1], source.sub(1, 2), source[2], source[3]]
-    text = " ".join(filter(None, words)) or source[1] or source.sub(4, 2) or source[4]
-    return {"coding": [{"system": system or "HL70487", "code": source[1]}] if source[1] else [], "text": text}
+    coding = {"system": system or "HL70487", "code": source[1]}
+    words = " ".join(filter(None, [source[1], source.sub(1, 2), source[2], source[3]]))
+    return {"coding": [coding] if source[1] else [], "text": words or source.sub(4, 2) or source[4]}
 
 
 def _restate_specimen(group: Group, out: Restatement) -> str | None:
@@ -105,16 +105,13 @@ class _Report:
     def _results(self, identity: Identity, lines: list[Line]) -> list[str]:
         """Restate the lines of one code, and return the keys that the report lists for them.
 
-        Lines that call the code by different names are a result each, and the code is their panel.
+        Lines that call the code by different names are a result each. They replace what the code said before.
         """
         named = by_name(lines)
         if len(named) == 1:
             return self._result(identity, lines)
-        members = [key for name, own in named.items() for key in self._result(identity, own, name)]
-        obx, status = lines[0].obx, self._standing(lines)[1]
-        code = {"coding": [coding | {"display": ""} for coding in coded(obx.first(3))["coding"][:1]]}
-        self._add(identity, (), obx, status, {"code": code, "hasMember": [reference(key) for key in members]})
-        return members
+        self.out.add_bare(self._key(identity, ()), updated=self.out.sent)
+        return [key for name, own in named.items() for key in self._result(identity, own, name)]
 
     def _result(self, identity: Identity, lines: list[Line], *name: str) -> list[str]:
         """Restate one result, and return its key unless it is withdrawn."""
@@ -154,7 +151,9 @@ class _Report:
         measured = " ".join([identity.test, identity.sub_id, identity.repeat, time, *name])
         is_number = "value" in stated.get("valueQuantity", ())
         step = None if is_number else Step.UPDATE
-        self.out.add_clinical(self._key(identity, name), observation, self.out.sent, code=measured, step=step)
+        called = name_of(obx) if identity.test == self.test else ""
+        key = self._key(identity, name)
+        self.out.add_clinical(key, observation, self.out.sent, code=measured, step=step, called=called)
 
 
 def restate_results(segments: list[Segment], out: Restatement) -> None:
