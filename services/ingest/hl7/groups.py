@@ -96,6 +96,8 @@ def by_name(lines: list[Line]) -> dict[str, list[Line]]:
 
     A line that gives no name runs on from the line before. An attachment is never part of a text.
     """
+    if len(lines) == 1:
+        return {"": lines}
     named: dict[str, list[Line]] = defaultdict(list)
     names = [name_of(line.obx) for line in lines]
     current = next(filter(None, names), "")

@@ -3,6 +3,7 @@
 import re
 from codecs import BOM_UTF8
 from dataclasses import astuple
+from functools import lru_cache
 from string import punctuation
 
 from msgspec import Struct
@@ -111,9 +112,10 @@ def header_of(data: bytes) -> Segment:
         return ABSENT
 
 
-def _delimiters(head: re.Match[bytes]) -> Delimiters:
+@lru_cache(maxsize=64)
+def _delimiters(marks: bytes) -> Delimiters:
     """A sender may leave out the delimiters that it does not use, or double the backslash."""
-    field, *declared = dict.fromkeys(b"".join(head.groups()).decode())
+    field, *declared = dict.fromkeys(marks.decode())
     if field == _USUAL.field and declared == [mark for mark in _USUAL.declared if mark in declared]:
         return _USUAL
     spare = [mark for mark in _USUAL.escape + _USUAL.subcomponent + punctuation if mark not in (field, *declared)]
@@ -139,7 +141,7 @@ def parse(data: bytes) -> Message:
     head = _HEAD.match(data)
     if head is None:
         raise UnreadableError("The message does not begin with an MSH segment and its delimiters.")
-    delimiters = _delimiters(head)
+    delimiters = _delimiters(b"".join(head.groups()))
     if max(data.count(b"\r"), data.count(b"\n")) > MAX_SEGMENTS:
         raise UnreadableError(f"The message has more than the limit of {MAX_SEGMENTS:,} segments.", 413)
     if len(data) > MAX_DELIMITERS and sum(data.count(mark.encode()) for mark in astuple(delimiters)) > MAX_DELIMITERS:

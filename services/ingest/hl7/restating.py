@@ -93,7 +93,7 @@ class Restatement:
         return text.encode(self.guessed_encoding, "replace").decode("utf-8", "replace")
 
     def key(self, resource_type: str, *identity: str) -> str:
-        return key_for(resource_type, *map(self.in_key, identity))
+        return key_for(resource_type, *(map(self.in_key, identity) if self.guessed_encoding else identity))
 
     def add(self, key: str, resource: Json, updated: str = "", **extras: Any) -> str:
         resource_type, _, resource_id = key.partition("/")

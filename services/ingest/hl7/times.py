@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-_STANDARD = re.compile(r"\d{4}(?:\d\d){0,5}(?:(?<=\d{14})\.\d{1,6})?(?:[+-]\d\d:?\d\d|Z)?", re.ASCII)
+_STANDARD = re.compile(r"(\d{4})(\d\d)?(\d\d)?(?:(\d\d)(\d\d)?(?:(\d\d)(\.\d{1,6})?)?)?([+-]\d\d:?\d\d|Z)?", re.ASCII)
 _YEAR_OR_MONTH = re.compile(r"(\d{4})(\d\d)?(?:[+-]\d\d:?\d\d|Z)?", re.ASCII)
 _TIME = re.compile(
     r"""
@@ -56,10 +56,9 @@ def time_in_key(text: str) -> str:
 
     It takes no zone from the message, and leaves a time that is not in the standard's form as it was sent.
     """
-    if not _STANDARD.fullmatch(text):
+    time = _STANDARD.fullmatch(text)
+    if time is None:
         return text
-    written = fhir_time(text)
-    if "T" not in written:
-        return fhir_date(text)
-    has_colon_in_zone = text[-3] == ":"
-    return written[:-5] + text[-6:] if has_colon_in_zone else written
+    *date, hour, minute, second, fraction, zone = time.groups("")
+    day = "-".join(filter(None, date))
+    return f"{day}T{hour}:{minute or '00'}:{second or '00'}{fraction}{zone}" if hour else day

@@ -89,6 +89,8 @@ def flags_of(lines: list[Segment]) -> list[Json]:
     Beside any other flag, one that says "normal" is left out.
     """
     sent = [(flag[1] or flag[2]).upper() for obx in lines for flag in obx.all(8)]
+    if not sent:
+        return []
     flags = []
     for flag in (part for text in sent for part in _FLAG.findall(text) if part not in _NO_FLAG):
         if flag in _STANDARD_FLAGS:
