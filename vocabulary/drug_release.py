@@ -9,13 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from vocabulary.organisms import read_names
+
 # Each of these leads from a product or a brand towards its ingredients.
 _TOWARDS_INGREDIENTS = frozenset(
     {"has_ingredient", "has_ingredients", "has_part", "consists_of", "contains", "form_of", "tradename_of"}
 )
 _SYNONYMS = frozenset({"SY", "TMSY", "PSN", "ET"})
 _DOSE_FORMS = frozenset({"DF", "DFG"})
-_FULLY_SPECIFIED_NAME = "900000000000003001"
 
 
 class RxConcept(NamedTuple):
@@ -98,17 +99,10 @@ def _read_rrf(folder: Path, release: Release) -> None:
 
 
 def _read_folder(folder: Path, release: Release) -> None:
-    rrf = next(folder.rglob("RXNCONSO.RRF"), None)
-    descriptions = sorted(folder.rglob("sct2_Description_Snapshot*"))
-    if rrf is None and not descriptions:
-        raise ValueError(f"{folder} holds neither RXNCONSO.RRF nor an RF2 snapshot of descriptions.")
-    if rrf:
+    if rrf := next(folder.rglob("RXNCONSO.RRF"), None):
         _read_rrf(rrf.parent, release)
-    for path in descriptions:
-        with path.open(encoding="utf-8", newline="") as lines:
-            for row in csv.DictReader(lines, delimiter="\t", quoting=csv.QUOTE_NONE):
-                if (row["active"], row["typeId"]) == ("1", _FULLY_SPECIFIED_NAME):
-                    release.snomed[row["conceptId"]] = row["term"]
+    else:
+        release.snomed |= read_names(folder)
 
 
 def read_release(paths: Iterable[Path]) -> Release:

@@ -21,19 +21,17 @@ from pathlib import Path
 from services.ingest.terminology import ndc
 from services.ingest.terminology.codes import DERIVED, Term
 from services.ingest.terminology.drug_names import ANTIBIOTIC, NAME_SYSTEM, DrugNames, systemic_drugs
-from services.ingest.terminology.drug_words import LONGEST_PHRASE, Route, key_of, roles, words_of
+from services.ingest.terminology.drug_words import LONGEST_PHRASE, Route, drug_words, key_of, roles, words_of
 from services.ingest.terminology.table_writing import Meaning, write_table
 from vocabulary.drug_release import Release, RxConcept, read_release
 from vocabulary.drug_rules import Contents, DrugRules, contents_of_all
 
-_DERIVED_BY = (
-    "Derived by `python -m vocabulary.drugs`. Do not edit. The classes are model-labelled, with no clinical review."
-)
+_DERIVED_BY = "Derived by `python -m vocabulary.drugs`. Do not edit. Model-labelled, with no clinical review."
 _RXNORM_NOTICE = (
     _DERIVED_BY,
-    "From RxNorm, courtesy of the U.S. National Library of Medicine (NLM), National Institutes of Health, Department of",
-    "Health and Human Services. NLM is not responsible for this product and does not endorse it. It may not reflect the",
-    "current release.",
+    "From RxNorm, courtesy of the U.S. National Library of Medicine (NLM), National Institutes of Health,",
+    "Department of Health and Human Services. NLM is not responsible for this product and does not endorse it.",
+    "It may not reflect the current release.",
 )
 _SNOMED_NOTICE = (
     _DERIVED_BY,
@@ -79,8 +77,10 @@ def _name_meanings(release: Release, by_code: Mapping[str, Contents], rules: Dru
     by_key |= {key_of(name): contents for name, contents in rules.listed_names().items()}
     meanings = {}
     for key, contents in by_key.items():
-        # That a brand's known products are tablets does not make "Brand eye drops" systemic.
-        route = Route.LOCAL if contents.route is Route.LOCAL else Route.UNSTATED
+        # That a brand's known products are tablets does not make "Brand eye drops" systemic. But a drug that is
+        # usually local counts only if something says that it is not.
+        is_telling = contents.route is Route.LOCAL or not contents.drugs.isdisjoint(drug_words().usually_local)
+        route = contents.route if is_telling else Route.UNSTATED
         meanings[key] = rules.meaning_of(Contents(contents.drugs, route))
     return meanings | {key_of(name): Meaning((term,)) for term, names in rules.class_names.items() for name in names}
 
@@ -94,7 +94,8 @@ def _is_fit_for_a_name(key: str) -> bool:
 
 
 def _ndc_meanings(release: Release, by_code: Mapping[str, Contents], rules: DrugRules) -> dict[str, Meaning]:
-    products, layouts = defaultdict(set), defaultdict(set)
+    products: dict[str, set[Contents]] = defaultdict(set)
+    layouts = defaultdict(set)
     for package, codes in release.packages.items():
         if not re.fullmatch(r"\d{11}", package) or not codes <= by_code.keys():
             continue
@@ -112,7 +113,7 @@ def _ndc_meanings(release: Release, by_code: Mapping[str, Contents], rules: Drug
 
 
 def _snomed_meanings(release: Release, names: Mapping[str, Meaning], rules: DrugRules) -> dict[str, Meaning]:
-    """The free set has no links from a product to its ingredients, so each name is read as a prescription's would be."""
+    """The free set has no links from a product to its ingredients, so each name is read as an order's would be."""
     terms = {key: [Term.parse(term, name=each.name) for term in each.terms] for key, each in names.items()}
     reader = DrugNames(lambda key: terms.get(key, ()))
     meanings = {}

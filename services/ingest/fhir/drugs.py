@@ -7,8 +7,15 @@ from services.ingest.fhir.reader import Reader, remembered
 from services.ingest.fhir.resources import Codeable, Coding
 from services.ingest.terminology import ndc
 from services.ingest.terminology.codes import IGNORE, Term
-from services.ingest.terminology.drug_names import BUILT_IN, MEDICINE_FAMILIES, Drug, Reading, systemic_drugs
-from services.ingest.terminology.drug_words import Route, route_in
+from services.ingest.terminology.drug_names import (
+    BUILT_IN,
+    MEDICINE_FAMILIES,
+    Drug,
+    Reading,
+    route_among,
+    systemic_drugs,
+)
+from services.ingest.terminology.drug_words import Route, drug_words, route_in, words_of
 
 _LONGEST_NAME = 100
 _LONGEST_ROUTE = 200
@@ -25,8 +32,7 @@ class Identity(NamedTuple):
 
 
 def coded_route(reader: Reader, field: Codeable) -> Route:
-    routes = (term.answer for term in reader.meanings(field) if term.family == "route")
-    return max((Route[route.upper()] for route in routes if route), default=Route.UNSTATED)
+    return route_among(reader.meanings(field))
 
 
 @remembered
@@ -86,12 +92,20 @@ def _read(reader: Reader, described: Codeable, route: Route) -> tuple[list[Readi
     return readings, any(reading.has_unknown_addition for text, reading in texts.items() if text not in vouched)
 
 
+def _is_diluent(ingredient: Codeable) -> bool:
+    return any(not drug_words().diluents.isdisjoint(words_of(text[:_LONGEST_NAME])) for text in ingredient.texts)
+
+
 @remembered
 def identify(reader: Reader, whole: Codeable, ingredients: tuple[Codeable, ...], route: Route) -> Identity:
     """A medicine is known by its own code or name, or by its ingredients. Each of these must be known too."""
     readings, has_addition = _read(reader, whole, route)
-    is_known = bool(ingredients) or any(reading.is_known for reading in readings)
     names = _names(reader, whole)
+    if names or whole.coding:
+        is_known_by_ingredients = not all(_is_diluent(ingredient) for ingredient in ingredients)
+    else:
+        is_known_by_ingredients = bool(ingredients)
+    is_known = is_known_by_ingredients or any(reading.is_known for reading in readings)
     for ingredient in ingredients:
         of_ingredient, has_own_addition = _read(reader, ingredient, route)
         readings += of_ingredient

@@ -35,6 +35,7 @@ _SECONDS = {
     **dict.fromkeys(("mo", "month"), 30 * DAY),
     **dict.fromkeys(("a", "year"), 365 * DAY),
 }
+_LONGEST_COURSE = 100 * 365 * DAY
 
 
 def _drug_facts(blank: Fact, identity: Identity, antibiotic_concept: str) -> list[Fact]:
@@ -149,7 +150,7 @@ def _seconds(duration: Quantity, usual_unit: str = "") -> float | None:
 def _lasting(fact: Fact, seconds: float | None) -> Fact:
     if fact.time is None or fact.end is not None or seconds is None:
         return fact
-    return replace(fact, end=fact.time + fact.slack + seconds)
+    return replace(fact, end=fact.time + fact.slack + min(seconds, _LONGEST_COURSE))
 
 
 def _length_of_course(order: MedicationRequest, rank: Rank) -> float | None:

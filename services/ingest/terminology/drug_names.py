@@ -27,7 +27,7 @@ MEDICINE_FAMILIES = (ANTIBIOTIC, "drug", IRRELEVANT, IGNORE)
 """A term of one of these families identifies a medicine."""
 
 _LONGEST_TEXT = 2000
-_MARKS = dict.fromkeys(";+&\n", Role.CONJUNCTION) | dict.fromkeys((",", " - "), Role.FILLER)
+_MARKS = dict.fromkeys(";+&\n", Role.CONJUNCTION) | dict.fromkeys((",", " - "), Role.COMMA)
 
 
 class Drug(NamedTuple):
@@ -77,8 +77,7 @@ class DrugNames:
 
     def read_terms(self, terms: Sequence[Term], given: Route = Route.UNSTATED) -> Reading:
         """Reads the meanings of one code. `given` is the route or form that came in a field of its own."""
-        stated = (Route[term.answer.upper()] for term in terms if term.family == "route" and term.answer)
-        mentions = self._mentions(terms, max([given, *stated]))
+        mentions = self._mentions(terms, given)
         return Reading(tuple(mentions), is_known=any(term.family in MEDICINE_FAMILIES for term in terms))
 
     def read_text(self, text: str, given: Route = Route.UNSTATED) -> Reading:
@@ -89,7 +88,7 @@ class DrugNames:
         mentions = [mention for product in products for mention in self._mentions(product.terms, product.route)]
         unknown = {each.clause for each in products if each.has_unknown_word and each.route is not Route.LOCAL}
         known = {each.clause for each in products if each.terms}
-        is_named = any(each.terms or each.route is Route.LOCAL for each in products if not each.is_aside)
+        is_named = products[0].route is Route.LOCAL or any(each.terms for each in products if not each.is_aside)
         is_cut_short = len(text) > _LONGEST_TEXT
         return Reading(
             tuple(_with_excuses(_kept_apart(mentions), tokens)),
@@ -106,9 +105,10 @@ class DrugNames:
         return [Term(ANTIBIOTIC, phrase[:100])] if re.fullmatch(drug_words().antibiotic_stems, phrase) else []
 
     def _products(self, tokens: Sequence[str]) -> list[_Product]:
-        """Parts a text into clauses at each conjunction or preposition, and a clause into products at each name.
+        """Parts a text into clauses at each conjunction or preposition, and a clause into products.
 
-        A name stays with the one before it only if it follows that directly, or follows a slash, a hyphen or a bracket.
+        A product ends at a comma or at the next name. A name stays with the one before it only if it follows that
+        directly, or follows a slash, a hyphen or a bracket.
         """
         products, is_joined = [_Product()], False
         for phrase in phrases_in(tokens, self._is_phrase):
@@ -118,6 +118,8 @@ class DrugNames:
                 continue
             if role in (Role.CONJUNCTION, Role.PREPOSITION):
                 products.append(_Product(product.is_aside or role is Role.PREPOSITION, product.clause + 1))
+            elif role is Role.COMMA and product.has_name:
+                products.append(_Product(product.is_aside, product.clause))
             elif role is Role.LOCAL_FORM:
                 product.route = max(product.route, Route.LOCAL)
             elif role is Role.SYSTEMIC_FORM:
@@ -133,22 +135,30 @@ class DrugNames:
         _pass_back_systemic_forms(products)
         return products
 
-    def _mentions(self, terms: Iterable[Term], route: Route) -> list[Mention]:
+    def _mentions(self, terms: Sequence[Term], given: Route) -> list[Mention]:
         """An irrelevant term that has a name is a local product of those drugs, such as Ciprodex ear drops."""
-        drugs: list[Drug] = []
+        route = max(given, route_among(terms))
+        routes: dict[Drug, Route] = {}
         for term in terms:
-            if term.family == IRRELEVANT and term.name:
-                route = max(route, Route.LOCAL)
-            drugs += self._drugs_of(term)
-        return [Mention(drug, _route_of(drug, route)) for drug in dict.fromkeys(drugs)]
+            implied = Route.LOCAL if term.family == IRRELEVANT else Route.UNSTATED
+            for drug in self._drugs_of(term):
+                routes[drug] = max(routes.get(drug, route), implied)
+        return [Mention(drug, _route_of(drug, stated)) for drug, stated in routes.items()]
 
     def _drugs_of(self, term: Term) -> list[Drug]:
         if term.family == ANTIBIOTIC and term.answer:
             return [Drug(ANTIBIOTIC, "" if term.answer == UNNAMED_ANTIBIOTIC else term.answer)]
         if term.name and term.family in ("drug", IRRELEVANT):
             named = ((name, each) for name in term.name.split(AND) for each in self._lookup(key_of(name)))
-            return [drug for name, each in named if (drug := _drug_in(each, name))]
+            if drugs := [drug for name, each in named if (drug := _drug_in(each, name))]:
+                return drugs
         return [drug] if (drug := _drug_in(term, "")) else []
+
+
+def route_among(terms: Iterable[Term]) -> Route:
+    """By the terms `route:local` and `route:systemic`."""
+    routes = (Route[term.answer.upper()] for term in terms if term.family == "route" and term.answer)
+    return max(routes, default=Route.UNSTATED)
 
 
 def _drug_in(term: Term, name: str) -> Drug | None:

@@ -37,6 +37,7 @@ class Role(Enum):
     SYSTEMIC_FORM = auto()
     CONJUNCTION = auto()
     PREPOSITION = auto()
+    COMMA = auto()
     FILLER = auto()
 
 
@@ -54,6 +55,7 @@ class DrugWords(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     antibiotic_stems: str
     made_for_local_use: frozenset[str]
     usually_local: frozenset[str]
+    diluents: frozenset[str]
     infused: frozenset[str]
     excused_beside: dict[str, str]
     combinations: dict[str, frozenset[str]]
