@@ -21,11 +21,12 @@ from vocabulary.loinc_rules import LoincRules, Reading, antimicrobials_in
 
 NOTICE = (
     "Written by `python -m vocabulary.loinc`. Do not edit. The rules are model-labelled, with no clinical review.",
-    "This file contains data derived from LOINC(R) (Logical Observation Identifiers Names and Codes), copyright (c) 1995",
-    "Regenstrief Institute, Inc. and the Logical Observation Identifiers Names and Codes (LOINC) Committee.",
-    "This product includes all or a portion of the LOINC(R) table, LOINC panels and forms file, LOINC document ontology",
-    "file, and/or LOINC hierarchies file, or is derived from one or more of the foregoing, subject to a license from",
-    "Regenstrief Institute, Inc. LOINC is a registered United States trademark of Regenstrief Institute, Inc.",
+    "This file contains data derived from LOINC(R) (Logical Observation Identifiers Names and Codes), copyright (c)",
+    "1995 Regenstrief Institute, Inc. and the Logical Observation Identifiers Names and Codes (LOINC) Committee.",
+    "This product includes all or a portion of the LOINC(R) table, LOINC panels and forms file, LOINC document",
+    "ontology file, and/or LOINC hierarchies file, or is derived from one or more of the foregoing, subject to a",
+    "license from Regenstrief Institute, Inc. LOINC is a registered United States trademark of Regenstrief",
+    "Institute, Inc.",
     "Full license: https://loinc.org/license/",
 )
 

@@ -17,7 +17,8 @@ _PUBLISHERS_COLUMNS = {
 
 # A long name reads "Component [Property] in System by Method", and only the component is always there.
 _LONG_NAME = re.compile(
-    r"(?P<component>.*?)(?: ?\[(?P<property>[^]]*)\])?(?:(?: in | of | for | - )(?P<system>.*?))?(?: by (?P<method>.*))?"
+    r"(?P<component>.*?)(?: ?\[(?P<property>[^]]*)\])?"
+    r"(?:(?: in | of | for | - )(?P<system>.*?))?(?: by (?P<method>.*))?"
 )
 _PROPERTIES = {
     "#/volume": "NCnc",
@@ -79,7 +80,8 @@ def _from_long_name(row: Mapping[str, str]) -> LoincCode:
     parts = _LONG_NAME.fullmatch(row["long_name"])
     assert parts is not None  # every part of the pattern is optional
     component = _component(parts["component"])
-    systems = (axis for words, axis in _SYSTEMS.items() if re.search(words, parts["system"] or "", re.IGNORECASE))
+    made_on = parts["system"] or component  # as in "Urine sediment comments"
+    systems = (axis for words, axis in _SYSTEMS.items() if re.search(words, made_on, re.IGNORECASE))
     return LoincCode(
         code=row["loinc"],
         long_name=row["long_name"],

@@ -69,7 +69,8 @@ class LoincRules:
         lists = read_toml(RULES / "loinc_words.toml")
         self._words = {name: "|".join(words) for name, words in lists["words"].items()}
         self._words["antimicrobial"] = "|".join(antimicrobials) or "(?!)"
-        self._materials = {material: _compile(systems, {}) for material, systems in lists["materials"].items()}
+        systems: dict[str, list[str]] = lists["materials"]
+        self._materials = {material: _compile(patterns, {}) for material, patterns in systems.items()}
         self._rules = [_Rule(rule, self._words) for name in _RULE_FILES for rule in read_toml(RULES / name)["rules"]]
 
     def genera_of_bacteria(self) -> list[str]:

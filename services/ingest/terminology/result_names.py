@@ -6,7 +6,7 @@ the whole of it is a test that no model needs ("Lactate dehydrogenase"). Any oth
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -24,6 +24,8 @@ ANYWHERE_IN_NAME = "part"
 
 REPORTED_MATERIAL = {"blood": "blood", "csf": "csf", "urine": "urine", "sterile": "other", "other": "other"}
 """What a Fact says for each material that the lists tell apart. An unspecified fluid has none."""
+
+UNREAD_TEST = "unread-test"
 
 _FILE = Path(__file__).parent / "data" / "result_names.toml"
 _LONGEST_NAME = 300
@@ -45,15 +47,23 @@ class _Test(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return (self.by_material[material],) if material in self.by_material else self.concepts
 
 
-class _Viruses(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    names: tuple[str, ...]
-    other_words: tuple[str, ...]
+class _Family(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Irrelevant tests whose names are matched word by word."""
+
+    names: frozenset[str]
+    other_words: frozenset[str]
+    materials: frozenset[str]
+
+    def has(self, name: ReducedName) -> bool:
+        if name.material is not None and name.material not in self.materials:
+            return False
+        return not self.names.isdisjoint(name.words) and self.other_words.issuperset(set(name.words) - self.names)
 
 
 class _Lists(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     tests: list[_Test]
     irrelevant: dict[str, list[str]]
-    common_viruses: _Viruses
+    irrelevant_families: list[_Family]
 
 
 def _read_derived_names() -> dict[tuple[str, str], set[str]]:
@@ -74,12 +84,14 @@ class _KnownNames:
         self._by_phrase = {key: test for test in lists.tests for key in self._keys(test.names)}
         self._by_whole_name = self._by_phrase | {key: test for test in lists.tests for key in self._keys(test.alone)}
         self._irrelevant = {group: self._keys(names) for group, names in lists.irrelevant.items()}
-        self._viruses = self._keys(lists.common_viruses.names)
-        self._virus_words = self._viruses | self._keys(lists.common_viruses.other_words)
+        self._families = [
+            _Family(self._keys(family.names), self._keys(family.other_words), family.materials)
+            for family in lists.irrelevant_families
+        ]
         self._derived = _read_derived_names()
 
-    def _keys(self, names: Iterable[str]) -> set[str]:
-        return {key_of(self._reducer.reduce(name).words) for name in names}
+    def _keys(self, names: Iterable[str]) -> frozenset[str]:
+        return frozenset(key_of(self._reducer.reduce(name).words) for name in names) - {""}
 
     def read(self, name: str) -> Naming:
         reduced = self._reducer.reduce(name[:_LONGEST_NAME])
@@ -90,7 +102,7 @@ class _KnownNames:
         return _naming(self._concepts_within(reduced), reduced.material)
 
     def _read_whole(self, name: ReducedName) -> Naming | None:
-        if self._is_of_common_virus(name):
+        if any(family.has(name) for family in self._families):
             return _naming([IRRELEVANT], name.material)
         for words in (name.words, self._reducer.unqualified(name.words)):
             key = key_of(words)
@@ -114,12 +126,6 @@ class _KnownNames:
             return namings[0]
         return None
 
-    def _is_of_common_virus(self, name: ReducedName) -> bool:
-        """Such names list any number of viruses and methods, so they are matched word by word."""
-        if name.material not in (None, "other"):
-            return False
-        return self._virus_words.issuperset(name.words) and not self._viruses.isdisjoint(name.words)
-
     def _is_listed_as_irrelevant(self, key: str, material: str | None) -> bool:
         if material is None:
             return any(key in keys for keys in self._irrelevant.values())
@@ -135,31 +141,39 @@ class _KnownNames:
 
     def _concepts_within(self, name: ReducedName) -> list[str]:
         """What a name may be of by the phrases in it. A part of a name never shows that the whole is irrelevant."""
-        tests = list(self._tests_within(name.words))
+        tests, other_words = self._tests_within(name.words)
         specific = [concept for test in tests if not test.is_general for concept in test.concepts_in(name.material)]
         specific += [concept for word in name.words for concept in self._derived_concepts(word, ANYWHERE_IN_NAME)]
         general = [concept for test in tests if test.is_general for concept in test.concepts_in(name.material)]
-        return _relevant(specific) or _relevant(general)
+        concepts = _relevant(specific) or _relevant(general)
+        if concepts and not self._reducer.is_vague(other_words):
+            # "Heparin binding protein" is not a protein level, so the words that are left must keep it in doubt.
+            concepts.append(UNREAD_TEST)
+        return concepts
 
-    def _tests_within(self, words: Words) -> Iterator[_Test]:
-        """Takes the longest phrase at each place, so that "pulse oximetry" is not also a pulse."""
+    def _tests_within(self, words: Words) -> tuple[list[_Test], Words]:
+        """The tests that phrases name, and the other words. "Pulse oximetry" is one phrase, and not also a pulse."""
+        tests, other_words = [], []
         start = 0
         while start < len(words):
-            for length in range(min(_LONGEST_PHRASE, len(words) - start), 0, -1):
-                if test := self._by_phrase.get(key_of(words[start : start + length])):
-                    yield test
-                    break
-            start += length
+            phrases = (words[start : start + length] for length in range(_LONGEST_PHRASE, 0, -1))
+            phrase = next((each for each in phrases if key_of(each) in self._by_phrase), None)
+            if phrase:
+                tests.append(self._by_phrase[key_of(phrase)])
+                start += len(phrase)
+            else:
+                other_words.append(words[start])
+                start += 1
+        return tests, tuple(other_words)
 
 
 def _relevant(concepts: Iterable[str]) -> list[str]:
     return [concept for concept in dict.fromkeys(concepts) if concept != IRRELEVANT]
 
 
-def _naming(concepts: Iterable[str], material: str | None) -> Naming:
+def _naming(concepts: Sequence[str], material: str | None) -> Naming:
     """A name is irrelevant only if it can mean nothing else."""
-    meanings = set(concepts := list(concepts))
-    return Naming(meanings == {IRRELEVANT}, tuple(_relevant(concepts)), REPORTED_MATERIAL.get(material or ""))
+    return Naming(set(concepts) == {IRRELEVANT}, tuple(_relevant(concepts)), REPORTED_MATERIAL.get(material or ""))
 
 
 @cache

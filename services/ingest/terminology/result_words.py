@@ -17,7 +17,7 @@ _FILE = Path(__file__).parent / "data" / "result_words.toml"
 _LONGEST_PHRASE = 4
 _UNIT = re.compile(
     r"(?:\b(?:mc?g|[unpk]?g|[munp]?mol|mosm|meq|[mk]?i?u|k|mm|ml|x? ?10[*^e]?\d{1,2}) ?)?"
-    r"/ ?(?:[dmu]?l|[hl]pf|mm3|hr?|kg|min)\b"
+    r"/ ?(?:[dmu]?l|[hl]pf|mm3|hr?|kg|min)\b|#/(?:volume|area)"
 )
 _WORD = re.compile(r"[^\W_]+")
 _BRITISH_SPELLINGS = (("aem", "em"), ("leuc", "leuk"), ("oest", "est"), ("faec", "fec"), ("sulph", "sulf"))
