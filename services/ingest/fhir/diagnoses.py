@@ -9,11 +9,12 @@ from services.ingest.fhir.resources import Codeable
 from services.ingest.terminology.codes import IGNORE, IRRELEVANT, Term
 from services.ingest.terminology.diagnosis_words import MORE_EXACT, RESEMBLES, Reading, concept_of, read_words
 from services.ingest.terminology.gestation import GESTATION, weeks_allowed
+from services.ingest.terminology.snomed_names import A_TEST, TAGS, split_tag
 from services.ingest.terminology.values import LONGEST_TEXT, Value
-from shared.chart.facts import UNKNOWN_DIAGNOSIS, Fact
+from shared.chart.facts import UNKNOWN_DIAGNOSIS, Fact, Kind
 
 _LONGEST_NAME = 100
-_A_TEST, _UNSPECIFIC = Term("procedure", "test"), Term("diagnosis", "unspecific")
+_A_TEST, _UNSPECIFIC = Term.parse(A_TEST), Term("diagnosis", "unspecific")
 
 
 def _name_of(coded: Codeable) -> str:
@@ -22,26 +23,34 @@ def _name_of(coded: Codeable) -> str:
     return next((" ".join(name[:LONGEST_TEXT].split()) for name in names if name.strip()), "")[:_LONGEST_NAME]
 
 
-def _readings(coded: Codeable) -> list[Reading]:
-    """A display that only repeats a code is not words. What lies beyond the longest text was not understood."""
+def _reading_of(text: str) -> Reading:
+    """What lies beyond the longest text was not read, so it was not understood."""
+    name, tag = split_tag(text[:LONGEST_TEXT])
+    reading = read_words(name if tag in TAGS else text[:LONGEST_TEXT])
+    return reading._replace(is_understood=False, is_an_enquiry=False) if len(text) > LONGEST_TEXT else reading
+
+
+@remembered
+def _readings(reader: Reader, coded: Codeable) -> list[Reading]:
+    """A display that only repeats a code is not words. A local code such as `SEPSIS` may be, but lifts no doubt."""
     codes = {coding.code for coding in coded.coding}
-    readings = []
-    for text in dict.fromkeys(coded.texts):
-        if text.strip() and text not in codes:
-            reading = read_words(text[:LONGEST_TEXT])
-            readings.append(reading._replace(is_understood=False) if len(text) > LONGEST_TEXT else reading)
-    return readings
+    worded = {code for code in codes if not any(map(str.isdigit, code))}
+    texts = [text for text in dict.fromkeys(coded.texts) if text.strip() and text not in codes - worded]
+    if texts:
+        return [_reading_of(text) for text in texts]
+    return [_reading_of(code)._replace(is_understood=False, is_an_enquiry=False) for code in sorted(worded)]
 
 
 def _is_test(reader: Reader, term: Term) -> bool:
     concept = reader.terms.concepts.get(term.family)
-    return term == _A_TEST or term.material is not None or (concept is not None and concept.type != "finding")
+    return term == _A_TEST or (concept is not None and concept.type != "finding")
 
 
 def _is_understood(reader: Reader, coded: Codeable, readings: list[Reading]) -> bool:
     """One code with a meaning explains the record. Without one, all its words must be known."""
     terms = reader.meanings(coded)
-    if reader.findings(coded) or any(term.family in (IRRELEVANT, RESEMBLES) for term in terms):
+    explaining = (term for term in terms if term.family in (IRRELEVANT, RESEMBLES) or _is_test(reader, term))
+    if reader.findings(coded) or any(explaining):
         return True
     if readings:
         return all(reading.is_understood for reading in readings)
@@ -64,12 +73,12 @@ def diagnoses_in(reader: Reader, coded: Codeable) -> tuple[Value, ...]:
     """The findings that the codes give, each `present`, and then the doubts, whose concept is UNKNOWN_DIAGNOSIS.
 
     There is a doubt for each further concept that a code or the words resemble, with that concept as its answer,
-    and one with no answer if the record was not understood. An irrelevant record or a known test gives nothing.
+    and one with no answer if the record was not understood. An irrelevant record gives nothing.
     """
     terms, findings, name = reader.meanings(coded), reader.findings(coded), _name_of(coded)
-    if not findings and any(term.family == IGNORE or _is_test(reader, term) for term in terms):
+    if not findings and any(term.family == IGNORE for term in terms):
         return ()
-    readings = _readings(coded)
+    readings = _readings(reader, coded)
     meanings = [meaning for reading in readings for meaning in reading.meanings]
     values = [Value(concept, answer="present", name=name) for concept in findings]
     for concept in _resemblances(reader, terms, meanings, set(findings)):
@@ -84,10 +93,22 @@ def diagnoses_in(reader: Reader, coded: Codeable) -> tuple[Value, ...]:
     )
 
 
+@remembered
+def _done_in(reader: Reader, coded: Codeable) -> tuple[Value, ...]:
+    """As `diagnoses_in`, for a procedure. A test's name says what is looked for, and its result says what was found."""
+    values, readings = diagnoses_in(reader, coded), _readings(reader, coded)
+    if any(_is_test(reader, term) or term.material for term in reader.meanings(coded)):
+        return tuple(value for value in values if value.concept != UNKNOWN_DIAGNOSIS)
+    if readings and all(reading.is_an_enquiry for reading in readings):
+        return tuple(value for value in values if value.answer is not None)
+    return values
+
+
 def diagnosis_facts(stated: Fact, reader: Reader, *codeables: Codeable) -> list[Fact]:
     """A copy of a fact for each finding and each doubt. What is stated to be absent raises no doubt."""
+    read = _done_in if stated.kind is Kind.PROCEDURE else diagnoses_in
     facts = []
-    for value in dict.fromkeys(value for coded in codeables for value in diagnoses_in(reader, coded)):
+    for value in dict.fromkeys(value for coded in codeables for value in read(reader, coded)):
         fact = replace(stated, concept=value.concept, name=value.name, low=value.low, high=value.high)
         if value.concept != UNKNOWN_DIAGNOSIS:
             facts.append(fact)

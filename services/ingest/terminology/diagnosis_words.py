@@ -43,9 +43,10 @@ class Reading(NamedTuple):
     """Each is written as in the data files, such as `sepsis`, `resembles:uti` or `gestation:26-26`."""
     is_understood: bool
     """Every word was known, and the words named something."""
-    names_a_test: bool
+    is_an_enquiry: bool
+    """The name is of a test, an assessment or advice, as "Evaluation of ..." is, and of no operation."""
     may_be_a_result: bool
-    """The words are of a specimen, an organism or something measured."""
+    """The words are of a test, a specimen, an organism or something measured."""
 
 
 @cache
@@ -135,6 +136,9 @@ class _Text:
         """The meanings of the rules whose words the text has, whether or not they hold."""
         return {meaning for rule, _ in self._candidates() for meaning in rule.means}
 
+    def is_an_enquiry(self) -> bool:
+        return bool(self.places(TESTS, "enquiry")) and "treatment" not in self.found
+
     def is_understood(self, names_something: bool) -> bool:
         derived, family = _derived_words(), self._statements_opened_by("family")
         things = self._named | self.places(THINGS, TESTS)
@@ -213,4 +217,5 @@ def meanings_set_aside(text: str) -> set[str]:
 def read_words(text: str) -> Reading:
     parsed, birth = _parsed(text)
     is_understood = parsed.is_understood(names_something=birth.is_of_birth)
-    return Reading(_meanings(parsed, birth), is_understood, TESTS in parsed.found, "result" in parsed.found)
+    may_be_a_result = TESTS in parsed.found or "result" in parsed.found
+    return Reading(_meanings(parsed, birth), is_understood, parsed.is_an_enquiry(), may_be_a_result)

@@ -8,7 +8,7 @@ from services.ingest.terminology.codes import IRRELEVANT, Term
 from services.ingest.terminology.diagnosis_words import RESEMBLES, meanings_set_aside, without_needless
 from services.ingest.terminology.gestation import GESTATION
 from services.ingest.terminology.releases import Release
-from services.ingest.terminology.snomed_names import TAGS, meanings_by_name
+from services.ingest.terminology.snomed_names import A_TEST, TAGS, meanings_by_name
 from services.ingest.terminology.table_writing import Meaning
 from services.ingest.terminology.terms import Terminology
 from shared.errors import FebrisError
@@ -68,7 +68,7 @@ class Inheritance:
         meanings = list(self._inherited_findings(code))
         if code not in self._built_in:
             by_name = meanings_by_name(name, tag) if tag in TAGS else ()
-            meanings += [meaning for meaning in by_name if meaning != IRRELEVANT]
+            meanings += [meaning for meaning in by_name if meaning not in (IRRELEVANT, A_TEST)]
             if not meanings:
                 nearest = (term for ancestor in self._nearest(code) for term in self._built_in[ancestor])
                 meanings = [_written(term) for term in nearest if term.family == RESEMBLES] or list(by_name)

@@ -23,7 +23,7 @@ _JOINING_WORDS = frozenset({
     "and", "with", "but", "however", "although", "except", "plus", "then", "now", "following", "after", "post",
     "despite", "confirmed", "proven", "versus", "vs", "complicated", "complicating", "superimposed",
 })  # fmt: skip
-_ONE_THOUGHT = re.compile(r"\b(contact) with\b")
+_FALSE_BREAK = re.compile(r"(?<=\bcontact) with\b|(?<=\bpersonal history),|(?<=\bfamily history),")
 _WORD_OR_MARK = re.compile(r"[a-z0-9]+|[,;?+&\n]|(?<=\w\w)\.(?!\d)|(?<=[a-z ]{2})/(?=[a-z ]{2})|(?<= )-(?= )")
 
 
@@ -41,7 +41,7 @@ def words_of(text: str) -> list[Word]:
     plain = "".join(_latin(letter) for letter in plain) if not plain.isascii() else plain
     plain = _BRITISH.sub(lambda found: _US_SPELLINGS[found[0]], plain.replace("'s", ""))
     words, clause, statement = [], 0, 0
-    for found in _WORD_OR_MARK.findall(_ONE_THOUGHT.sub(r"\1", plain)):
+    for found in _WORD_OR_MARK.findall(_FALSE_BREAK.sub("", plain)):
         if found in _ALTERNATIVES:
             clause += 1
         elif found in _JOINING_WORDS or not found.isalnum():
@@ -54,7 +54,7 @@ def words_of(text: str) -> list[Word]:
 
 
 def _latin(letter: str) -> str:
-    """Drops an accent. A letter of another script becomes `q`, so that its word stays and is not recognised."""
+    """Drops an accent. A letter of another script becomes `qq`, so that its word stays and is not recognised."""
     if unicodedata.combining(letter):
         return ""
     return "qq" if letter.isalpha() and not letter.isascii() else letter

@@ -9,6 +9,9 @@ DISORDER, PROCEDURE = "disorder", "procedure"
 TAGS = frozenset({DISORDER, "finding", "situation", "event", PROCEDURE, "regime/therapy"})
 """The kinds of concept that a Condition or a Procedure can have as its code."""
 
+A_TEST = "procedure:test"
+"""Means a test or an examination. That it was done bears on no model, but its result may."""
+
 _TAGGED = re.compile(r"(.*) \(([A-Za-z/ +&]+)\)")
 
 
@@ -19,15 +22,15 @@ def split_tag(fully_specified_name: str) -> tuple[str, str]:
 
 
 def meanings_by_name(name: str, tag: str) -> tuple[str, ...]:
-    """A name that no rule takes is irrelevant, unless it is of a test or its result: these get no meaning.
+    """A name that no rule takes is irrelevant, unless it is of a test or may be of a test's result.
 
     An Observation may have such a code, and calling it irrelevant would hide the result.
     """
     reading = read_words(name)
-    if tag == PROCEDURE and reading.names_a_test:
-        return ()
+    if tag == PROCEDURE and reading.is_an_enquiry:
+        return (A_TEST,)
     if reading.meanings:
         return reading.meanings
-    if tag != DISORDER and (reading.names_a_test or reading.may_be_a_result):
-        return ()
+    if tag != DISORDER and reading.may_be_a_result:
+        return (A_TEST,) if tag == PROCEDURE else ()
     return (IRRELEVANT,)
