@@ -15,6 +15,8 @@ from shared.chart.facts import UNKNOWN_DIAGNOSIS, Fact, Kind
 
 _LONGEST_NAME = 100
 _A_TEST, _UNSPECIFIC = Term.parse(A_TEST), Term("diagnosis", "unspecific")
+_EXPLAINING = frozenset({IRRELEVANT, RESEMBLES, "collection", "priority", "setting"})
+"""Besides findings and tests, a Procedure may be the taking of a specimen, or an admission."""
 
 
 def _name_of(coded: Codeable) -> str:
@@ -49,7 +51,7 @@ def _is_test(reader: Reader, term: Term) -> bool:
 def _is_understood(reader: Reader, coded: Codeable, readings: list[Reading]) -> bool:
     """One code with a meaning explains the record. Without one, all its words must be known."""
     terms = reader.meanings(coded)
-    explaining = (term for term in terms if term.family in (IRRELEVANT, RESEMBLES) or _is_test(reader, term))
+    explaining = (term for term in terms if term.family in _EXPLAINING or _is_test(reader, term))
     if reader.findings(coded) or any(explaining):
         return True
     if readings:
