@@ -14,7 +14,7 @@ _US_SPELLINGS = {
     "coeli": "celi", "foet": "fet", "anaes": "anes", "faec": "fec", "caes": "ces", "amoeb": "ameb", "coele": "cele",
     "naev": "nev", "leuco": "leuko", "tumour": "tumor", "labour": "labor", "odour": "odor", "viour": "vior",
     "goitre": "goiter", "titre": "titer", "isation": "ization", "tising": "tizing", "nising": "nizing",
-    "nised": "nized", "lised": "lized", "liser": "lizer",
+    "nised": "nized", "lised": "lized", "paeni": "peni", "liser": "lizer",
 }  # fmt: skip
 _BRITISH = re.compile("|".join(_US_SPELLINGS))
 _FILLERS = frozenset({"of", "the", "a", "an", "to", "due", "caused", "by", "in", "on", "into", "is", "are", "was"})
@@ -23,7 +23,10 @@ _JOINING_WORDS = frozenset({
     "and", "with", "but", "however", "although", "except", "plus", "then", "now", "following", "after", "post",
     "despite", "confirmed", "proven", "versus", "vs", "complicated", "complicating", "superimposed",
 })  # fmt: skip
-_FALSE_BREAK = re.compile(r"(?<=\bcontact) with\b|(?<=\bpersonal history),|(?<=\bfamily history),")
+_FALSE_BREAK = re.compile(
+    r"(?<=\bcontact) with\b|(?<=\bpersonal history),|(?<=\bfamily history),|(?<=\bpost)[- ](?=viral|influenza|flu\b)"
+)
+"""What would end a clause, but here does not."""
 _WORD_OR_MARK = re.compile(r"[a-z0-9]+|[,;?+&\n]|(?<=\w\w)\.(?!\d)|(?<=[a-z ]{2})/(?=[a-z ]{2})|(?<= )-(?= )")
 
 
