@@ -46,10 +46,14 @@ def _words_in(names: Iterable[str]) -> set[str]:
     return {word for word in words if word.isalpha() and len(word) >= _SHORTEST_WORD}
 
 
-def harmless_words(named: Mapping[str, tuple[str, str]], meanings: Mapping[str, tuple[str, ...]]) -> dict[str, set[str]]:
+def harmless_words(
+    named: Mapping[str, tuple[str, str]], meanings: Mapping[str, tuple[str, ...]]
+) -> dict[str, set[str]]:
     """The things are words that only irrelevant names have. The qualifiers are the words for parts of the body."""
     irrelevant = [
-        name for code, (name, tag) in named.items() if meanings.get(code) == (IRRELEVANT,) and tag in (DISORDER, PROCEDURE)
+        name
+        for code, (name, tag) in named.items()
+        if meanings.get(code) == (IRRELEVANT,) and tag in (DISORDER, PROCEDURE)
     ]
     relevant = _words_in(named[code][0] for code, meant in meanings.items() if meant != (IRRELEVANT,))
     things = {word for word in _words_in(irrelevant) if _NAMES_A_THING.fullmatch(word)}

@@ -141,7 +141,9 @@ def test_an_extension_adds_concepts_and_overrules_older_rows(tmp_path):
     concepts = [("id", "effectiveTime", "active"), ("901", 20240101, 0), ("911", 20240101, 1), ("912", 20240101, 1)]
     write_rows(extension / "sct2_Concept_Snapshot_XX.txt", concepts)
     header = "id", "effectiveTime", "active", "sourceId", "destinationId", "typeId"
-    write_rows(extension / "sct2_Relationship_Snapshot_XX.txt", [header, (200, 20240101, 1, "911", "91302008", 116680003)])
+    write_rows(
+        extension / "sct2_Relationship_Snapshot_XX.txt", [header, (200, 20240101, 1, "911", "91302008", 116680003)]
+    )
 
     terms = derived(tmp_path)
 
@@ -165,7 +167,12 @@ def test_the_command_says_what_to_put_in_the_site_profile(tmp_path):
         (athena, "CONCEPT.csv", None, "is no release"),
         (athena, "CONCEPT_RELATIONSHIP.csv", None, "no is-a links"),
         (athena, "CONCEPT.csv", b"", "has no column concept_id"),
-        (athena, "CONCEPT_RELATIONSHIP.csv", b"concept_id_1,concept_id_2,relationship_id,invalid_reason\n1,2\n", "cannot be read"),
+        (
+            athena,
+            "CONCEPT_RELATIONSHIP.csv",
+            b"concept_id_1,concept_id_2,relationship_id,invalid_reason\n1,2\n",
+            "cannot be read",
+        ),
         (athena_with_commas, "CONCEPT.csv.gz", b"not gzip", "cannot be read"),
         (rf2, "Snapshot/Terminology/sct2_Relationship_Snapshot_INT.txt", None, "no snapshot sct2_Relationship_"),
     ],

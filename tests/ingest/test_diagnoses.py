@@ -141,7 +141,9 @@ def test_prematurity_has_the_weeks_that_its_code_and_words_allow(code, weeks):
     assert (fact.low, fact.high) == weeks
 
 
-@pytest.mark.parametrize(("state", "end"), [("resolved", NOW), ("inactive", NOW), ("active", None), ("remission", None)])
+@pytest.mark.parametrize(
+    ("state", "end"), [("resolved", NOW), ("inactive", NOW), ("active", None), ("remission", None)]
+)
 def test_a_condition_that_is_over_had_ended_when_it_was_recorded(state, end):
     (fact,) = facts(condition(coded(ICD10, "N39.0"), clinicalStatus=status(state)))
 

@@ -151,7 +151,9 @@ def test_words_give_the_weeks_of_gestation(name, weeks):
     assert meanings_in(name) == ("prematurity", f"gestation:{weeks}")
 
 
-@pytest.mark.parametrize("name", ["28 weeks gestation of pregnancy", "Baby, 26 weeks old", "Term infant born at 40 weeks"])
+@pytest.mark.parametrize(
+    "name", ["28 weeks gestation of pregnancy", "Baby, 26 weeks old", "Term infant born at 40 weeks"]
+)
 def test_other_weeks_are_not_prematurity(name):
     assert meanings_in(name) == ()
 

@@ -105,7 +105,9 @@ def _read_rf2(database: duckdb.DuckDBPyConnection, folder: Path, files: Sequence
     for table, columns in _RF2_COLUMNS.items():
         paths = [path for path in files if path.name.startswith(f"sct2_{table}_") and "Snapshot" in str(path)]
         if not paths:
-            raise FebrisError(f"{folder} has no snapshot sct2_{table}_*. Name a folder that holds Snapshot/Terminology.")
+            raise FebrisError(
+                f"{folder} has no snapshot sct2_{table}_*. Name a folder that holds Snapshot/Terminology."
+            )
         _open_table(database, f"every_{table}", paths, columns)
         database.execute(f"""
             CREATE VIEW {table} AS SELECT * FROM every_{table}
