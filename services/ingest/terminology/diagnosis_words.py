@@ -118,6 +118,7 @@ class _Text:
     def meanings(self) -> list[str]:
         denied = self._denied()
         family, past, suspected = map(self._statements_opened_by, ("family", "past", "suspicion"))
+        past -= self._statements_with("recency")
         said: dict[Rule, list[str]] = defaultdict(list)
         for rule, start in sorted(self._matches, key=itemgetter(1)):
             statement = self.words[start].statement

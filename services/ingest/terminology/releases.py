@@ -149,7 +149,8 @@ def _athena_links(database: duckdb.DuckDBPyConnection, opened: set[str]) -> list
         if table in opened:
             links = database.execute(f"""
                 SELECT narrow.concept_code, broad.concept_code FROM (SELECT {selection}) AS link(narrow_id, broad_id)
-                JOIN snomed AS narrow ON narrow.concept_id = narrow_id JOIN snomed AS broad ON broad.concept_id = broad_id
+                JOIN snomed AS narrow ON narrow.concept_id = narrow_id
+                JOIN snomed AS broad ON broad.concept_id = broad_id
             """).fetchall()
             if links:
                 return links
