@@ -175,6 +175,8 @@ class Record(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False)
     """Of the rules that restated it from HL7 v2. It gives way to what a later edition makes of the same input."""
     called: str = ""
     """The name of an HL7 v2 result that bears its order's code, as each test of a panel may."""
+    specimen: str | None = None
+    """Of a report or a panel, the specimen of all that it lists."""
 
     @property
     def retracted(self) -> bool:
