@@ -2,16 +2,16 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
 from dateutil.relativedelta import relativedelta
 
-from shared.chart.facts import DIRECTORY, ISSUER, Fact, Kind, Rank, Record
+from shared.chart.facts import ISSUER, Fact, Kind, Rank, Record
 from shared.chart.memos import Memos
-from shared.chart.steps import current
+from shared.chart.selection import Selection, Versions
 from shared.chart.time import DAY, FOREVER, MONTH, first_given, latest, soonest
-from shared.chart.versions import contested, superseded
+from shared.chart.versions import contested
 
 FIRST_RECORD = "first-record"
 """Stands in a model's needs for the time of the patient's earliest record, of whatever kind."""
@@ -23,7 +23,7 @@ CULTURE_DELAY = 3 * DAY
 """Looking back, a culture with no time of issue is taken to be known this long after its collection."""
 
 
-_RESULT, _RETRACTED = Kind.RESULT, Rank.RETRACTED  # enums are slow to read
+_RESULT = Kind.RESULT  # enums are slow to read
 _Changes = dict[str, float]
 """For each concept that changed, the earliest time that the change can bear on."""
 
@@ -63,16 +63,16 @@ class Chart:
         self.live = live
         self.whole_for: Collection[str] | None = None
         """The model versions whose codes it has kept from the start; None where it has kept all that are read."""
-        self.versions: dict[str, Sequence[Record]] = {}
+        self._selection = Selection(self.aliases, self._is_known)
+        self.versions = self._selection.versions
+        self.is_own, self.deciders = self._selection.ownership.is_own, self._selection.deciders
         self.first_record: Record | None = None
-        self._standing: dict[str, Record] = {}
+        self._standing, self._named = self._selection.standing, self._selection.named
         self._shown: dict[str, Record] = {}
         self._unusable: set[str] = set()
         self._awaited: set[str] = set()
-        self._void: dict[str, Record] = {}
         self._rivals: dict[str, list[Fact]] = {}
         self._waiting: dict[str, float] = {}
-        self._named: dict[str, set[str]] = defaultdict(set)
         self._by_concept: dict[str, list[Fact]] = defaultdict(list)
         self.concepts = self._by_concept.keys()
         """All that it has, or has had, a fact of."""
@@ -108,15 +108,18 @@ class Chart:
         if reference is None:
             return []
         if named := self._named.get(reference):
-            return [fact for key in sorted(named) for fact in self.resolve(key)]
-        record = self._shown.get(reference) or self._shown.get(reference.rpartition("#")[0])
-        return [fact for fact in record.facts if fact.source == reference] if record else []
+            return [fact for key in sorted(named) for fact in self._stated_by(key)]
+        return self._stated_by(reference if reference in self._shown else self._selection.stand_in(reference))
+
+    def _stated_by(self, source: str) -> list[Fact]:
+        record = self._shown.get(source) or self._shown.get(source.rpartition("#")[0])
+        return [fact for fact in record.facts if fact.source == source] if record else []
 
     def has(self, reference: str) -> bool:
         """Whether the resource referred to has arrived and stands, even if it states nothing that a model reads."""
         self._awaited.add(reference)
         keys = self._named.get(reference) or (reference.rpartition("#")[0] or reference,)
-        return any(key in self._shown for key in keys)
+        return any(self._selection.stand_in(key) in self._shown for key in keys)
 
     def is_coming(self, reference: str | None) -> bool:
         """Whether the resource referred to lies wholly after the as-of time."""
@@ -124,7 +127,7 @@ class Chart:
 
     def ever_stated(self, source: str) -> list[Fact]:
         """The facts of every known version of a resource, not only of the one that stands. Steps are left out."""
-        known = (v for v in self.versions.get(source, ()) if v.holder in self.aliases and self._is_known(v))
+        known = (v for v in self.versions.get(source, ()) if self.is_own(v) and self._is_known(v))
         return [fact for version in known if not version.step for fact in version.facts]
 
     def rivals(self, source: str) -> list[Fact]:
@@ -138,8 +141,7 @@ class Chart:
 
     def disowned(self) -> set[str]:
         """The resources that have been marked as void, and their parts, which the sender may have left standing."""
-        parts = (part for record in self._void.values() for fact in record.facts for part in fact.parts)
-        return {*self._void, *parts}
+        return {*self._selection.retractions.void, *self._selection.retractions.taken}
 
     def follow(self, references: Iterable[str], *, upwards: bool = False) -> Iterator[Fact]:
         """The facts referred to, their parts and so on down (or what they are part of, and so on up)."""
@@ -162,6 +164,7 @@ class Chart:
         """When any version of it was first known, which decides whether it falls in a window."""
         key = fact.source if fact.source in self.versions else fact.source.rpartition("#")[0]
         versions, own = list(self.versions[key]), self._standing.get(key)
+        versions += [version for copy in self._selection.copies_of(key) for version in self.versions[copy.key]]
         if own and own.identifiers:  # a correction may come under an id of its own
             others = (self._standing[k] for name in own.identifiers for k in self._named[name] if k not in self._shown)
             versions += [o for o in others if o.code == own.code and (o.time == own.time or own.rank is Rank.CORRECTED)]
@@ -176,7 +179,7 @@ class Chart:
         if not self.live:
             return []
         ahead = (v for key in sorted(self._waiting) for v in self.versions[key] if not self._is_known(v))
-        return [fact for version in ahead if version.holder in self.aliases for fact in version.facts]
+        return [fact for version in ahead if self.is_own(version) for fact in version.facts]
 
     def about_patient(self, concept: str) -> Fact | None:
         """A demographic fact. After a merge the survivor's own record has the say."""
@@ -230,7 +233,7 @@ class Chart:
 
     def as_it_was(self, time: float) -> "Chart":
         past = Chart(self.patient, self.aliases, time, live=False)
-        past.put(self.versions)
+        past.put(self.versions, self._selection.puts)
         return past
 
     # What the runtime does
@@ -244,7 +247,7 @@ class Chart:
 
     @property
     def last_event(self) -> float | None:
-        own = (v for versions in self.versions.values() for v in versions if v.holder in self.aliases)
+        own = (v for versions in self.versions.values() for v in versions if self.is_own(v))
         deaths = (death.time for death in self.facts("death"))
         return latest(*deaths, *(instant for v in own for instant in (self._known(v), v.time, v.end)))
 
@@ -253,6 +256,10 @@ class Chart:
         """With its issuer, where HL7 v2 gave one that the site profile does not list."""
         names = self.identifiers_of(self.patient)
         return next((name for name in names if ISSUER in name), names[0] if names else None)
+
+    def holds(self, reference: str) -> bool:
+        """Whether any version of the resource referred to has been put into the chart."""
+        return reference in self.versions or bool(self._named.get(reference))
 
     def advance(self, as_of: float) -> set[str]:
         """Move the as-of time on, and return the concepts that changed."""
@@ -264,28 +271,27 @@ class Chart:
         changed = self.put({key: self.versions[key] for key, known in self._waiting.items() if known <= self.as_of})
         return changed | {"death"} if alive and self.died() is not None else changed
 
-    def put(self, versions_by_key: Mapping[str, Sequence[Record]]) -> set[str]:
-        """Take all the versions of each resource, whoever holds them, and return the concepts that changed."""
+    def put(self, versions_by_key: Versions, puts: Versions | None = None) -> set[str]:
+        """Take all the versions of each resource, whoever holds them, and return the concepts that changed.
+
+        `puts` are all the conditional PUTs to each of their identifiers.
+        """
         changed: _Changes = {}
-        keys: set[str] = set()
         earliest = self.first_record
-        for key, versions in versions_by_key.items():
-            if key not in self.versions and len(versions) == 1 and self._is_simple(only := versions[0]):
-                self.versions[key], self._standing[key] = versions, only
-                for name in only.identifiers:
-                    self._named[name].add(key)
-                self._show(key, only, changed)
-                continue
-            keys.add(key)
-            void = self._void.get(key)
-            for name in self._settle(key, versions, changed):
-                keys |= self._named[name]
-            if self._void.get(key) != void:
+        if puts and not self.live:
+            puts = {name: list(filter(self._is_known, some)) for name, some in puts.items()}
+        plain, affected = self._selection.put(versions_by_key, puts or {})
+        for key, record in plain.items():
+            if key not in affected:
+                self._show(key, record, changed)
+        for key in sorted(affected):
+            if key in versions_by_key:
+                self._note_versions(key, changed)
+            self._note_rivals(key, changed)
+            shown = self._selection.shown(key)
+            if shown is None and key in self._awaited:  # Whatever stands in for it may have come or gone.
                 changed[REFERENCES] = -FOREVER
-        hidden = self._superseded_among(keys) if keys else ()
-        for key in keys:
-            record = self._standing.get(key)
-            self._show(key, None if record is None or record.retracted or key in hidden else record, changed)
+            self._show(key, shown, changed)
         if earliest and self._shown.get(earliest.key) is not earliest:
             dated = (record for record in self._shown.values() if record.time is not None)
             self.first_record = min(dated, key=lambda record: record.time or 0.0, default=None)
@@ -294,13 +300,21 @@ class Chart:
         self._memos.forget(changed)
         return set(changed)
 
-    def _is_simple(self, record: Record) -> bool:
-        """Whether it stands with nothing to be settled, as nearly every new result does."""
-        if record.culture or record.step or record.rank is _RETRACTED or record.holder not in self.aliases:
-            return False
-        if record.identifiers and any(map(self._named.get, record.identifiers)):
-            return False
-        return record.known is None or record.known <= self.as_of
+    def _note_versions(self, key: str, changed: _Changes) -> None:
+        """A version that does not stand, or is not yet known, can still bear on a model."""
+        versions = self.versions[key]
+        self._waiting.pop(key, None)
+        if ahead := [version for version in versions if not self._is_known(version)]:
+            self._waiting[key] = min(self._known(version) or 0.0 for version in ahead)
+        if len(versions) > 1 or ahead:
+            self._note_revised(changed, [fact for version in versions for fact in version.facts])
+
+    def _note_rivals(self, key: str, changed: _Changes) -> None:
+        before, rivals = self._rivals.pop(key, []), self._selection.rival_facts(key)
+        if rivals:
+            self._rivals[key] = rivals
+        if rivals != before:
+            changed.update({fact.concept: -FOREVER for fact in (*before, *rivals) if fact.concept})
 
     def _note_revised(self, changed: _Changes, facts: Sequence[Fact]) -> None:
         for fact in facts:
@@ -314,63 +328,12 @@ class Chart:
         return record.known
 
     def _is_known(self, record: Record) -> bool:
-        known = self._known(record)
+        known = record.known if self.live else self._known(record)
         return known is None or known <= self.as_of
-
-    def _settle(self, key: str, versions: Sequence[Record], changed: _Changes) -> tuple[str, ...]:
-        """Choose the version that stands, and return the identifiers that it has or had."""
-        self.versions[key] = versions
-        known = [version for version in versions if self._is_known(version)]
-        self._waiting.pop(key, None)
-        if len(known) < len(versions):
-            ahead = [version for version in versions if not self._is_known(version)]
-            self._waiting[key] = min(self._known(version) or 0.0 for version in ahead)
-        if len(versions) > 1 or not known:  # a version that does not stand can still bear on a model
-            self._note_revised(changed, [fact for version in versions for fact in version.facts])
-        self._rivals.pop(key, None)
-        rivals = contested(known) if len(known) > 1 else []
-        if facts := [fact for rival in rivals if rival.holder in (*self.aliases, DIRECTORY) for fact in rival.facts]:
-            self._rivals[key] = facts
-        before = self._standing.pop(key, None)
-        self._void.pop(key, None)
-        names = before.identifiers if before else ()
-        for name in names:
-            self._named[name].discard(key)
-        # Two patients may be sent with one visit number, as a mother and her baby are. Each has their own steps.
-        known = [version for version in known if not version.step or version.holder in self.aliases]
-        record = current(known) if known else None
-        if record is None or (record.holder not in self.aliases and record.holder != DIRECTORY):
-            return names
-        if record.retracted and record.facts:
-            self._void[key] = record
-        # A retraction of a resource that we know speaks of that resource alone, and not of its replacement.
-        if record.retracted and not all(version.retracted for version in known):
-            return names
-        self._standing[key] = record
-        for name in record.identifiers:
-            self._named[name].add(key)
-        return names + record.identifiers
-
-    def _was_first_as_it_is(self, key: str) -> bool:
-        """Whether it has a version, at its own time, from before any correction."""
-        time = self._standing[key].time
-        return any(version.rank < Rank.CORRECTED and version.time == time for version in self.versions[key])
-
-    def _superseded_among(self, keys: set[str]) -> set[str]:
-        names = {name for key in keys if (record := self._standing.get(key)) for name in record.identifiers}
-        hidden: set[str] = set()
-        for name in names:
-            if len(self._named[name]) > 1:
-                by_code = defaultdict(list)
-                for key in self._named[name]:
-                    by_code[self._standing[key].code].append(self._standing[key])
-                revised = {key for key in self._named[name] if self._was_first_as_it_is(key)}
-                hidden.update(*(superseded(siblings, revised) for code, siblings in by_code.items() if code))
-        return hidden
 
     def _show(self, key: str, record: Record | None, changed: _Changes) -> None:
         before = self._shown.get(key)
-        if before is record:
+        if before is record or (before is not None and before == record):
             return
         came_or_went = self._awaited and (record if before is None else before if record is None else None)
         if came_or_went and not self._awaited.isdisjoint((key, *came_or_went.identifiers)):

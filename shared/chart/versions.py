@@ -1,9 +1,8 @@
 """Which version of a resource stands. Nothing here depends on the order in which versions are looked at."""
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
-from shared.chart.facts import Rank, Record, type_of
+from shared.chart.facts import Record, type_of
 from shared.chart.time import FOREVER, MINUTE, latest
 
 CLOCK_SKEW = 5 * MINUTE
@@ -16,15 +15,15 @@ def _or_lowest(value: float | None) -> float:
     return -FOREVER if value is None else value
 
 
-def _order_without_number(record: Record) -> tuple[float, ...]:
+def order_without_number(record: Record) -> tuple[float, ...]:
     return _or_lowest(record.updated), _or_lowest(record.issued), record.rank, record.received, record.position
 
 
 def order(record: Record) -> tuple[float, ...]:
-    return _or_lowest(record.number), *_order_without_number(record)
+    return _or_lowest(record.number), *order_without_number(record)
 
 
-def _provably_later(version: Record, retraction: Record) -> bool:
+def is_provably_later(version: Record, retraction: Record) -> bool:
     if version.updated is not None and retraction.updated is not None:
         return version.updated > retraction.updated
     if version.issued is not None and retraction.issued is not None and retraction.updated is None:
@@ -44,7 +43,7 @@ def standing(versions: Sequence[Record]) -> Record:
     best = max(versions, key=order)
     if best.retracted:
         return best
-    undated = (v for v in versions if v.retracted and v.number is None and not _provably_later(best, v))
+    undated = (v for v in versions if v.retracted and v.number is None and not is_provably_later(best, v))
     return max(undated, key=order, default=best)
 
 
@@ -83,21 +82,3 @@ def contested(versions: Sequence[Record]) -> list[Record]:
     return latest_ones + [
         version for version in versions if winner.called and version.called not in ("", winner.called)
     ]
-
-
-def superseded(siblings: Sequence[Record], revised: Collection[str]) -> set[str]:
-    """Of results that share an identifier and a code but not an id, the keys of those that another replaces.
-
-    Serial measurements often share an order number, so only results of one time replace each other. A correction
-    may mend the time as well, provided that there is just one other time which it could mean,
-    and that it is not among the `revised`, which correct an earlier version of their own.
-    """
-    newest_first = sorted(siblings, key=_order_without_number, reverse=True)
-    by_time: dict[float | None, list[Record]] = defaultdict(list)
-    for record in newest_first:
-        by_time[record.time].append(record)
-    groups = list(by_time.values())
-    mends = newest_first[0].rank >= Rank.CORRECTED and newest_first[0].key not in revised
-    if len(groups) == 2 and len(groups[0]) == 1 and mends:
-        groups = [newest_first]
-    return {older.key for newest, *rest in groups for older in rest if not older.culture or older.rank < newest.rank}

@@ -1,14 +1,15 @@
 """Building a chart from stored records, and keeping it up to date."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import chain
 
 from shared.chart.chart import Chart
-from shared.chart.facts import UNREADABLE, Fact, Kind, Record, type_of
+from shared.chart.facts import DIRECTORY, UNREADABLE, Fact, Kind, Record, identifier_in, type_of
 from shared.chart.time import FOREVER
 from shared.runtime.identity import Identities
-from shared.runtime.records import RecordStore
+from shared.runtime.pruning import SHORT_GRACE
+from shared.runtime.records import Loaded, RecordStore
 
 _NAMESAKE = "Records with this number and another date of birth are kept apart, and may be this patient's."
 _SHARED_TYPES = frozenset({"Location", "Medication", "Specimen"})
@@ -24,31 +25,53 @@ class OpenChart:
         cls, store: RecordStore, identities: Identities, patient: str, as_of: float, *, live: bool = True
     ) -> "OpenChart":
         opened = cls(Chart(patient, identities.aliases(patient), as_of, live=live))
-        opened.put(store, store.versions(store.keys_held_by(opened.chart.aliases)))
+        opened.put(store, store.load(store.keys_held_by(opened.chart.aliases)))
         if identities.is_in_doubt(opened.chart.aliases):
             doubt = Fact(patient, Kind.RESULT, UNREADABLE, problem=_NAMESAKE)
             opened.chart.put({f"{patient}#": [Record(f"{patient}#", patient, "", FOREVER, facts=(doubt,))]})
         return opened
 
-    def put(self, store: RecordStore, versions: Mapping[str, Sequence[Record]]) -> set[str]:
-        """Take these resources and the reference data that they point at; return the concepts that changed."""
-        changed = self.chart.put(versions)
-        while references := self._unwatched(chain.from_iterable(versions.values())):
+    def refresh(self, store: RecordStore, keys: Collection[str]) -> set[str]:
+        return self.put(store, store.load(keys)) if keys else set()
+
+    def put(self, store: RecordStore, loaded: Loaded) -> set[str]:
+        """Take these resources and all in the directory that goes with them; return the concepts that changed."""
+        changed = self.chart.put(loaded.versions, loaded.puts)
+        while references := self._unwatched(store, loaded):
             store.watch(self.chart.patient, references)
             named = store.named(references).keys()
             store.watch(self.chart.patient, named)
             self.watched |= references | named
-            versions = store.versions(references | named)
-            changed |= self.chart.put(versions)
+            loaded = store.load(references | named)
+            changed |= self.chart.put(loaded.versions, loaded.puts)
         return changed
 
-    def _unwatched(self, records: Iterable[Record]) -> set[str]:
-        references: set[str] = set()
-        for record in records:
+    def _unwatched(self, store: RecordStore, loaded: Loaded) -> set[str]:
+        """The reference data that they point at, and the records with no subject that may be this patient's."""
+        pointed_at = {put.key for puts in loaded.puts.values() for put in puts}
+        subjectless = set(loaded.dependants)
+        reports = []
+        for record in chain.from_iterable(loaded.versions.values()):
             for fact in record.facts:
                 if fact.parts or fact.part_of or fact.specimen:
-                    references.update(fact.parts, fact.part_of, (fact.specimen or "",))
-        return {ref for ref in references - self.watched if "#" not in ref and type_of(ref) in _SHARED_TYPES}
+                    pointed_at.update(fact.parts, fact.part_of, (fact.specimen or "",))
+            if record.lists:
+                reports.append(record)
+                pointed_at.add(record.specimen or "")
+            if record.belongs_with is not None:
+                subjectless.add(record.key)
+        if reports:
+            subjectless |= self._missing_members(store, reports)
+        shared = {ref for ref in pointed_at - self.watched if "#" not in ref and type_of(ref) in _SHARED_TYPES}
+        return shared | (subjectless - self.watched)
 
-    def refresh(self, store: RecordStore, keys: Collection[str]) -> set[str]:
-        return self.put(store, store.versions(keys)) if keys else set()
+    def _missing_members(self, store: RecordStore, reports: Iterable[Record]) -> set[str]:
+        """Listed results that the patient does not hold. Only for a recent report are they still awaited."""
+        awaited: set[str] = set()
+        overdue: set[str] = set()
+        for report in filter(self.chart.is_own, reports):
+            missing = awaited if self.chart.as_of < report.received + SHORT_GRACE else overdue
+            missing.update(member for member in report.lists if "#" not in member and not self.chart.holds(member))
+        by_identifier = {member for member in overdue if identifier_in(member)}
+        holders = store.holders_of(overdue - by_identifier) | store.named(by_identifier)
+        return awaited | {key for key, some in holders.items() if DIRECTORY in some}

@@ -25,6 +25,8 @@ def is_spent(record: Record, needs: Mapping[str, float], now: float) -> bool:
     """
     if record.received + GRACE > now or not record.code or record.rank > Rank.FINAL or (record.number or 1) > 1:
         return False
+    if record.lists or record.put_to:  # it may decide whether another record stands
+        return False
     for fact in record.facts:
         if fact.time is None or fact.status is Status.ACTIVE:
             return False
@@ -35,7 +37,7 @@ def is_spent(record: Record, needs: Mapping[str, float], now: float) -> bool:
 
 def _expiry(chart: Chart, record: Record, needs: Mapping[str, float]) -> float:
     # A retraction, or a version that another patient holds, must go on hiding the versions that it replaced.
-    if record.retracted or record.holder not in chart.aliases or record.key == record.holder:
+    if record.retracted or not chart.is_own(record) or record.key == record.holder:
         return FOREVER
     expiry = record.received + (GRACE if record.facts else SHORT_GRACE)
     for fact in record.facts:
@@ -51,6 +53,16 @@ def _needs_of(chart: Chart, specs: Sequence[ModelSpec]) -> dict[str, float]:
     return combined_needs([spec for spec in specs if not spec.is_outgrown(chart)]) | lifelong
 
 
+def _keep_deciders(chart: Chart, key: str, expiries: dict[str, float]) -> None:
+    """A result keeps its report, which may yet be retracted, and whatever else decides whether it is shown."""
+    queue = [key]
+    for kept in queue:
+        for decider in chart.deciders(kept):
+            if expiries.get(decider, FOREVER) < expiries[key]:
+                expiries[decider] = expiries[key]
+                queue.append(decider)
+
+
 def prune(chart: Chart, standing: Standing, specs: Sequence[ModelSpec]) -> list[Record]:
     """The records to delete. Seals the assessments that rested on them, and sets the time of the next pruning."""
     now, needs = chart.as_of, _needs_of(chart, specs)
@@ -58,6 +70,8 @@ def prune(chart: Chart, standing: Standing, specs: Sequence[ModelSpec]) -> list[
     expiries = {key: max(_expiry(chart, v, needs) for v in versions) for key, versions in stored.items()}
     if chart.first_record:
         expiries[chart.first_record.key] = FOREVER
+    for key in sorted(expiries, key=expiries.__getitem__, reverse=True):
+        _keep_deciders(chart, key, expiries)
     # What is kept keeps whatever dates it, whatever it replaces and its parts.
     for key in sorted(expiries, key=expiries.__getitem__):
         for version in chart.versions[key]:

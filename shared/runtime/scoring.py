@@ -202,10 +202,12 @@ class Scoring:
         change, standing = batch.changes[patient.key], patient.standing
         if work.rebuilding or change.reload or change.is_touched or not change.keys.keys() <= store.sole.keys():
             return False
+        records = [store.sole[key] for key in change.keys]
+        # A report that lists an older result may adopt it, or keep it from going with a retracted report.
+        if any(member not in change.keys for record in records for member in record.lists):
+            return False
         will_be_pruned = standing.prune_at is not None and standing.prune_at <= work.now + SHORT_GRACE
-        return will_be_pruned and standing.is_unmoved_by(
-            [store.sole[key] for key in change.keys], self.models, work.now
-        )
+        return will_be_pruned and standing.is_unmoved_by(records, self.models, work.now)
 
     def _open(
         self,
@@ -292,7 +294,9 @@ class Scoring:
             coming = opened.chart.next_change if opened else None
             due = standing.prune_at is not None and standing.prune_at <= work.now
             if opened and due and (doomed := prune(opened.chart, standing, self.specs)):
-                work.rows += RecordStore(work).removal(doomed)
+                store = RecordStore(work)
+                unwatched = {name for record in doomed for name in (record.key, *record.lists)}
+                work.rows += store.removal(doomed) + store.unwatching(patient.key, unwatched)
                 opened = None
             timer = soonest(standing.next_look, coming)
         if timer != patient.timer:

@@ -177,13 +177,14 @@ def test_never_unlikely_until_the_rest_of_a_urinalysis_has_arrived(reassuring):
     assert child.verdict == "unlikely"
 
 
-def test_never_unlikely_on_a_result_whose_report_has_been_retracted(reassuring):
+def test_a_result_whose_report_has_been_retracted_no_longer_counts(reassuring):
     child = with_clean_urine(reassuring)
+    before = child.assessment
     report = report_of(child, "630-4", [child.report(culture="No growth")["id"]])
 
     reassuring.send(report | {"status": "entered-in-error"})
 
-    assert_guarded(child, "retracted")
+    assert child.assessment == before
 
 
 def test_never_unlikely_when_a_correction_loses_only_for_want_of_a_time(reassuring):

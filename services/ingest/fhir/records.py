@@ -12,16 +12,20 @@ from xxhash import xxh3_64_hexdigest
 
 from services.ingest.fhir.body import Entry
 from services.ingest.fhir.decoding import READERS, decode
+from services.ingest.fhir.links import conditional_address, links_to_a_patient, listed_in, members_and_specimen
 from services.ingest.fhir.reader import Reader, Stated
 from services.ingest.fhir.references import ENTITIES, ID, References, digest, names_of
 from services.ingest.fhir.resources import Clinical, Head, Patient, Resource, Response
 from services.ingest.terminology.terms import Terminology
 from shared.chart.facts import DIRECTORY, UNREADABLE, Fact, Rank, Record, type_of
+from shared.chart.selection import NO_PATIENT
 from shared.chart.time import first_given
 from shared.runtime.messages import Leftovers, SetAside, UnknownCode
 from shared.telemetry.logs import describe, logger
 
 _TIMELESS = frozenset({"Patient", "Location", "Medication"})
+_NEVER_ADOPTED = frozenset({"Encounter", "Specimen", "ImagingStudy"})
+"""With no subject, these cannot take the patient of what they belong with. A scan is fetched for a known patient."""
 _is_id = re.compile(ID).fullmatch
 _NO_RESPONSE = Response()
 
@@ -76,14 +80,16 @@ def _is_patient(reference: str) -> bool:
 
 
 class _Entries:
-    def __init__(self, terms: Terminology, references: References, received: float) -> None:
-        self.terms, self.references, self.received = terms, references, received
+    def __init__(self, terms: Terminology, references: References, received: float, *, via_hl7: bool) -> None:
+        self.terms, self.references, self.received, self.via_hl7 = terms, references, received, via_hl7
         self.reading = Reading()
         self.unknown: list[UnknownCode] = []
         self._patients: dict[str, str] = {}
         """Subjects that have been seen to be a patient's key as they stand."""
         self.deleted: dict[str, Record] = {}
         """Deletes with no version or time, which only their place in this body dates."""
+        self.unlinked: list[tuple[Outcome, Record]] = []
+        """Resources that name neither a patient nor anything that could lead to one."""
 
     def delete(self, entry: Entry, address: str) -> Outcome:
         key = self.references.target(address, "", entry.full_url)
@@ -115,18 +121,13 @@ class _Entries:
         updated = reader.span(stamp)[0] if stamp else None
         stated = READERS[entry.type](resource, reader)
         subject = getattr(resource, "subject", None)
-        holder = (subject and self._patients.get(subject.reference)) or self._holder(
-            entry.type, resource, stated, reader
-        )
-        placed = holder != DIRECTORY or not reader.flaw
+        holder, belongs_with = self._patients.get(subject.reference) if subject else None, None
+        if holder is None:
+            holder, belongs_with = self._holder(entry.type, resource, stated, reader)
+        placed = holder != DIRECTORY or bool(belongs_with) or not reader.flaw
         facts = self._marked(stated.facts, reader) if reader.flaw else stated.facts
-        for resource_type, inner, inner_flaw in contained:
-            reader.source, reader.type, reader.flaw = f"{key}#{inner.id}", resource_type, ""
-            if inner_flaw:
-                reader.spoil(inner_flaw)
-            within = READERS[resource_type](inner, reader)
-            stated.culture |= within.culture
-            facts += [] if within.rank is Rank.RETRACTED else self._marked(within.facts, reader)
+        if contained:
+            facts = self._with_contained(facts, contained, stated, reader)
         known = (
             stated.time if entry.type == "Encounter" else first_given(stated.issued, updated, stated.time, stated.began)
         )
@@ -155,8 +156,59 @@ class _Entries:
                 tuple(facts),
             )
         )
+        if belongs_with is not None or entry.request or self.via_hl7 or listed_in(resource):
+            records[-1] = self._with_links(records[-1], entry, resource, reader, belongs_with)
         fate = Fate.SET_ASIDE if reader.set_aside else _READ
-        return Outcome(entry, fate, key if placed else "", reader.set_aside, len(records) - 1)
+        outcome = Outcome(entry, fate, key if placed else "", reader.set_aside, len(records) - 1)
+        if belongs_with == () and stated.rank is not Rank.RETRACTED:
+            self.unlinked.append((outcome, records[-1]))
+        return outcome
+
+    def _with_contained(
+        self, facts: list[Fact], contained: list[tuple[str, Resource, str]], stated: Stated, reader: Reader
+    ) -> list[Fact]:
+        """Add the facts of the resources that it contains. A retracted specimen takes its results with it."""
+        retracted = set()
+        for resource_type, inner, flaw in contained:
+            reader.source, reader.type, reader.flaw = f"{reader.key}#{inner.id}", resource_type, ""
+            if flaw:
+                reader.spoil(flaw)
+            within = READERS[resource_type](inner, reader)
+            stated.culture |= within.culture
+            if within.rank is Rank.RETRACTED:
+                retracted.add(reader.source)
+            else:
+                facts += self._marked(within.facts, reader)
+        return [fact for fact in facts if fact.specimen not in retracted]
+
+    def _with_links(
+        self, record: Record, entry: Entry, resource: Resource, reader: Reader, belongs_with: tuple[str, ...] | None
+    ) -> Record:
+        """Add the fields that a plain result has no use for."""
+        lists, specimen = members_and_specimen(resource, reader)
+        put_to, identifiers = conditional_address(entry, self.references), record.identifiers
+        if put_to and put_to not in identifiers:
+            identifiers += (put_to,)
+        return replace(
+            record,
+            identifiers=identifiers,
+            via_hl7=self.via_hl7,
+            lists=lists,
+            specimen=specimen,
+            belongs_with=belongs_with,
+            put_to=put_to,
+        )
+
+    def set_aside_unlinked(self) -> None:
+        """Report the resources that have no subject and no link to a patient, unless a report in this body lists them.
+
+        Their facts stay usable, because a report that comes in another body can still say whose they are.
+        """
+        listed = {member for record in self.reading.records for member in record.lists}
+        for outcome, record in self.unlinked:
+            if listed.isdisjoint((record.key, *record.identifiers)):
+                outcome.fate, outcome.key = Fate.SET_ASIDE, ""
+                outcome.set_aside = [*outcome.set_aside, SetAside(record.key[:600], NO_PATIENT)]
 
     @staticmethod
     def _marked(facts: list[Fact], reader: Reader) -> list[Fact]:
@@ -166,19 +218,26 @@ class _Entries:
         concepts = (fact.concept or (None if fact.codes else UNREADABLE) for fact in facts)
         return [replace(f, concept=c, problem=f.problem or reader.flaw) for f, c in zip(facts, concepts, strict=True)]
 
-    def _holder(self, resource_type: str, resource: Resource, stated: Stated, reader: Reader) -> str:
-        """A version that names no patient is kept too: it replaces an earlier one that did."""
+    def _holder(
+        self, resource_type: str, resource: Resource, stated: Stated, reader: Reader
+    ) -> tuple[str, tuple[str, ...] | None]:
+        """Its holder, and if it names no patient what it belongs with.
+
+        A version that names no patient is kept in any case: it replaces an earlier one that did.
+        """
         if not isinstance(resource, Clinical):
-            return reader.key if resource_type == "Patient" else DIRECTORY
+            return reader.key if resource_type == "Patient" else DIRECTORY, None
         subject = reader.refer(resource.subject, "Patient")
         if subject is not None and _is_patient(subject):
             if subject in self.references.plain:
                 self._patients[subject] = subject
-            return subject
+            return subject, None
+        if subject is None and resource_type not in _NEVER_ADOPTED:
+            return DIRECTORY, links_to_a_patient(resource, reader)
         if stated.rank is not Rank.RETRACTED and (subject is not None or resource_type != "Specimen"):
-            named = "names no patient" if subject is None else "has a subject that is not a known form of Patient"
-            reader.spoil(f"The resource {named}.", resource.subject.reference if resource.subject else "")
-        return DIRECTORY
+            cause = NO_PATIENT if subject is None else "The resource has a subject that is not a known form of Patient."
+            reader.spoil(cause, resource.subject.reference if resource.subject else "")
+        return DIRECTORY, None
 
     def _contained(self, entry: Entry, resource: Resource, reader: Reader) -> list[tuple[str, Resource, str]]:
         found = []
@@ -232,11 +291,11 @@ def _decode(entry: Entry) -> None:
         entry.resource, entry.problem = None, "An id holds a space, /, ? or #, or is over 512 characters long."
 
 
-def read_entries(entries: list[Entry], terms: Terminology, received: float) -> Reading:
+def read_entries(entries: list[Entry], terms: Terminology, received: float, *, via_hl7: bool = False) -> Reading:
     for entry in entries:
         _decode(entry)
     references = References(terms.site, {e.full_url: (e, e.resource) for e in entries if e.full_url and e.resource})
-    reader = _Entries(terms, references, received)
+    reader = _Entries(terms, references, received, via_hl7=via_hl7)
     outcomes = reader.reading.outcomes
     for entry in entries:
         if entry.resource is None:
@@ -250,6 +309,8 @@ def read_entries(entries: list[Entry], terms: Terminology, received: float) -> R
         if reader.deleted and (undone := reader.deleted.pop(outcome.key, None)):  # deleted, then created again
             reader.reading.records.remove(undone)
         outcomes.append(outcome)
+    if reader.unlinked:
+        reader.set_aside_unlinked()
     if reader.unknown:
         reader.reading.unknown.update(reader.unknown)
     return reader.reading

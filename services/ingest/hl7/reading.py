@@ -104,7 +104,7 @@ def read_message(data: bytes, terms: Terminology, received: float) -> Reading:
     out = _restated(parse(data), terms.site)
     for entry in out.entries:
         entry.place = f"message {out.header[10][:50]}, {entry.place}"
-    reading = read_entries(out.entries, terms, received)
+    reading = read_entries(out.entries, terms, received, via_hl7=True)
     for outcome in reading.outcomes:
         outcome.set_aside = [replace(item, place=outcome.entry.place) for item in outcome.set_aside]
         if outcome.record is not None and (extras := out.extras[outcome.entry.index]):

@@ -1,0 +1,48 @@
+"""What ties a resource to others, whether or not any model reads what it states."""
+
+from services.ingest.fhir.body import Entry
+from services.ingest.fhir.reader import Reader
+from services.ingest.fhir.references import References
+from services.ingest.fhir.resources import Clinical, DiagnosticReport, Observation, Reference, Resource
+from shared.chart.facts import identifier_in, type_of
+
+
+def _specimens(resource: Resource) -> tuple[Reference | None, ...]:
+    if isinstance(resource, Observation):
+        return (resource.specimen,)
+    return resource.specimen if isinstance(resource, DiagnosticReport) else ()
+
+
+def listed_in(resource: Resource) -> tuple[Reference, ...]:
+    if isinstance(resource, Observation):
+        return resource.has_member
+    return resource.result if isinstance(resource, DiagnosticReport) else ()
+
+
+def members_and_specimen(resource: Resource, reader: Reader) -> tuple[tuple[str, ...], str | None]:
+    """The results that a report or a panel lists, and their specimen if there is just one."""
+    members = reader.refer_all(listed_in(resource), "Observation")
+    specimens = reader.refer_all(_specimens(resource), "Specimen") if members else ()
+    return members, specimens[0] if len(specimens) == 1 else None
+
+
+def links_to_a_patient(resource: Clinical, reader: Reader) -> tuple[str, ...]:
+    """The resources whose patient must be its own: its encounter or, if it names none, its specimen and its origin."""
+    links = reader.refer_all([resource.encounter or getattr(resource, "context", None)], "Encounter")
+    links = tuple(link for link in links if type_of(link) == "Encounter")  # A context may be an EpisodeOfCare.
+    if not links:
+        links = reader.refer_all(_specimens(resource), "Specimen")
+        if isinstance(resource, Observation):
+            origins = reader.refer_all(resource.derived_from, "Observation")
+            links += tuple(link for link in origins if type_of(link) in ("Observation", "DiagnosticReport"))
+    return tuple(link for link in links if "#" not in link)
+
+
+def conditional_address(entry: Entry, references: References) -> str | None:
+    """The identifier that a conditional PUT is addressed to, as a name. Patients are matched by their own rules."""
+    request = entry.request
+    if request is None or "?" not in request.url or request.method.upper() != "PUT" or entry.type == "Patient":
+        return None
+    name = references.target(request.url, "", entry.full_url) or ""
+    identifier = identifier_in(name)
+    return name if identifier and identifier[1] and type_of(name) == entry.type else None

@@ -1,0 +1,94 @@
+"""Resources that replace one another under different ids, because they share an identifier."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from shared.chart.facts import Rank, Record
+from shared.chart.versions import is_stamped_earlier, may_be_later, order_without_number
+
+
+class Replacement(NamedTuple):
+    old: Record
+    new: Record
+    by_put: bool = False
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether the old one may in truth be the later, or may be another test of the same order."""
+        return self.old.code != self.new.code or may_be_later(_unnumbered(self.old), _unnumbered(self.new))
+
+
+def _unnumbered(record: Record) -> Record:
+    """Version numbers cannot be compared between two ids."""
+    return replace(record, number=None)
+
+
+def superseded(siblings: Sequence[Record], revised: Collection[str]) -> list[Replacement]:
+    """Of results that share an identifier and a code but not an id, those that another replaces.
+
+    Serial measurements often share an order number, so only results of one time replace each other. A correction
+    may mend the time as well, provided that there is just one other time which it could mean,
+    and that it is not among the `revised`, which correct an earlier version of their own.
+    """
+    newest_first = sorted(siblings, key=order_without_number, reverse=True)
+    by_time: dict[float | None, list[Record]] = defaultdict(list)
+    for record in newest_first:
+        by_time[record.time].append(record)
+    groups = list(by_time.values())
+    mends = newest_first[0].rank >= Rank.CORRECTED and newest_first[0].key not in revised
+    if len(groups) == 2 and len(groups[0]) == 1 and mends:
+        groups = [newest_first]
+    return [
+        Replacement(older, newest)
+        for newest, *rest in groups
+        for older in rest
+        if not older.culture or older.rank < newest.rank
+    ]
+
+
+def replaced_by_puts(
+    bearers: Sequence[Record], puts: Sequence[Record], is_ours: Callable[[Record], bool]
+) -> list[Replacement]:
+    """What conditional PUTs to one identifier have replaced, taken in their order as a FHIR server would.
+
+    `bearers` are this patient's resources with that identifier. `puts` may be any patient's.
+    """
+    remaining = {record.key: record for record in (*puts, *bearers)}
+    were_put = {put.key for put in puts}
+    replacements = []
+    for put in sorted(puts, key=order_without_number):
+        earlier = []
+        for record in remaining.values():
+            moves_it = is_ours(record) and not is_ours(put) and record.key not in were_put
+            if record.key != put.key and _comes_before(record, put, by_default=moves_it):
+                earlier.append(record)
+        for match in _matches(put, earlier, is_ours):
+            replacements.append(Replacement(remaining.pop(match.key), put, by_put=True))
+    return replacements
+
+
+def _comes_before(record: Record, put: Record, *, by_default: bool) -> bool:
+    """Stamps decide if they can. Otherwise it is so `by_default`, or else by status and then by arrival."""
+    record, put = _unnumbered(record), _unnumbered(put)
+    if is_stamped_earlier(put, record):
+        return False
+    if is_stamped_earlier(record, put) or by_default:
+        return True
+    return (record.rank, record.received, record.position) < (put.rank, put.received, put.position)
+
+
+def _matches(put: Record, earlier: list[Record], is_ours: Callable[[Record], bool]) -> list[Record]:
+    """An identifier may be an order's, which many results share. The code and then the time say which is meant."""
+    of_its_code = [record for record in earlier if record.code == put.code]
+    if len(of_its_code) == 1:
+        return of_its_code
+    if of_its_code:
+        of_its_time = [record for record in of_its_code if record.time == put.time]
+        # Several isolates of one culture share a code and a time, and nothing says which of them is meant.
+        return [] if put.culture and len(of_its_time) > 1 else of_its_time
+    if len(earlier) == 1 and (put.rank >= Rank.CORRECTED or is_ours(put) != is_ours(earlier[0])):
+        return earlier
+    return []

@@ -1,0 +1,294 @@
+"""Which records a chart shows, of all the versions that are stored, and which others may in truth be the latest.
+
+It decides in steps: whose each record is, which version of each resource stands, what has been replaced under
+another id, what went with a retracted report or specimen, and what is a copy. The outcome depends only on the set
+of records, so a chart that is kept up to date equals one that is loaded afresh.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from shared.chart.copies import Result, Slots, find_copies, unmatched_corrections, with_context_of
+from shared.chart.facts import DIRECTORY, Fact, Rank, Record
+from shared.chart.links import Listings, origins_of, placed_under
+from shared.chart.ownership import Ownership
+from shared.chart.replacements import Replacement, replaced_by_puts, superseded
+from shared.chart.retractions import Retractions
+from shared.chart.steps import current
+from shared.chart.versions import contested, order, standing
+
+NO_PATIENT = "The resource names no patient."
+_MAY_HAVE_MOVED = "A version that may be the latest is not for this patient."
+_RETRACTED = Rank.RETRACTED  # enums are slow to read
+
+Versions = Mapping[str, Sequence[Record]]
+
+
+def _unusable(facts: Sequence[Fact], problem: str) -> tuple[Fact, ...]:
+    return tuple(replace(fact, problem=fact.problem or problem) for fact in facts)
+
+
+class Selection:
+    def __init__(self, aliases: frozenset[str], is_known: Callable[[Record], bool]) -> None:
+        self._aliases, self._is_known = aliases, is_known
+        self.versions: dict[str, Sequence[Record]] = {}
+        self.puts: dict[str, Sequence[Record]] = {}
+        """The conditional PUTs to each identifier, whichever patient they were for."""
+        self.standing: dict[str, Record] = {}
+        self.named: dict[str, set[str]] = defaultdict(set)
+        """The keys of the standing records that bear each identifier."""
+        self.ownership = Ownership(aliases, self.versions)
+        self.retractions = Retractions(self._history)
+        self._listings, self._slots = Listings(), Slots(self.versions)
+        self._replaced: dict[str, Replacement] = {}
+        self._disputes: dict[str, list[Replacement]] = {}
+        """For each key, the doubtful replacements that it had a part in."""
+        self._copies: dict[str, str] = {}
+        """For each copy that is not shown, the key of the one that counts in its place."""
+        self._copies_of: dict[str, set[str]] = defaultdict(set)
+        self._unmatched_corrections: set[str] = set()
+
+    def put(self, versions_by_key: Versions, puts: Versions) -> tuple[dict[str, Record], set[str]]:
+        """Take all the versions of some resources.
+
+        Return the new records that stand just as they are, and the keys of all else that may have changed.
+        """
+        plain: dict[str, Record] = {}
+        affected: set[str] = set()
+        for key, versions in versions_by_key.items():
+            if key not in self.versions and len(versions) == 1 and self._is_plain(only := versions[0]):
+                plain[key] = self.standing[key] = only
+                for name in only.identifiers:
+                    self.named[name].add(key)
+            else:
+                affected.add(key)
+                for version in versions:
+                    self.ownership.note(version)
+                    self._listings.add(version)
+            self.versions[key] = versions
+        affected |= self.ownership.update(versions_by_key)
+        if affected or puts:
+            self.puts.update(puts)
+            affected = self._settle_with_kin(affected, puts.keys())
+        changed = plain.keys() | affected if affected else plain.keys()
+        if self.retractions.bear_on(changed):
+            affected |= self.retractions.update(filter(None, map(self._unreplaced, self.standing)))
+            changed = plain.keys() | affected
+        for group in self._slots.groups(changed):
+            self._find_copies(group)
+            affected |= group
+        return plain, affected
+
+    def shown(self, key: str) -> Record | None:
+        """What the chart shows of a resource. It takes on the place of any that it stands in for."""
+        record = None if key in self._copies else self._valid(key)
+        if record is None:
+            return None
+        for old in self._replaced_by(key):
+            record = placed_under(record, self._listings.of(old))
+        for copy in self.copies_of(key):
+            record = placed_under(with_context_of(record, copy), self._listings.of(copy))
+        return record
+
+    def stand_in(self, key: str) -> str:
+        """The resource that a reference to this one now leads to: the one that was put over it, or its other copy."""
+        key = self._last_put_over(key)
+        return self._copies.get(key, key)
+
+    def copies_of(self, key: str) -> list[Record]:
+        return [self.standing[copy] for copy in sorted(self._copies_of.get(key, ()))]
+
+    def rival_facts(self, key: str) -> list[Fact]:
+        """What the chart would show of a resource if a version that lost were in truth the latest."""
+        facts = [fact for old, new, _ in self._disputes.get(key, ()) for fact in self._rival_facts(old, new)]
+        cause = self.retractions.taken.get(key)
+        if cause is not None:
+            return list(self.standing[key].facts) if self._may_be_live(cause) else []
+        if key not in self._replaced and len(known := self.known(key)) > 1:
+            winner = standing(known)
+            facts += [fact for loser in contested(known) for fact in self._rival_facts(loser, winner)]
+        if key in self._unmatched_corrections:
+            facts += self.standing[key].facts
+        return facts
+
+    def deciders(self, key: str) -> set[str]:
+        """The other resources that decide whether this one is shown, or could yet. None may be pruned before it."""
+        record = self.standing.get(key)
+        if record is None or record.retracted:
+            return set()
+        links = {*(record.belongs_with or ()), *(origins_of(record) if record.facts else ())}
+        deciders = links | {bearer for link in links for bearer in self.named.get(link, ())} | {self.stand_in(key)}
+        if record.facts or record.lists or record.belongs_with is not None:
+            deciders |= self._listings.of(record)
+        return deciders
+
+    def known(self, key: str) -> list[Record]:
+        return [version for version in self.versions.get(key, ()) if self._is_known(version)]
+
+    # Which version of a resource stands
+
+    def _is_plain(self, record: Record) -> bool:
+        """Whether it stands with nothing to be settled, as nearly every new result does."""
+        if record.step or record.lists or record.rank is _RETRACTED or record.holder not in self._aliases:
+            return False
+        if record.identifiers and any(map(self.named.get, record.identifiers)):
+            return False
+        return self._is_known(record)
+
+    def _settle_with_kin(self, keys: set[str], identifiers: Collection[str]) -> set[str]:
+        """Settle these resources and any that share an identifier with them, and return the keys of all."""
+        names = {*identifiers, *(name for key in keys for name in self._settle(key))}
+        # Whatever stands in for a listed result takes its place in the report.
+        members = {member for key in keys for version in self.versions[key] for member in version.lists}
+        members.update([bearer for member in members for bearer in self.named.get(member, ())])
+        stood_in_for = {member for member in members if self.stand_in(member) != member}
+        kin = keys | stood_in_for | {bearer for name in names for bearer in self.named.get(name, ())}
+        kin |= {self.stand_in(member) for member in stood_in_for} & self.versions.keys()
+        self._find_replacements(kin)
+        return kin
+
+    def _settle(self, key: str) -> tuple[str, ...]:
+        """Choose the version that stands, and return the identifiers that it has or had."""
+        before = self.standing.pop(key, None)
+        names = before.identifiers if before else ()
+        for name in names:
+            self.named[name].discard(key)
+        record = self._current(key)
+        if record is None:
+            return names
+        self.standing[key] = record
+        for name in record.identifiers:
+            self.named[name].add(key)
+        return names + record.identifiers
+
+    def _current(self, key: str) -> Record | None:
+        # Two patients may be sent with one visit number, as a mother and her baby are. Each has their own steps.
+        known = [version for version in self.known(key) if not version.step or version.holder in self._aliases]
+        if not known:
+            return None
+        record = current(known)
+        # A retraction of a resource that we know speaks of that resource alone, and not of its replacement.
+        if record.retracted and not all(version.retracted for version in known):
+            return None
+        if self.ownership.concerns(record):
+            return record
+        if record.holder == DIRECTORY and any(map(self.ownership.is_own, known)):
+            return replace(record, facts=_unusable(record.facts, NO_PATIENT))
+        return None
+
+    # What has been replaced under another id
+
+    def _find_replacements(self, keys: set[str]) -> None:
+        for key in keys:
+            self._replaced.pop(key, None)
+            self._disputes.pop(key, None)
+        names = {name for key in keys if (record := self.standing.get(key)) for name in record.identifiers}
+        for name in sorted(names):
+            for replacement in self._replacements_under(name):
+                old, new, _ = replacement
+                if old.key in keys and old.key in self.named[name]:
+                    self._replaced.setdefault(old.key, replacement)
+                party = old.key if old.key in self.named[name] else new.key
+                if party in keys and replacement.is_doubtful:
+                    self._disputes.setdefault(party, []).append(replacement)
+        for key in keys:
+            self.retractions.note(key, self._retraction_of(key))
+
+    def _replacements_under(self, name: str) -> Iterator[Replacement]:
+        bearers = {key: self.standing[key] for key in sorted(self.named[name])}
+        if puts := [put for put in self.puts.get(name, ()) if self._is_first_under(name, put)]:
+            for replacement in replaced_by_puts(list(bearers.values()), puts, self.ownership.concerns):
+                bearers.pop(replacement.old.key, None)
+                yield replacement
+        if len(bearers) > 1:
+            by_code = defaultdict(list)
+            for record in bearers.values():
+                by_code[record.code].append(record)
+            revised = {key for key in bearers if self._was_first_as_it_is(key)}
+            for code, siblings in by_code.items():
+                yield from superseded(siblings, revised) if code else ()
+
+    def _is_first_under(self, name: str, put: Record) -> bool:
+        """A PUT of a resource that already bore the identifier matches that resource, and so replaces no other."""
+        others = (*self.versions.get(put.key, ()), *self.puts[name])
+        return not any(v.key == put.key and name in v.identifiers and order(v) < order(put) for v in others)
+
+    def _was_first_as_it_is(self, key: str) -> bool:
+        """Whether it has a version, at its own time, from before any correction."""
+        time = self.standing[key].time
+        return any(version.rank < Rank.CORRECTED and version.time == time for version in self.versions[key])
+
+    def _last_put_over(self, key: str) -> str:
+        passed = {key}
+        while (found := self._replaced.get(key)) and found.by_put and found.new.key not in passed:
+            key = found.new.key
+            passed.add(key)
+        return key
+
+    def _replaced_by(self, key: str) -> list[Record]:
+        """The records that this resource was put over."""
+        record = self.standing.get(key)
+        names = (name for name in record.identifiers if name in self.puts) if record and self.puts else ()
+        others = {other for name in names for other in self.named[name]} - {key}
+        return [self.standing[other] for other in sorted(others) if self._last_put_over(other) == key]
+
+    def _unreplaced(self, key: str) -> Record | None:
+        record = self.standing.get(key)
+        return None if record is None or record.retracted or key in self._replaced else record
+
+    # What went with a retracted report or specimen
+
+    def _retraction_of(self, key: str) -> Record | None:
+        """A cancelled report of another time may be of a rejected specimen, and not of the one that was taken again."""
+        if found := self._replaced.get(key):
+            is_of_it = found.by_put or found.new.time in (None, found.old.time)
+            return found.new if found.new.retracted and is_of_it else None
+        known = self.known(key)
+        if any(map(self.ownership.concerns, known)) and (latest := standing(known)).retracted:
+            return latest
+        return None
+
+    def _history(self, key: str) -> list[Record]:
+        return [*filter(self.ownership.concerns, self.known(key)), *self._replaced_by(key)]
+
+    def _valid(self, key: str) -> Record | None:
+        return None if key in self.retractions.taken else self._unreplaced(key)
+
+    def _may_be_live(self, key: str) -> bool:
+        return key in self._disputes or any(not loser.retracted for loser in contested(self.known(key)))
+
+    # What is a copy
+
+    def _find_copies(self, group: set[str]) -> None:
+        results = []
+        for key in group:
+            self._copies.pop(key, None)
+            self._copies_of.pop(key, None)
+            known = self.known(key)
+            if history := [version for version in known if self.ownership.is_own(version) and version.facts]:
+                valid = self._valid(key)
+                results.append(Result(history, valid or self._remover_of(key), is_shown=valid is not None))
+        copies = find_copies(results)
+        self._copies |= copies
+        for copy, kept in copies.items():
+            self._copies_of[kept].add(copy)
+        self._unmatched_corrections -= group
+        self._unmatched_corrections |= unmatched_corrections(results, copies)
+
+    def _remover_of(self, key: str) -> Record:
+        """The record that retracted or replaced a resource, or moved it to another patient."""
+        if key in self.retractions.taken:
+            return self.retractions.void[self.retractions.taken[key]]
+        return self._replaced[key].new if key in self._replaced else standing(self.known(key))
+
+    # What may in truth be the latest
+
+    def _rival_facts(self, loser: Record, winner: Record) -> Sequence[Fact]:
+        if loser.retracted:
+            return ()
+        stands = self._valid(winner.key)
+        if self.ownership.concerns(loser):
+            return [fact for fact in loser.facts if stands is None or fact not in stands.facts]
+        return _unusable(stands.facts, _MAY_HAVE_MOVED) if stands else ()
