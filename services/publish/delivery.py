@@ -9,6 +9,12 @@ SETTLE_SECONDS = 5.0
 """Servers make duplicates of conditional writes that overlap, so one that may still be running gets time to end."""
 
 
+def shows_new_danger(latest: Issued, earlier: Issued) -> bool:
+    """Whether a clinician who saw the earlier revision must be told again, even if the verdict is the same."""
+    now, before = latest.assessment, earlier.assessment
+    return not set(now.dangers) <= set(before.dangers) or (now.is_warning and not before.is_warning)
+
+
 def _differs(latest: Issued, sent: Issued, resend_points: float) -> bool:
     def gist(issued: Issued) -> tuple[object, ...]:
         assessment = issued.assessment
@@ -16,7 +22,7 @@ def _differs(latest: Issued, sent: Issued, resend_points: float) -> bool:
         return assessment.verdict, issued.withdrawn, issued.grade, issued.ended, assessment.period, figures
 
     points = 100 * abs((latest.probability or 0.0) - (sent.probability or 0.0))
-    return gist(latest) != gist(sent) or round(points, 9) >= resend_points
+    return gist(latest) != gist(sent) or round(points, 9) >= resend_points or shows_new_danger(latest, sent)
 
 
 class Delivery(Struct, omit_defaults=True):

@@ -30,4 +30,5 @@ class Desk:
     """Of a concept."""
 
     def tone(self, issued: Issued) -> Tone:
-        return self.specs[issued.model].card.tones.get(issued.assessment.verdict, Tone.UNSURE)
+        of_verdict = self.specs[issued.model].card.tones.get(issued.assessment.verdict, Tone.UNSURE)
+        return max(of_verdict, Tone.RAISED) if issued.assessment.is_warning else of_verdict

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 from prometheus_client import Counter, Histogram
 
+from services.publish.delivery import shows_new_danger
 from services.publish.watching import Tallies
 from shared.chart.facts import is_derived
 from shared.chart.time import DAY, FOREVER
@@ -55,10 +56,26 @@ class Version(msgspec.Struct, frozen=True):
     issued: Issued
     since: int = 1
     """The number of the version at which the verdict last changed."""
+    card_since: int | None = None
+    """The number of the version at which a new danger last appeared, if one has under this verdict."""
+
+    @property
+    def first_of_card(self) -> int:
+        return self.card_since or self.since
 
     def card(self, kind: CardKind) -> str:
-        """A card keeps its uuid for as long as its verdict, so that an override holds for just so long."""
-        return str(uuid5(UUID(self.issued.id), str(self.since)))[:-1] + kind
+        """A card keeps its uuid until its verdict changes or a danger appears, so an override holds for so long."""
+        return str(uuid5(UUID(self.issued.id), str(self.first_of_card)))[:-1] + kind
+
+
+def _next_version(before: Version | None, issued: Issued) -> Version:
+    if before is None:
+        return Version(1, issued)
+    number, earlier = before.number + 1, before.issued
+    if (earlier.assessment.verdict, earlier.withdrawn) != (issued.assessment.verdict, issued.withdrawn):
+        return Version(number, issued, since=number)
+    card_since = number if shows_new_danger(issued, earlier) else before.card_since
+    return Version(number, issued, before.since, card_since)
 
 
 def _listing(issued: Issued | None) -> tuple[str, str, float] | None:
@@ -166,7 +183,7 @@ class Ledger:
             return
         if before is None and is_derived(issued.patient):
             work.rows.append((_BY_NUMBER, _BY_NUMBER, "", b""))
-        if version.since == version.number:
+        if version.first_of_card == version.number:
             work.rows.append((_CARDS, version.card(CardKind.VIEW)[:-1], "", issued.id.encode()))
         if (was := _listing(before)) != (listed := _listing(issued)):
             work.rows += [(was[0], was[1], "", None)] if was else []
@@ -187,13 +204,7 @@ class Ledger:
             if issued.received is not None and not work.rebuilding:
                 DELAY.observe(work.now - issued.received)
             tallies.replace(before.issued if before else None, issued)
-            number = since = before.number + 1 if before else 1
-            if before and (before.issued.assessment.verdict, before.issued.withdrawn) == (
-                issued.assessment.verdict,
-                issued.withdrawn,
-            ):
-                since = before.since
-            version = latest[issued.id] = Version(number, replace(issued, received=None), since)
+            version = latest[issued.id] = _next_version(before, replace(issued, received=None))
             changed[issued.id] = encode(version)
             work.rows.append((_HISTORY, f"{issued.id}/{version.number}", "", changed[issued.id]))
             self._index(before.issued if before else None, version, work)
