@@ -33,6 +33,7 @@ from shared.runtime.records import RecordStore
 from shared.runtime.stage import Work
 from shared.runtime.standing import Standing
 from shared.runtime.touches import Change, others_affected
+from shared.runtime.unclaimed import schedule_sweep, sweep
 from shared.storage.ports import Entry, Log, Message, StorageError, Topic
 from shared.telemetry.logs import describe, logger
 
@@ -109,6 +110,8 @@ class Scoring:
         identities = Identities(store)
         if DIRECTORY in batch.saved:
             self._announce(store, DIRECTORY, batch.saved[DIRECTORY], touches)
+        if DIRECTORY in batch.changes and batch.changes[DIRECTORY].is_touched:
+            sweep(store, work)
         for patient in patients:
             patient.standing.damaged = batch.damaged.get(patient.key, patient.standing.damaged)
             if coded or patient.standing.whole_for:
@@ -150,6 +153,8 @@ class Scoring:
             if isinstance(message, Arrival):
                 arrivals.append((offset, message.records))
                 self.records_read += len(message.records)
+                if holder == DIRECTORY and any(record.belongs_with for record in message.records):
+                    schedule_sweep(work)
                 if message.replayed:
                     replayed.add(offset)
                     self._evict(holder)
