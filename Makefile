@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: install install-imaging demo test test-cluster lint bench bench-cluster bench-training graphs
+.PHONY: install install-imaging demo test test-cluster lint bench bench-cluster bench-training graphs guard-tables
 
 install: .venv/installed
 
@@ -36,6 +36,9 @@ bench-cluster: .venv/installed-dev .tools/installed
 
 graphs: install
 	$(BIN)/python docs/draw_graphs.py
+
+guard-tables: install
+	$(BIN)/python docs/write_guard_tables.py
 
 bench-training: .venv/installed-dev
 	$(BIN)/python -m benchmarks.uti_training

@@ -5,23 +5,19 @@ from dataclasses import dataclass
 from services.bn.episodes import OLDEST_MONTHS, RECENT, RETURN_WITHIN, Episode
 from services.bn.treatment import Treatment
 from services.bn.urine import (
-    CULTURE,
-    URINALYSIS,
     Culture,
     Sample,
     chosen_sample,
     culture_of,
+    is_urine_culture,
     samples_of,
     urine_tests,
 )
 from shared.chart.chart import Chart
-from shared.chart.facts import Fact, Kind
+from shared.chart.facts import NOTHING_GREW, Fact, Kind
+from shared.clinical.fluids import has_pyuria
 from shared.clinical.laboratory import Test
-from shared.clinical.medicines import antibiotics
 from shared.clinical.stays import stays
-
-PYURIA_PER_FIELD = 5
-PYURIA_PER_MICROLITRE = 10
 
 NO_VISIT = "No emergency visit before the age of 13."
 
@@ -39,6 +35,22 @@ class Case:
     culture: Culture
 
     @property
+    def chart(self) -> Chart:
+        return self.episode.chart
+
+    @property
+    def moment(self) -> float:
+        return self.episode.arrival
+
+    @property
+    def end(self) -> float:
+        return self.episode.end
+
+    @property
+    def encounters(self) -> frozenset[str]:
+        return frozenset(self.episode.sources)
+
+    @property
     def has_returned(self) -> bool:
         """Whether the child has come back since the sample was taken."""
         first, last = self.episode.visits[0], self.episode.visits[-1]
@@ -51,26 +63,33 @@ class Case:
         later = [sample for sample in self.samples if sample.collected > self.sample.collected and sample.cultured]
         if later:
             return not culture_of(self.episode.chart, later[-1].cultured).final
-        orders = (test for test in self.tests if test.fact.kind is Kind.ORDER and test.fact.concept in CULTURE)
+        orders = (test for test in self.tests if test.fact.kind is Kind.ORDER and is_urine_culture(test))
         return self.has_returned and any((order.collected or 0.0) >= self.episode.visits[-1].start for order in orders)
 
 
-def is_raised(fact: Fact) -> bool:
+def _has_nitrite(fact: Fact) -> bool:
+    return fact.concept == "urine-nitrite" and fact.answer not in NOTHING_GREW
+
+
+def _is_abnormal(fact: Fact) -> bool:
     """Whether a urinalysis result is, or may be, a sign of infection. A trace is not, except of nitrite."""
-    if fact.concept in ("urine-wbc", "urine-wbc-per-volume"):
-        limit = PYURIA_PER_FIELD if fact.concept == "urine-wbc" else PYURIA_PER_MICROLITRE
-        return fact.high is not None and fact.high >= limit
-    if (
-        fact.concept not in URINALYSIS
-        or fact.concept == "urine-epithelials"
-        or fact.answer in (None, "negative", "not-done")
-    ):
-        return False
-    return fact.answer != "trace" or fact.concept == "urine-nitrite"
+    has_bacteria = fact.concept == "urine-bacteria" and fact.answer not in (*NOTHING_GREW, "trace")
+    return has_bacteria or has_pyuria(fact) or _has_nitrite(fact)
+
+
+def _suspicion(episode: Episode, tests: list[Test], treatment: Treatment) -> list[Fact]:
+    """The records that show that a UTI was suspected, or that it should have been."""
+    if diagnoses := list(episode.diagnoses()):
+        return diagnoses
+    if any(_is_abnormal(test.fact) for test in tests) and treatment.ordered:
+        return treatment.ordered[:1]
+    if any(_has_nitrite(test.fact) or test.shows_organisms for test in tests):
+        return [test.fact for test in tests if has_pyuria(test.fact)][:1]
+    return []
 
 
 def _is_cultured(episode: Episode, tests: list[Test]) -> bool:
-    cultures = (test for test in tests if test.fact.concept in CULTURE and test.fact.answer != "not-done")
+    cultures = filter(is_urine_culture, tests)
     return any(episode.covers(test.collected, test.fact.slack, test.encounter) for test in cultures)
 
 
@@ -84,10 +103,8 @@ def _case(episode: Episode, everything: list[Test]) -> Case:
     undated = [
         test for test in everything if test.collected is None and not episode.chart.is_coming(test.fact.encounter)
     ]
-    treatment = Treatment.of(episode, antibiotics(episode.chart))
-    suspicion = list(episode.diagnoses())
-    if not suspicion and any(is_raised(test.fact) for test in covered):
-        suspicion = treatment.ordered[:1]
+    treatment = Treatment.of(episode)
+    suspicion = _suspicion(episode, covered, treatment)
     samples = samples_of(episode, dated)
     sample = chosen_sample(samples, treatment.possibly_from)
     culture = culture_of(episode.chart, sample.cultured if sample else [])
@@ -120,6 +137,7 @@ def cases_in(chart: Chart) -> tuple[list[Case], str]:
             cases.append(case)
         else:
             why_not = (
-                "UTI was not suspected: no such diagnosis or indication, and no antibiotic with an abnormal urinalysis."
+                "UTI was not suspected: no such diagnosis or indication, no antibiotic with an abnormal urinalysis, "
+                "and no pyuria with nitrite or growth."
             )
     return cases, why_not

@@ -1,13 +1,13 @@
 """How a case becomes the network's evidence. What the feed does not mention stays unobserved."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from math import nextafter
 
 from services.bn.cases import Case
 from services.bn.episodes import UTI_DIAGNOSES, Episode
 from services.bn.treatment import NARROW, UNNAMED
-from services.bn.urine import has_grown
-from shared.chart.facts import UNREADABLE, Fact, Kind
+from shared.chart.facts import Fact, Kind
 from shared.clinical.blood import neutrophil_counts
 
 
@@ -37,7 +37,10 @@ HIGHEST = {
         ("Below365", "Btw365and375", "Btw375and385", "Abv385"),
     ),
 }
-URINE_WBC = Bands("Urin_Leuc", "urine white cells", "per field", (10, 100), ("Low", "Moderate", "High"))
+# The paper prints its cuts "per high power field", but its figures fit the count per µL that Australian laboratories
+# report. The cuts per field, 3 to 19 and from 20, are their equivalents. The authors have not confirmed this.
+URINE_WBC = Bands("Urin_Leuc", "urine white cells", "per µL", (10, 100), ("Low", "Moderate", "High"))
+URINE_WBC_PER_FIELD = replace(URINE_WBC, unit="per field", cuts=(3, nextafter(20, 0)))
 
 GRADES = ("negative", "trace", "1+", "2+", "3+", "4+", "positive")
 # For each test: its node, its label, and the state for each of GRADES. A bare "positive" often settles no state.
@@ -123,7 +126,9 @@ def _highest(inputs: Inputs, bands: Bands, facts: Sequence[Fact]) -> None:
     if not measured:
         return
     low, high, top = max(measured, key=lambda item: item[:2])
-    _, ceiling, widest = max(measured, key=lambda item: item[1])
+    floor, ceiling, widest = max(measured, key=lambda item: item[1])
+    if floor < ceiling:  # a laboratory's ranges share their ends, so "10-20" stops short of "20-50"
+        ceiling = max(low, nextafter(ceiling, 0))
     if bands.state(low) == bands.state(ceiling):
         inputs.observe(
             bands.node, bands.state(low), f"{bands.label} {_in_words(low, high, top.sent, bands.unit)}", [top]
@@ -208,8 +213,20 @@ def _investigations(inputs: Inputs, episode: Episode, complete: frozenset[str]) 
         inputs.observe("UltraSound", "NotDone", "ultrasound not done", scans)
 
 
+def _white_cells(inputs: Inputs, facts: Sequence[Fact]) -> None:
+    """Where they were counted both by volume and per field, the count in the higher band is taken."""
+
+    def band(counts: tuple[Bands, list[Fact]]) -> int:
+        bands, results = counts
+        return max((bands.states.index(bands.state(fact.low)) for fact in results if fact.low is not None), default=-1)
+
+    by_volume = URINE_WBC, [fact for fact in facts if fact.concept == "urine-wbc-per-volume"]
+    per_field = URINE_WBC_PER_FIELD, [fact for fact in facts if fact.concept == "urine-wbc"]
+    _highest(inputs, *max(by_volume, per_field, key=band))
+
+
 def _urinalysis(inputs: Inputs, facts: Sequence[Fact]) -> None:
-    _highest(inputs, URINE_WBC, [fact for fact in facts if fact.concept == "urine-wbc" and not fact.problem])
+    _white_cells(inputs, [fact for fact in facts if not fact.problem])
     for concept, (node, label, states) in GRADED.items():
         graded = {
             GRADES.index(f.answer): f for f in facts if f.concept == concept and f.answer in GRADES and not f.problem
@@ -220,15 +237,12 @@ def _urinalysis(inputs: Inputs, facts: Sequence[Fact]) -> None:
             inputs.notes.append(f'The result for {label} ("{ungraded.sent}") has no grade, and was not used.')
         elif graded and (state := states[max(graded)]):
             inputs.observe(node, state, f"{label} {GRADES[max(graded)]}", [graded[max(graded)]])
-    if counted := [fact for fact in facts if fact.concept == "urine-wbc-per-volume" and fact.low is not None]:
-        inputs.basis += counted
-        inputs.notes.append("Urine white cells were counted by volume. The network takes them only per field.")
 
 
 def _culture(inputs: Inputs, case: Case) -> None:
     culture = case.culture
     grown = [name for group, (_, name) in ORGANISMS.items() if group in culture.growth]
-    grown += ["a yeast"] * ("fungus" in culture.growth)
+    # The network knows no yeast, and would take one for a negative culture.
     settled = culture.final and "unidentified" not in culture.growth and bool(grown or not culture.growth)
     words = f"culture grew {' and '.join(grown)}" if grown else "no growth on culture"
     for group, (node, _) in ORGANISMS.items():
@@ -255,7 +269,7 @@ def _collection(inputs: Inputs, case: Case) -> None:
 def inputs_of(case: Case, complete: frozenset[str]) -> Inputs:
     """`complete` names the feeds in which the site takes silence to mean "not done" or "none"."""
     inputs = Inputs(basis=[*(visit.encounter for visit in case.episode.visits), *case.suspicion[:1]])
-    inputs.usable([*(test.fact for test in case.tests), *case.episode.facts(UNREADABLE)])
+    inputs.usable([test.fact for test in case.tests])
     _patient(inputs, case.episode)
     _history(inputs, case, complete)
     _symptoms(inputs, case.episode, complete)
@@ -264,7 +278,7 @@ def inputs_of(case: Case, complete: frozenset[str]) -> Inputs:
         _urinalysis(inputs, [test.fact for test in case.sample.urinalysis])
         _culture(inputs, case)
         _collection(inputs, case)
-    if any(has_grown(test.fact) and test.fact not in case.culture.facts for test in case.tests):
+    if any(test.shows_organisms and test.fact not in case.culture.facts for test in case.tests):
         inputs.notes.append("Another urine sample, which the network was not told of, has growth.")
     if len(case.samples) > 1:
         inputs.notes.append(

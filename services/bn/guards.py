@@ -1,109 +1,169 @@
-"""Where the network's verdict must not be given. These rules are Febris's own, and have had no clinical review.
+"""Where the network's verdict must not be given. The model card's tables are made from these rows.
 
 The network leans so hard on pyuria that a neonate with nitrites and E. coli from a catheter, but no white cells,
 comes out at under 1%.
 """
 
-from collections.abc import Iterator
-
-from services.bn.cases import Case, is_raised
+from services.bn.cases import Case
 from services.bn.episodes import RECENT
-from services.bn.evidence import HIGHEST, Inputs
-from services.bn.urine import CULTURE, MENTIONED, UNMAPPED, URINALYSIS, culture_of, has_grown
-from shared.chart.facts import UNREADABLE, Fact, Status
-from shared.clinical.blood import neutrophil_counts
-from shared.clinical.laboratory import CULTURES, traced
+from services.bn.evidence import HIGHEST
+from services.bn.urine import CULTURE, URINALYSIS, culture_of
+from shared.chart.facts import NOTHING_GREW, Fact
+from shared.chart.time import MONTH, days
+from shared.clinical import signs
+from shared.clinical.doubts import Scope, inputs_within
+from shared.clinical.fluids import has_pyuria
+from shared.clinical.guards import Guard, Sign
+from shared.clinical.isolates import FUNGUS, MIXED, Isolate
+from shared.clinical.windows import Window
 
-NEUTROPENIA = 1.5  # ×10⁹/L
-YOUNG_INFANT_MONTHS = 3
+YOUNG_INFANT = signs.younger_than(3 * MONTH, "Under 3 months old")
+DEFINITE_COLONIES = 50_000  # CFU/mL (American Academy of Pediatrics, 2011)
 
-Guard = tuple[str, list[Fact]]
-
-_URINALYSIS_NODES = {"Urin_Leuc", "Urin_LeucEst", "Urin_Nitrite"}
-_SIGNS = {
-    "urine-nitrite": "the urine has nitrite",
-    "urine-esterase": "the urine has leucocyte esterase",
-    "urine-wbc": "the urine has, or may have, 5 or more white cells per field",
-    "urine-wbc-per-volume": "the urine has, or may have, 10 or more white cells per µL",
-    "urine-wbc-graded": "the urine has white cells",
-}
+_MICROSCOPY = ("urine-wbc", "urine-wbc-per-volume", "urine-wbc-graded")
 
 
-def _neutropenia(case: Case) -> list[Fact]:
-    episode = case.episode
-    before = (
-        f for c in ("neutrophils", "wbc") for f in episode.chart.around(c, episode.arrival - RECENT, episode.arrival)
-    )
-    counts = (
-        *neutrophil_counts(episode.facts),
-        *episode.facts("wbc"),
-        *(fact for fact in before if fact.time is not None),
-    )
-    stated = (fact for fact in episode.chart.facts("neutropenia") if fact.answer == "present")
-    ongoing = [f for f in stated if episode.holds(f) or (f.status is Status.ACTIVE and (f.time or 0.0) <= episode.end)]
-    return [fact for fact in counts if fact.low is not None and fact.low < NEUTROPENIA] + ongoing
+def _is_in_urine_culture(isolate: Isolate) -> bool:
+    return isolate.test.material == "urine" and isolate.fact.concept in CULTURE
 
 
-def _signs(case: Case) -> Iterator[Guard]:
-    facts = [test.fact for test in case.tests]
-    if grown := list(filter(has_grown, facts)):
-        yield "the urine culture has growth", grown
-    for concept, words in _SIGNS.items():
-        if raised := [fact for fact in facts if fact.concept == concept and is_raised(fact)]:
-            yield words, raised
-    episode = case.episode
-    stains = traced(episode.chart, ("gram-stain",), CULTURES) if episode.chart.facts("gram-stain") else ()
-    near = (t for t in stains if t.collected is None or episode.covers(t.collected, t.fact.slack, t.encounter))
-    if seen := [t.fact for t in near if t.material in (None, "urine") and (t.shows_organisms or t.fact.problem)]:
-        yield "a Gram stain may show bacteria in the urine", seen
+def _may_be_in_urine(isolate: Isolate) -> bool:
+    return isolate.test.material in ("urine", None) and not _is_in_urine_culture(isolate)
 
 
-def _reasons_for_clean_urine(case: Case) -> Iterator[Guard]:
-    if low := _neutropenia(case):
-        yield "the child is neutropenic, so the urine may hold no white cells", low[:1]
-    if case.has_returned:
-        yield "the child has come back since this urine was taken", []
+def _has_returned(case: Case, _: Window) -> list[Fact]:
+    return [case.episode.visits[-1].encounter] if case.has_returned else []
+
+
+def _young_with_no_final_culture(case: Case, window: Window) -> list[Fact]:
+    return list(YOUNG_INFANT.find(case, window)) if case.awaits_culture else []
+
+
+def _pretreated_with_no_final_culture(case: Case, _: Window) -> list[Fact]:
     if not case.awaits_culture:
-        return
-    if not case.episode.chart.has_turned(months=YOUNG_INFANT_MONTHS, at=case.episode.arrival):
-        yield "the infant is under 3 months and the culture is not final", []
-    collected = case.sample.collected if case.sample else case.episode.arrival
-    if earlier := [course for course in case.treatment.courses if course.earliest_start <= collected]:
-        what = "antibiotics" if any(course.names for course in earlier) else "a medicine that Febris cannot identify"
-        yield f"the urine may have been taken after {what} and the culture is not final", [earlier[0].fact]
+        return []
+    collected = case.sample.collected_by if case.sample else case.episode.arrival
+    return [course.fact for course in case.treatment.courses if course.names and course.earliest_start <= collected]
 
 
-def _doubts(case: Case, inputs: Inputs) -> Iterator[Guard]:
-    chart, facts = case.episode.chart, [test.fact for test in case.tests]
-    members = (part for fact in facts if fact.concept == "urinalysis" for part in fact.parts)
-    incomplete = not inputs.states.keys() >= _URINALYSIS_NODES and not all(map(chart.has, members))
-    if inputs.unusable:
-        yield "a result could not be read", inputs.unusable
-    elif incomplete or any(culture_of(chart, sample.cultured).unreadable for sample in case.samples):
-        yield "a urine test is reported but its result has not arrived or cannot be read", []
-    if unmapped := [fact for fact in facts if fact.concept == UNMAPPED]:
-        yield "an abnormal urine result has a code that Febris does not know", unmapped
-    sources = {fact.source for fact in facts if fact.concept in CULTURE}
-    if noted := [fact for fact in chart.facts(MENTIONED) if fact.source in sources]:
-        yield "a note on the urine culture names bacteria", noted
-    if any(fact.source == chart.patient for fact in chart.facts(UNREADABLE)):
-        yield "records with this number and another date of birth may be this child's", []
-    rivals = [rival for fact in facts for rival in chart.rivals(fact.source) if has_grown(rival) or is_raised(rival)]
-    if rivals:
-        yield "versions of a result disagree, and their order is not certain", rivals
-    void, tests = chart.disowned(), case.sample.tests if case.sample else []
-    if orphans := [t.fact for t in tests if t.specimen in void or (t.root == t.fact.source and t.root in void)]:
-        yield "a result's report or specimen has been retracted", orphans
-    needed = (*URINALYSIS, *CULTURE, *HIGHEST)
-    if any(fact.concept in needed and (fact.time or 0.0) <= case.episode.end for fact in chart.postdated()):
-        yield "a result has arrived with a time in the future", []
+def _culture_with_no_result(case: Case, _: Window) -> list[Fact]:
+    cultures = (culture_of(case.chart, sample.cultured) for sample in case.samples)
+    return [fact for culture in cultures if culture.unreadable for fact in culture.facts]
 
 
-def against_unlikely(case: Case, inputs: Inputs) -> list[Guard]:
-    return [*_signs(case), *_reasons_for_clean_urine(case), *_doubts(case, inputs)]
+AGAINST_UNLIKELY: list[Guard[Case]] = [
+    Guard(
+        "the urine culture has growth",
+        signs.organisms(
+            "Any growth, of yeast or mixed flora too. From an aspirate, at any count", _is_in_urine_culture
+        ),
+        since=RECENT,
+    ),
+    Guard(
+        "a Gram stain, a note or another test may show bacteria in the urine",
+        signs.organisms("An organism in urine, or in a sample that is not named", _may_be_in_urine),
+        since=RECENT,
+    ),
+    Guard(
+        "an organism was found in the blood",
+        signs.organisms("Any positive blood culture, stain or PCR", lambda isolate: isolate.test.material == "blood"),
+        since=RECENT,
+    ),
+    Guard("the urine has nitrite", signs.NITRITE, since=RECENT),
+    Guard("the urine has, or may have, white cells or esterase", signs.PYURIA, since=RECENT),
+    Guard("microscopy shows bacteria in the urine", signs.positive_test("Any grade", "urine-bacteria"), since=RECENT),
+    Guard("microscopy shows yeast in the urine", signs.positive_test("Any grade", "urine-yeast"), since=RECENT),
+    Guard(
+        "the child is neutropenic, so the urine may hold no white cells",
+        signs.neutropenia(below_1e9_l=1.5),
+        since=RECENT,
+    ),
+    *signs.IMMUNOSUPPRESSION,
+    Guard(
+        "the child has come back since this urine was taken",
+        Sign("A return visit with no new sample", frozenset(), _has_returned),
+    ),
+    Guard(
+        "the infant is under 3 months, counted from the due date if premature, and the culture is not final",
+        Sign(YOUNG_INFANT.description, frozenset(), _young_with_no_final_culture, YOUNG_INFANT.also_reads),
+    ),
+    Guard(
+        "the urine may have been taken after antibiotics and the culture is not final",
+        Sign(signs.ON_ANTIBIOTICS.description, signs.ON_ANTIBIOTICS.concepts, _pretreated_with_no_final_culture),
+        since=days(2),
+    ),
+    Guard(
+        "a culture is reported but its result has not arrived or cannot be read",
+        Sign("A final urine culture with no usable result", frozenset(), _culture_with_no_result),
+    ),
+]
+
+SCOPE = Scope(
+    AGAINST_UNLIKELY,
+    inputs_within((*URINALYSIS, *HIGHEST, "haematuria", "dysuria", "foul-urine"), since=days(1)),
+    unknown_results=RECENT,
+)
 
 
-def against_likely(case: Case) -> Iterator[Guard]:
-    sterile = case.culture.final and not case.culture.growth
-    if sterile and case.sample and not case.treatment.on_record_before(case.sample.collected):
-        yield "the final culture has no growth, and no earlier antibiotics are on record", []
+def _urinalysis(case: Case, *concepts: str) -> list[Fact]:
+    tests = case.sample.urinalysis if case.sample else []
+    return [test.fact for test in tests if test.fact.concept in concepts and test.reported and not test.fact.problem]
+
+
+def _has_nitrite(case: Case) -> bool:
+    return any(fact.answer not in NOTHING_GREW for fact in _urinalysis(case, "urine-nitrite"))
+
+
+def _sterile_untreated(case: Case, _: Window) -> list[Fact]:
+    is_sterile = case.culture.final and not case.culture.growth
+    if is_sterile and case.sample and not case.treatment.on_record_before(case.sample.collected):
+        return list(case.culture.facts)
+    return []
+
+
+def _no_uropathogen(case: Case, _: Window) -> list[Fact]:
+    has_only_flora = bool(case.culture.growth) and case.culture.growth <= {MIXED, FUNGUS}
+    return list(case.culture.facts) if case.culture.final and has_only_flora and not _has_nitrite(case) else []
+
+
+def _against_microscopy_and_culture(case: Case, _: Window) -> list[Fact]:
+    counts = _urinalysis(case, *_MICROSCOPY)
+    has_no_cells = bool(counts) and not any(has_pyuria(count, certainly=True) for count in counts)
+    is_cultured = any(fact.answer not in (None, "not-done") for fact in case.culture.facts)
+    if has_no_cells and is_cultured and case.culture.growth <= {MIXED} and not _has_nitrite(case):
+        return [*counts, *case.culture.facts]
+    return []
+
+
+AGAINST_LIKELY: list[Guard[Case]] = [
+    Guard(
+        "the final culture has no growth, and no earlier antibiotics are on record",
+        Sign("An order in this visit is no earlier antibiotic", frozenset(), _sterile_untreated),
+    ),
+    Guard(
+        "the final culture grew only mixed flora or yeast",
+        Sign("Unless the urine has nitrite", frozenset(), _no_uropathogen),
+    ),
+    Guard(
+        "neither the microscopy nor the culture shows an infection",
+        Sign(
+            "No pyuria on microscopy, no nitrite, and no growth but mixed flora so far, whatever the esterase",
+            frozenset(),
+            _against_microscopy_and_culture,
+        ),
+    ),
+]
+
+
+def definite_infection(case: Case) -> Isolate | None:
+    """The uropathogen, where there is pyuria and 50,000 CFU/mL of it alone from a catheter or an aspirate."""
+    if case.sample is None or not any(has_pyuria(test.fact, certainly=True) for test in case.sample.urinalysis):
+        return None
+    isolates = case.culture.isolates
+    pathogens = [isolate for isolate in isolates if isolate.is_pathogen]
+    is_alone = len(case.culture.growth) == 1 and len({isolate.fact.name for isolate in pathogens} - {""}) <= 1
+    if not pathogens or not is_alone or case.sample.method not in ("catheter", "aspirate"):
+        return None
+    # The count may come as a result of its own, beside the organism's.
+    colonies = max(isolate.fact.low or 0.0 for isolate in isolates if not isolate.is_commensal)
+    return pathogens[0] if colonies >= DEFINITE_COLONIES else None

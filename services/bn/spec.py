@@ -4,35 +4,18 @@ from pathlib import Path
 
 from services.bn import demo, install
 from services.bn.episodes import OLDEST_MONTHS
-from services.bn.evidence import HIGHEST, HISTORY, SYMPTOMS
-from services.bn.model import UtiModel
+from services.bn.evidence import HISTORY, SYMPTOMS
+from services.bn.guards import AGAINST_LIKELY, AGAINST_UNLIKELY, SCOPE
+from services.bn.model import LIKELY, UNLIKELY, UtiModel
 from services.bn.network import FILE, decode_tables
 from services.bn.plan import Plan
-from services.bn.urine import URINE_CONCEPTS
-from shared.chart.chart import REFERENCES
-from shared.chart.facts import UNREADABLE
-from shared.chart.time import DAY, FOREVER
-from shared.clinical.laboratory import CULTURES
-from shared.clinical.medicines import MEDICINE_CONCEPTS
+from shared.chart.time import DAY, FOREVER, MONTH
 from shared.clinical.stays import STAY_CONCEPTS
 from shared.modelling.assessment import Grade
-from shared.modelling.model import Card, ModelSpec, Tone
+from shared.modelling.model import Card, ModelSpec, Tone, longest_needs
 
-_OF_THE_EPISODE = (
-    *URINE_CONCEPTS,
-    *CULTURES,
-    *HIGHEST,
-    *SYMPTOMS,
-    *MEDICINE_CONCEPTS,
-    *STAY_CONCEPTS,
-    "neutrophils-percent",
-    "neutropenia",
-    "gram-stain",
-    "renal-ultrasound",
-    "indication",
-    UNREADABLE,
-    REFERENCES,
-)
+_REVISABLE = 90 * DAY
+_OF_THE_EPISODE = (*SYMPTOMS, *STAY_CONCEPTS, "renal-ultrasound", "indication")
 
 
 def load_plan(folder: Path | None) -> Plan:
@@ -53,10 +36,15 @@ SPEC = ModelSpec(
             "It has had no outside validation. It sees coded records only, and not how the child looks. "
             "The cuts and the guards are Febris's own."
         ),
-        tones={"likely": Tone.RAISED, "unlikely": Tone.REASSURING},
+        tones={LIKELY: Tone.RAISED, UNLIKELY: Tone.REASSURING},
     ),
-    needs=dict.fromkeys(_OF_THE_EPISODE, 180 * DAY) | dict.fromkeys(("birth", "sex", "death", *HISTORY), FOREVER),
-    revisable_for=90 * DAY,
+    needs=longest_needs(
+        SCOPE.needs(2 * _REVISABLE, lifetime=OLDEST_MONTHS * MONTH),
+        dict.fromkeys(_OF_THE_EPISODE, 2 * _REVISABLE),
+        dict.fromkeys(("birth", "sex", "death", *HISTORY), FOREVER),
+    ),
+    revisable_for=_REVISABLE,
+    guards={UNLIKELY: AGAINST_UNLIKELY, LIKELY: AGAINST_LIKELY},
     load=lambda folder, context: UtiModel(load_plan(folder), context),
     built_in=(Grade.DEMO, demo.VERSION),
     begins_with=frozenset({*STAY_CONCEPTS, "birth"}),

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 from services.bn.episodes import Episode
 from shared.chart.chart import Chart
-from shared.chart.facts import Fact, Kind, Status
+from shared.chart.facts import UNKNOWN_RESULT, Fact, Kind, Status
 from shared.chart.time import FOREVER, MINUTE, first_given
-from shared.clinical.laboratory import NO_GROWTH, Test, traced
+from shared.clinical.isolates import UNIDENTIFIED, Isolate, isolates_among
+from shared.clinical.laboratory import URINALYSIS_PANELS, Test, traced
 
 URINALYSIS = (
     "urine-wbc",
@@ -19,8 +20,6 @@ URINALYSIS = (
     "urine-epithelials",
 )
 CULTURE = ("urine-culture", "culture", "isolate", "colony-count", "growth-mentioned")
-UNMAPPED, MENTIONED = "unmapped-abnormal", "bacteria-mentioned"
-URINE_CONCEPTS = (*URINALYSIS, *CULTURE, UNMAPPED, MENTIONED, "urinalysis", "specimen", "collection")
 
 _VAGUE = ("colony-count", "growth-mentioned")
 _ONE_VOID = 30 * MINUTE  # one sample is often split into containers that are booked in minutes apart
@@ -30,6 +29,7 @@ _ONE_VOID = 30 * MINUTE  # one sample is often split into containers that are bo
 class Culture:
     growth: frozenset[str]
     """Organism groups, `mixed`, or `unidentified`."""
+    isolates: tuple[Isolate, ...]
     final: bool
     unreadable: bool
     """It is reported, but what it says is missing or cannot be read."""
@@ -47,23 +47,29 @@ class Sample:
     def tests(self) -> list[Test]:
         return self.urinalysis + self.cultured
 
+    @property
+    def collected_by(self) -> float:
+        """The latest that it can have been collected, where its results bear only a date or no time at all."""
+        return max(self.collected, min((test.collection.latest for test in self.tests), default=self.collected))
 
-def has_grown(fact: Fact) -> bool:
-    return fact.concept in CULTURE and fact.answer not in (None, NO_GROWTH, "not-done")
+    @property
+    def method(self) -> str | None:
+        """How it was collected. The culture's specimen has the say."""
+        return next((test.method for test in self.cultured + self.urinalysis if test.method), None)
 
 
-def _is_of_urine(test: Test) -> bool:
-    concept = test.fact.concept
-    if concept in (*URINALYSIS, "urine-culture", "urinalysis") or "urine-culture" in test.within:
-        return True
-    if concept == "growth-mentioned" and "culture" not in test.within:
-        return False
-    return "urine" in test.materials or (concept == UNMAPPED and "urinalysis" in test.within)
+def is_urine_culture(test: Test) -> bool:
+    """Whether it shows that urine was cultured. A culture under an unknown code does, though it is not read."""
+    fact = test.fact
+    concept = fact.answer if fact.concept == UNKNOWN_RESULT else fact.concept
+    return concept in (*CULTURE, "urinalysis-with-culture") and fact.answer != "not-done"
 
 
 def urine_tests(chart: Chart) -> list[Test]:
-    concepts, panels = (*URINALYSIS, *CULTURE, UNMAPPED, "urinalysis"), (*CULTURE, "urinalysis")
-    return list(filter(_is_of_urine, traced(chart, concepts, panels)))
+    unknown_cultures = (fact for fact in chart.facts(UNKNOWN_RESULT) if fact.answer in CULTURE)
+    tests = traced(chart, [*chart.facts_of((*URINALYSIS, *CULTURE, *URINALYSIS_PANELS)), *unknown_cultures])
+    of_urine = (test for test in tests if test.material == "urine")
+    return [test for test in of_urine if test.fact.concept != "growth-mentioned" or test.is_in_culture]
 
 
 def _is_another(sample: Sample, test: Test, visit: int | None, collected: float) -> bool:
@@ -120,13 +126,16 @@ def culture_of(chart: Chart, tests: list[Test]) -> Culture:
     finished = [facts for facts in reports.values() if all(fact.status is Status.FINAL for fact in facts)]
     stated = [fact for facts in reports.values() for fact in facts if fact.answer not in (None, "not-done")]
     # A count, or a provisional "gram-negative rods", says no more than the organism that is named beside it.
+    isolates = isolates_among(chart, tests)
     firm = {
-        f.answer for f in stated if f.answer != "unidentified" or (f.status is Status.FINAL and f.concept not in _VAGUE)
+        isolate.group
+        for isolate in isolates
+        if isolate.group != UNIDENTIFIED or (isolate.fact.status is Status.FINAL and isolate.fact.concept not in _VAGUE)
     }
-    growth = frozenset(answer for answer in firm - {NO_GROWTH} or {f.answer for f in stated} - {NO_GROWTH} if answer)
+    growth = frozenset(firm or {isolate.group for isolate in isolates})
     above_isolates = (test.fact for test in tests if test.fact.concept in ("urine-culture", "culture"))
     awaited = any(not chart.has(part) for fact in above_isolates if fact.answer is None for part in fact.parts)
     answered = [any(fact.answer is not None for fact in facts) for facts in finished]
     unreadable = awaited or any(test.fact.problem for test in tests) or (bool(answered) and not any(answered))
     final = not unreadable and any(fact in stated for facts in finished for fact in facts)
-    return Culture(growth, final, unreadable, tuple(test.fact for test in tests))
+    return Culture(growth, tuple(isolates), final, unreadable, tuple(test.fact for test in tests))

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from services.imaging.guards import AGAINST_LOW_RISK, SCOPE, Scanned
 from services.imaging.network import Trained
 from services.imaging.reading import Split
 from services.imaging.studies import Study, studies_in, treated_uti, why_outside, why_unreadable
 from shared.chart.chart import Chart
-from shared.chart.facts import Fact
 from shared.chart.time import MONTH
+from shared.clinical.doubts import Doubt, doubts_about
+from shared.clinical.guards import Dangers, dangers_in, dangers_in_words, facts_behind
 from shared.dicom.requests import SCAN
 from shared.modelling.assessment import MEASURED, Assessment, Measurement, Prediction, in_percent
 from shared.modelling.model import Result
@@ -19,7 +21,6 @@ BELOW, ABOVE = (20, 50), (7, 130)
 """The paper's children on either side of the cut: those with a recurrence, and all."""
 
 HIGH_RISK, LOW_RISK, NEEDS_REVIEW = "high-risk", "low-risk", "needs-review"
-GUARDS = {"reflux": "vesicoureteral reflux", "kidney-damage": "scarring, or disease that may affect both kidneys"}
 
 _RECURRENCE = Prediction("recurrent-uti", "Recurrent urinary tract infection")
 _PERIOD = 12 * MONTH
@@ -48,10 +49,19 @@ def _in_words(study: Study, split: Split, uncertainty: float) -> str:
     return f"Split function is {left:.1f}% left and {100 - left:.1f}% right (± {uncertainty:.1f} points).{both}"
 
 
-def _guards(chart: Chart) -> list[tuple[str, Fact]]:
-    found = [(words, fact) for c, words in GUARDS.items() for fact in chart.facts(c) if fact.answer == "present"]
-    abnormal = (fact for fact in chart.facts("renal-ultrasound") if fact.answer == "abnormal")
-    return found + [("an abnormal ultrasound", fact) for fact in abnormal]
+def _unless_in_doubt(
+    low_risk: Assessment, words: str, study: Study, dangers: Dangers, doubts: list[Doubt]
+) -> Assessment:
+    """`words` gives the split, which is all that is left of the reason where an even split cannot reassure."""
+    if dangers:
+        objection = f"That cannot reassure, as the record shows {dangers_in_words(dangers)}."
+    elif doubts:
+        objection = "That cannot reassure, as a record that could bear on it was not understood."
+    elif not (objection := study.other_views_say(CUT_PERCENT) or ""):
+        return low_risk
+    missing = tuple(doubt.missing for doubt in doubts)
+    reason = f"{words} {objection}"
+    return replace(low_risk, verdict=NEEDS_REVIEW, reason=reason, predictions=(_RECURRENCE,), missing=missing)
 
 
 class DmsaModel:
@@ -94,14 +104,17 @@ class DmsaModel:
                 reason = f"{words} No risk is given. {outside}"
                 found = replace(found, episode=f"{study.uid} split", verdict=MEASURED, reason=reason)
             else:
-                guards = _guards(chart)
-                basis += [fact for _, fact in guards]
-                found = self._judged(found, words, split, uncertainty, [words for words, _ in guards])
-                if found.verdict == LOW_RISK and (doubt := study.other_views_say(CUT_PERCENT)):
-                    found = replace(found, verdict=NEEDS_REVIEW, reason=f"{words} {doubt}", predictions=(_RECURRENCE,))
+                found = self._judged(found, words, split, uncertainty)
+                dangers = dangers_in(Scanned(chart, scanned), AGAINST_LOW_RISK)
+                found = replace(found, dangers=tuple(dangers))
+                basis += facts_behind(dangers)
+                if found.verdict == LOW_RISK:
+                    doubts = doubts_about(Scanned(chart, scanned), SCOPE)
+                    basis += [doubt.fact for doubt in doubts]
+                    found = _unless_in_doubt(found, words, study, dangers, doubts)
         return replace(found, basis=tuple(sorted({fact.source.partition("#")[0] for fact in basis})))
 
-    def _judged(self, found: Assessment, words: str, split: Split, uncertainty: float, guards: list[str]) -> Assessment:
+    def _judged(self, found: Assessment, words: str, split: Split, uncertainty: float) -> Assessment:
         weaker, notes = _weaker(split.left_percent), found.notes
         is_low, is_even = weaker + uncertainty < CUT_PERCENT, weaker - uncertainty >= CUT_PERCENT
         if self._network and (log_odds := split.networks.get(self._network[0])) is not None:
@@ -118,8 +131,6 @@ class DmsaModel:
             doubt = "" if is_low or is_even else f"That is too close to the cut of {CUT_PERCENT}% to call."
             earlier = ("The scan was read before the network was installed, so this is the paper's rule.",)
             notes += (_FOLLOW_UP, *earlier * bool(self._network))
-        if not flagged and not doubt and guards:
-            doubt = f"That cannot reassure, as the record shows {' and '.join(dict.fromkeys(guards))}."
         if not flagged and not doubt and _weaker(split.left_percent_net) + uncertainty < CUT_PERCENT:
             doubt = (
                 f"A high background evens it out: without that the weaker has {_weaker(split.left_percent_net):.1f}%."

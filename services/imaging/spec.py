@@ -2,15 +2,16 @@
 
 from pathlib import Path
 
-from services.imaging.model import GUARDS, DmsaModel
+from services.imaging.guards import AGAINST_LOW_RISK, SCOPE
+from services.imaging.model import LOW_RISK, DmsaModel
 from services.imaging.network import Trained, package
 from services.imaging.studies import OLDEST_MONTHS
 from shared.chart.chart import REFERENCES
 from shared.chart.time import DAY, FOREVER, MONTH
-from shared.clinical.medicines import MEDICINE_CONCEPTS
+from shared.clinical.treatment import MEDICINE_CONCEPTS
 from shared.dicom.requests import SCAN, SCAN_READING
 from shared.modelling.assessment import Grade
-from shared.modelling.model import Card, Context, ModelSpec, Tone
+from shared.modelling.model import Card, Context, ModelSpec, Tone, longest_needs
 
 _REVISABLE = 400 * DAY
 
@@ -35,10 +36,14 @@ SPEC = ModelSpec(
         ),
         tones={"high-risk": Tone.RAISED, "low-risk": Tone.REASSURING},
     ),
-    needs=dict.fromkeys(("uti", "encounter", *MEDICINE_CONCEPTS, REFERENCES), _REVISABLE + 60 * DAY)
-    | dict.fromkeys((*GUARDS, "renal-ultrasound", "dmsa-scan"), OLDEST_MONTHS * MONTH)
-    | dict.fromkeys(("birth", "death", SCAN, SCAN_READING), FOREVER),
+    needs=longest_needs(
+        SCOPE.needs(_REVISABLE, lifetime=OLDEST_MONTHS * MONTH),
+        dict.fromkeys(("uti", "encounter", *MEDICINE_CONCEPTS, REFERENCES), _REVISABLE + 60 * DAY),
+        {"dmsa-scan": OLDEST_MONTHS * MONTH},
+        dict.fromkeys(("birth", "death", SCAN, SCAN_READING), FOREVER),
+    ),
     revisable_for=_REVISABLE,
+    guards={LOW_RISK: AGAINST_LOW_RISK},
     load=_load,
     built_in=(Grade.PUBLISHED, "split-1"),
     begins_with=frozenset({SCAN}),

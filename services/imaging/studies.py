@@ -11,8 +11,8 @@ from services.imaging.reading import ONE_KIDNEY, Frame, Instance, Reading
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact, Status, identifier_in, name_for, system_of
 from shared.chart.time import DAY, first_given, soonest
-from shared.clinical.medicines import antibiotics
 from shared.clinical.stays import encounter_of
+from shared.clinical.treatment import antibiotics
 from shared.dicom.requests import SCAN
 
 OLDEST_MONTHS = 18 * 12
@@ -129,7 +129,7 @@ def why_unreadable(chart: Chart, study: Study, scanned: float, issuers: Mapping[
 
 def treated_uti(chart: Chart, scanned: float) -> Fact | None:
     """A diagnosis whose treatment, or where none is on record whose own date, is within four weeks of the scan."""
-    uses = [(first_given(use.fact.time, use.fact.noted), use.fact) for use in antibiotics(chart) if use.names]
+    uses = [(first_given(use.fact.time, use.fact.noted), use.fact) for use in antibiotics(chart)]
     for diagnosis in reversed(chart.facts("uti")):
         encounter = encounter_of(chart, diagnosis)
         # A diagnosis is often coded at discharge, which may be after the scan.

@@ -1,18 +1,28 @@
-"""Who is assessed: a child whose cerebrospinal fluid has white cells, or bacteria."""
+"""Who is assessed: a child whose cerebrospinal fluid (CSF) has, or may have, white cells or bacteria."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from shared.chart.chart import Chart
-from shared.chart.facts import Fact, Kind
-from shared.chart.time import DAY, first_given
-from shared.clinical.laboratory import Test, microbiology
+from shared.chart.facts import CRITICAL, UNKNOWN_RESULT, Fact
+from shared.chart.time import DAY, FOREVER, HOUR
+from shared.clinical.fluids import CSF_CELLS, ONE_PUNCTURE, PLEOCYTOSIS, body_fluid_tests, csf_results, csf_white_cells
+from shared.clinical.isolates import FUNGUS, Isolate, isolates_among
+from shared.clinical.laboratory import Test, microbiology, traced
 from shared.clinical.stays import encounter_of
+from shared.clinical.windows import Window, collection_of
 
 OLDEST_MONTHS = 18 * 12
-PLEOCYTOSIS = 10  # per µL, as in the Bacterial Meningitis Score
 LASTS = 14 * DAY
 """From the first puncture. Another within this time is of the same illness."""
+
+OF_THIS_ILLNESS = 2 * DAY
+"""A result from this long before the puncture is evidence."""
+
+COUNTS = (*CSF_CELLS, "csf-neutrophils-percent", "fluid-neutrophils-percent")
+
+_SAME_FLUID = 6 * HOUR  # a stain may be stamped this long before the count of the same fluid
 
 
 @dataclass(frozen=True)
@@ -22,52 +32,86 @@ class Episode:
     encounter: str | None
     punctured: float
     slack: float
+    """How much later than `punctured` the puncture may have been."""
+
+    @property
+    def moment(self) -> float:
+        return self.punctured
 
     @property
     def end(self) -> float:
         return self.punctured + LASTS
 
-    def facts(self, concept: str, before: float = 2 * DAY) -> list[Fact]:
-        """From this long before the puncture to the episode's end; or else undated, or of its encounter."""
-        found = []
-        for fact in self.chart.facts(concept):
-            time = collected(self.chart, fact)
-            is_near = time is None or (self.punctured - before <= time + fact.slack and time <= self.end)
-            is_dated_by_visit = fact.time is None or fact.kind is not Kind.RESULT
-            visit = encounter_of(self.chart, fact) if is_dated_by_visit and not is_near else None
-            if fact.kind is not Kind.ORDER and (is_near or (visit is not None and visit.source == self.encounter)):
-                found.append(fact)
-        return found
+    @property
+    def encounters(self) -> frozenset[str]:
+        return frozenset(filter(None, [self.encounter]))
+
+    def window(self, before: float = OF_THIS_ILLNESS) -> Window:
+        return Window(self.chart, self.punctured - before, self.end, self.encounters)
+
+    def results(self, concept: str) -> list[Fact]:
+        """From two days before the puncture to the episode's end, and any that cannot be dated."""
+        window = self.window()
+        return csf_white_cells(window) if concept == "csf-wbc" else csf_results(window, concept)
 
     @cached_property
     def tests(self) -> list[Test]:
-        since = self.punctured - 7 * DAY
-        return [test for test in microbiology(self.chart) if since <= (test.collected or since) <= self.end]
+        """The cultures, stains and PCRs of this illness."""
+        window = self.window()
+        return [test for test in microbiology(self.chart) if window.holds_sample(test.collection)]
 
     @property
-    def organisms(self) -> list[Test]:
-        """In the cerebrospinal fluid."""
-        return [test for test in self.tests if _shows_bacteria(test) and (test.collected or self.end) >= self.punctured]
+    def fluid_tests(self) -> list[Test]:
+        """The cultures, stains and PCRs of this puncture or of a later one."""
+        window = self.window(_SAME_FLUID)
+        return [test for test in self.tests if test.material == "csf" and window.holds_sample(test.collection)]
+
+    @property
+    def organisms(self) -> list[Isolate]:
+        """The bacteria in the CSF."""
+        return _bacteria(self.chart, self.fluid_tests)
 
 
-def collected(chart: Chart, fact: Fact) -> float | None:
-    return first_given(fact.time, *(each.time for each in chart.resolve(fact.specimen)), fact.noted, chart.when(fact))
+def _bacteria(chart: Chart, tests: list[Test]) -> list[Isolate]:
+    return [isolate for isolate in isolates_among(chart, tests) if isolate.group != FUNGUS]
 
 
-def _shows_bacteria(test: Test) -> bool:
-    return test.material == "csf" and test.shows_organisms and test.fact.answer != "fungus"
+def _possible_counts(ever: Window) -> Iterator[Fact]:
+    """Results that may be a CSF count, or that show that one was made, where no count that can be read is near."""
+    chart = ever.chart
+    unknown = [test for test in traced(chart, chart.facts(UNKNOWN_RESULT)) if test.material == "csf"]
+    yield from (test.fact for test in unknown if test.fact.answer in COUNTS)
+    vague = [test.fact for test in unknown if test.fact.answer in (None, CRITICAL) and not test.fact.is_normal]
+    vague += [fact for fact in csf_results(ever, "csf-neutrophils-percent") if fact.problem or fact.high]
+    for test in body_fluid_tests(ever, "fluid-wbc") + body_fluid_tests(ever, "fluid-neutrophils"):
+        if test.material is None and _may_be_raised(test.fact):
+            vague.append(test.fact)
+    counted = [collection_of(chart, count).time or 0.0 for count in csf_white_cells(ever) if count.low is not None]
+    for fact in vague:
+        if all(abs((collection_of(chart, fact).time or 0.0) - time) > ONE_PUNCTURE for time in counted):
+            yield fact
+
+
+def _may_be_raised(count: Fact) -> bool:
+    return bool(count.problem) or (count.high is not None and count.high >= PLEOCYTOSIS)
+
+
+def _punctures(chart: Chart) -> list[tuple[float, Fact]]:
+    """Each record that can open an episode, in the order of collection."""
+    ever = Window(chart, -FOREVER, FOREVER)
+    counts = [*filter(_may_be_raised, csf_white_cells(ever)), *_possible_counts(ever)]
+    found = [(collection_of(chart, fact).time, fact) for fact in counts]
+    of_fluid = [test for test in microbiology(chart) if test.material == "csf"]
+    found += [(isolate.test.collected, isolate.fact) for isolate in _bacteria(chart, of_fluid)]
+    dated = ((time, fact) for time, fact in found if time is not None)
+    return sorted(dated, key=lambda each: (each[0], each[1].source))
 
 
 def episodes_in(chart: Chart) -> tuple[list[Episode], str]:
-    """With why there is none. A count that cannot be read makes an episode too, which can then say so."""
-    counts = (f for f in chart.facts("csf-wbc") if f.problem or (f.high is not None and f.high >= PLEOCYTOSIS))
-    signs = [(collected(chart, fact), fact) for fact in counts]
-    signs += [(test.collected, test.fact) for test in microbiology(chart) if _shows_bacteria(test)]
+    """The episodes, and why there is none. A count that cannot be read makes an episode too, which can then say so."""
     found: list[Episode] = []
     why_not = "No cerebrospinal fluid with pleocytosis or bacteria is on record."
-    for time, _, fact in sorted(
-        {(time, fact.source, fact) for time, fact in signs if time is not None}, key=lambda s: s[:2]
-    ):
+    for time, fact in _punctures(chart):
         if (adult := chart.has_turned(months=OLDEST_MONTHS, at=time)) is not False:
             why_not = "18 or older." if adult else "The date of birth does not show an age under 18."
         elif not found or time > found[-1].end:

@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from math import floor, inf
+from typing import NamedTuple
 
-from services.meningitis.episodes import Episode, collected
+from services.meningitis.episodes import Episode
 from services.meningitis.rules import Bounds
 from shared.chart.facts import Fact, Kind, Status
 from shared.chart.time import DAY, HOUR, first_given
-from shared.clinical.blood import neutrophil_counts
+from shared.clinical.blood import BAND_CONCEPTS, NEUTROPHIL_CONCEPTS, Cells, neutrophil_counts, neutrophils_with_bands
+from shared.clinical.fluids import CSF_CELLS, FLUID_TWINS, ONE_PUNCTURE
 from shared.clinical.stays import encounter_of
+from shared.clinical.windows import collection_of
 
 HIGHEST = {
     "crp_mg_l": "crp",
@@ -19,7 +22,13 @@ HIGHEST = {
     "csf_neutrophils_percent": "csf-neutrophils-percent",
     "csf_protein_mg_dl": "csf-protein",
 }
-CSF_NEUTROPHILS = ("csf-neutrophils", "csf-neutrophils-percent", "csf-wbc")
+CSF_NEUTROPHILS = Cells("csf-neutrophils", "csf-neutrophils-percent", "csf-wbc")
+CSF_BANDS = Cells("csf-bands", "csf-bands-percent", "csf-wbc")
+CONCEPTS = frozenset(
+    {*HIGHEST.values(), *NEUTROPHIL_CONCEPTS, *BAND_CONCEPTS, *CSF_NEUTROPHILS, *CSF_BANDS, *CSF_CELLS, "glucose"}
+    | {*FLUID_TWINS.values(), "csf-glucose"} - {"fluid-rbc"}
+)
+"""The results that the attributes are made from."""
 SYMPTOMS = ("fever", "headache", "stiff-neck", "vomiting", "lethargy", "irritability", "seizure", "meningitis")
 
 _OLDEST_ONSET = 21 * DAY
@@ -32,11 +41,9 @@ _PAIRED = 6 * HOUR  # a blood glucose this near is compared with the fluid's
 class Evidence:
     values: dict[str, Bounds] = field(default_factory=dict)
     basis: list[Fact] = field(default_factory=list)
-    unusable: list[Fact] = field(default_factory=list)
 
     def take(self, attribute: str, facts: list[Fact], *, lowest: bool = False) -> None:
         """The worst of several, so that a later result can contradict an earlier one."""
-        self.unusable += [fact for fact in facts if fact.problem]
         known = [(f.low, f.high, f) for f in facts if f.low is not None and f.high is not None and not f.problem]
         if known:
             worst = min if lowest else max
@@ -55,23 +62,35 @@ def _is_of_this_illness(episode: Episode, symptom: Fact) -> bool:
 
 def stale(episode: Episode) -> Iterator[str]:
     """An older result can speak against `viral`, but only one of this illness, as it now is, can speak for it."""
-    chart = episode.chart
 
     def times(facts: list[Fact]) -> list[float]:
-        return [(collected(chart, f) or episode.punctured) + f.slack for f in facts if f.low is not None]
+        return [_collected(episode, fact) + fact.slack for fact in facts if fact.low is not None]
 
-    for name, facts in (("CRP", episode.facts("crp")), ("blood neutrophil count", neutrophil_counts(episode.facts))):
+    for name, facts in (
+        ("CRP", episode.results("crp")),
+        ("blood neutrophil count", neutrophil_counts(episode.results)),
+    ):
         if max(times(facts), default=inf) < episode.punctured - _FRESH:
             yield f"a {name} from the 12 hours before the puncture, or later"
-    differentials = times(neutrophil_counts(episode.facts, CSF_NEUTROPHILS))
-    high = times([fact for fact in episode.facts("csf-wbc") if (fact.high or 0) >= _SCORING_NEUTROPHILS])
-    if differentials and any(all(abs(time - other) > 2 * HOUR for other in differentials) for time in high):
+    differentials = times(neutrophil_counts(episode.results, CSF_NEUTROPHILS))
+    high = times([fact for fact in episode.results("csf-wbc") if (fact.high or 0) >= _SCORING_NEUTROPHILS])
+    if differentials and any(all(abs(time - other) > ONE_PUNCTURE for other in differentials) for time in high):
         yield "CSF neutrophils for each count of 1,000 or more"
 
 
-def _duration(episode: Episode, evidence: Evidence) -> None:
-    """In whole days. The day on which something was written down is no onset."""
-    stated = (fact for concept in SYMPTOMS for fact in episode.chart.facts(concept) if fact.kind is Kind.CONDITION)
+def _collected(episode: Episode, result: Fact) -> float:
+    return collection_of(episode.chart, result).time or episode.punctured
+
+
+class Onset(NamedTuple):
+    days: int
+    """Whole days before the puncture."""
+    symptom: Fact
+
+
+def onset_of(episode: Episode) -> Onset | None:
+    """The earliest symptom of this illness. The day on which something was written down is no onset."""
+    stated = (fact for fact in episode.chart.facts_of(SYMPTOMS) if fact.kind is Kind.CONDITION)
     onsets = [
         (fact.time, fact.source, fact)
         for fact in stated
@@ -80,40 +99,44 @@ def _duration(episode: Episode, evidence: Evidence) -> None:
         and (fact.end or inf) >= episode.punctured - DAY
         if _is_of_this_illness(episode, fact)
     ]
-    if onsets:
-        time, _, first = min(onsets, key=lambda each: each[:2])
-        # A date alone is counted as a clinician would: an onset on Monday is three days before Thursday.
-        days = (
-            floor((episode.punctured - time) / DAY)
-            if first.slack or not episode.slack
-            else round((episode.punctured - time) / DAY)
-        )
-        evidence.values["symptom_days"] = max(days, 0), max(days, 0)
-        evidence.basis.append(first)
+    if not onsets:
+        return None
+    time, _, first = min(onsets, key=lambda each: each[:2])
+    # A date alone is counted as a clinician would: an onset on Monday is three days before Thursday.
+    to_whole_days = floor if first.slack or not episode.slack else round
+    return Onset(max(to_whole_days((episode.punctured - time) / DAY), 0), first)
 
 
 def _glucose(episode: Episode, evidence: Evidence) -> None:
-    chart, fluids = episode.chart, episode.facts("csf-glucose")
+    fluids = episode.results("csf-glucose")
     evidence.take("csf_glucose_mg_dl", fluids, lowest=True)
-    times = [collected(chart, fact) or episode.punctured for fact in fluids] or [episode.punctured]
+    times = [_collected(episode, fact) for fact in fluids] or [episode.punctured]
 
     def is_paired(fact: Fact) -> bool:
-        return any(abs((collected(chart, fact) or time) - time) <= _PAIRED + fact.slack for time in times)
+        return any(abs(_collected(episode, fact) - time) <= _PAIRED + fact.slack for time in times)
 
-    evidence.take("glucose_mg_dl", list(filter(is_paired, episode.facts("glucose"))))
+    evidence.take("glucose_mg_dl", list(filter(is_paired, episode.results("glucose"))))
     fluid, blood = evidence.values.get("csf_glucose_mg_dl"), evidence.values.get("glucose_mg_dl")
     if fluid and blood and blood[0] > 0:
         evidence.values["csf_glucose_ratio"] = round(fluid[0] / blood[1], 3), round(fluid[1] / blood[0], 3)
 
 
+def glucose_ratio(episode: Episode) -> Bounds | None:
+    """The glucose in the CSF as a share of that in the blood."""
+    _glucose(episode, evidence := Evidence())
+    return evidence.values.get("csf_glucose_ratio")
+
+
 def evidence_of(episode: Episode) -> Evidence:
     chart, evidence = episode.chart, Evidence()
     for attribute, concept in HIGHEST.items():
-        evidence.take(attribute, episode.facts(concept))
-    evidence.take("neutrophils_1e9_l", neutrophil_counts(episode.facts))
-    evidence.take("csf_neutrophils_ul", neutrophil_counts(episode.facts, CSF_NEUTROPHILS))
+        evidence.take(attribute, episode.results(concept))
+    evidence.take("neutrophils_1e9_l", neutrophils_with_bands(episode.results))
+    evidence.take("csf_neutrophils_ul", neutrophils_with_bands(episode.results, CSF_NEUTROPHILS, CSF_BANDS))
     _glucose(episode, evidence)
-    _duration(episode, evidence)
+    if onset := onset_of(episode):
+        evidence.values["symptom_days"] = onset.days, onset.days
+        evidence.basis.append(onset.symptom)
     if birth := chart.about_patient("birth"):
         near = round(chart.age_in_months(episode.punctured) or 0)
         turned = {

@@ -1,109 +1,153 @@
-"""What stands in the way of `viral`: the score's exclusions, and guards that have had no clinical review."""
+"""What stands in the way of `viral`, whichever rules are live. The model card's table is made from these rows."""
 
 from collections.abc import Iterator
-from functools import partial
 
-from msgspec.structs import replace
-
-from services.meningitis.episodes import Episode
-from services.meningitis.evidence import Evidence
-from shared.chart.facts import Fact, Kind, Status
-from shared.chart.time import DAY, HOUR, MONTH
-from shared.clinical.blood import neutrophil_counts
-from shared.clinical.medicines import antibiotics, is_during, uses_of
-from shared.clinical.shock import HIGH_LACTATE, is_high_lactate, is_hypotensive, vasoactive_uses
+from services.meningitis.episodes import OF_THIS_ILLNESS, Episode
+from services.meningitis.evidence import CONCEPTS, glucose_ratio, onset_of
+from shared.chart.facts import Fact
+from shared.chart.time import FOREVER, days, hours
+from shared.clinical import signs
+from shared.clinical.doubts import Scope, inputs_within
+from shared.clinical.fluids import csf_results, csf_white_cells
+from shared.clinical.guards import Guard, Sign
 from shared.clinical.stays import stays
+from shared.clinical.windows import Window
 
-YOUNG = 61 * DAY  # 60 completed days or younger
-LOW_GLUCOSE, LOW_RATIO = 40, 0.4  # mg/dL, and of the blood's
-NEUTROPENIA, HIGH_PROCALCITONIN, HIGH_CRP = 1.0, 0.5, 86  # ×10⁹/L, ng/mL, mg/L
-PRETREATED, SUPPRESSED = 72 * HOUR, 90 * DAY
+SCORE = "The score's exclusions"
+GOWIN = "Gowin 2017"
 
-RECENT = {
-    "purpura": ("purpura", 7 * DAY),
-    "altered-consciousness": ("altered consciousness", 7 * DAY),
-    "septic-shock": ("critical illness", 7 * DAY),
-    "shock": ("critical illness", 7 * DAY),
-    "non-viral-meningitis": ("a diagnosis of another kind of meningitis", 7 * DAY),
-    "ventilation": ("critical illness", 2 * DAY),
-    "neurosurgery": ("recent neurosurgery", 90 * DAY),
-    "neutropenia": ("immunosuppression", 30 * DAY),
-    "uti": ("another bacterial infection", 7 * DAY),
-    "pneumonia": ("another bacterial infection", 7 * DAY),
-    "bacterial-infection": ("another bacterial infection", 7 * DAY),
-}
-"""Each with how long before the puncture it counts."""
-LASTING = {"csf-shunt": "a shunt"} | dict.fromkeys(
-    ("immunosuppression", "transplant", "chronic-transplant", "chronic-malignancy", "chronic-blood-or-immune"),
-    "immunosuppression",
-)
+LOW_GLUCOSE, LOW_RATIO = 40, 0.4  # mg/dL, and as a share of the blood's
+HIGH_CSF_LACTATE = 3.5  # mmol/L
+VERY_MANY_CELLS = 2000  # per µL
+SLOW_ONSET_DAYS = 7
 
-Guard = tuple[str, list[Fact]]
+NEEDS_TREATMENT = "a virus that needs treatment"
+HSV = "a positive test for HSV, which needs treatment"
+
+_PRETREATED = hours(72)
 
 
-def present(episode: Episode, concept: str, before: float) -> list[Fact]:
-    going_on = (f for f in episode.chart.facts(concept) if f.status is Status.ACTIVE and f.time is None)
-    return [fact for fact in (*episode.facts(concept, before), *going_on) if fact.answer == "present"]
+def _pretreatment(episode: Episode, window: Window) -> Iterator[Fact]:
+    """A dose at the very time of the puncture came after it. With only a date, any dose of that day may be earlier."""
+    yield from signs.ON_ANTIBIOTICS.find(episode, Window(window.chart, window.start, window.end + episode.slack - 1))
 
 
-def _exclusions(episode: Episode) -> Iterator[Guard]:
-    chart, punctured = episode.chart, episode.punctured
-    for concept, (words, before) in RECENT.items():
-        yield words, present(episode, concept, before)
-    for concept, words in LASTING.items():
-        yield words, [f for f in chart.facts(concept) if f.answer == "present" and (f.time or 0.0) <= episode.end]
-    for use in antibiotics(chart):
-        # An order that is closed and gives no end may be of a course that the child is still taking.
-        course = replace(use.fact, status=Status.ACTIVE) if use.fact.kind is Kind.PRESCRIPTION else use.fact
-        if is_during(chart, course, punctured - PRETREATED, punctured + episode.slack - 1):
-            what = "antibiotics" if use.names else "a medicine that cannot be identified"
-            yield f"{what} in the 72 hours before the puncture", [use.fact]
-    for drug in uses_of(chart, "immunosuppressant"):
-        # Unlike a course of antibiotics, one that is still open goes on for years.
-        lasting = replace(drug, end=episode.end) if drug.status is Status.ACTIVE and drug.end is None else drug
-        if is_during(chart, lasting, punctured - SUPPRESSED, episode.end):
-            yield "an immunosuppressive drug", [drug]
-    units = (stay for setting in ("icu", "picu") for stay in stays(chart, setting))
-    yield (
-        "critical illness",
-        [s.encounter for s in units if s.start <= episode.end and (s.end or episode.end) >= punctured],
-    )
-    yield "critical illness", vasoactive_uses(chart, punctured - DAY, episode.end, doses_complete=False)
-    months = chart.age_in_months(punctured) or 0.0
-    yield "hypotension", [fact for fact in episode.facts("systolic-pressure", DAY) if is_hypotensive(months, fact)]
-    week = partial(episode.facts, before=7 * DAY)
-    counts = (*neutrophil_counts(week), *week("wbc"))
-    yield "neutropenia", [fact for fact in counts if fact.low is not None and fact.low < NEUTROPENIA]
-    yield f"lactate over {HIGH_LACTATE:g} mmol/L", list(filter(is_high_lactate, episode.facts("lactate")))
-    yield (
-        f"procalcitonin of {HIGH_PROCALCITONIN} ng/mL or more",
-        [f for f in week("procalcitonin") if (f.high or 0) >= HIGH_PROCALCITONIN],
-    )
-    yield (
-        f"CRP of {HIGH_CRP} mg/L or more in the week before",
-        [f for f in week("crp") if (f.low or 0) >= HIGH_CRP and (f.time or punctured) < punctured - 2 * DAY],
-    )
-    for test in episode.tests:
-        if test.shows_organisms and (test.fact.answer != "mixed" or test.material in ("blood", "csf")):
-            yield f"a positive {'blood ' * (test.material == 'blood')}culture, stain or PCR", [test.fact]
+def _intensive_care(_: Episode, window: Window) -> list[Fact]:
+    units = (stay for setting in ("icu", "picu") for stay in stays(window.chart, setting))
+    return [stay.encounter for stay in units if window.overlaps(stay.start, stay.end or FOREVER)]
 
 
-def against_viral(episode: Episode, evidence: Evidence) -> dict[str, list[Fact]]:
-    values, birth = evidence.values, episode.chart.about_patient("birth")
-    is_young = (episode.chart.age_in_months(episode.punctured) or 0.0) * MONTH - (
-        birth.slack - DAY if birth and birth.slack > 2 * DAY else 0
-    ) < YOUNG
-    found = {words: facts for words, facts in _exclusions(episode) if facts}
-    for concept, words in (("hsv-pcr", "a positive HSV PCR"), ("cryptococcus", "a positive test for Cryptococcus")):
-        if positive := [fact for fact in episode.facts(concept) if fact.answer not in (None, "negative", "not-done")]:
-            found[words] = positive
-    if drowsy := [
-        fact for fact in episode.facts("glasgow-coma-score", 7 * DAY) if fact.low is not None and fact.low < 15
-    ]:
-        found["altered consciousness"] = drowsy
-    plain = {
-        "an age of 60 days or less": is_young,
-        f"CSF glucose under {LOW_GLUCOSE} mg/dL": values.get("csf_glucose_mg_dl", (LOW_GLUCOSE,))[0] < LOW_GLUCOSE,
-        f"CSF glucose under {LOW_RATIO} of the blood's": values.get("csf_glucose_ratio", (1,))[0] < LOW_RATIO,
-    }
-    return found | {words: [] for words, holds in plain.items() if holds}
+def _low_glucose(_: Episode, window: Window) -> list[Fact]:
+    return [fact for fact in csf_results(window, "csf-glucose") if fact.low is not None and fact.low < LOW_GLUCOSE]
+
+
+def _low_glucose_ratio(episode: Episode, window: Window) -> list[Fact]:
+    ratio = glucose_ratio(episode)
+    return csf_results(window, "csf-glucose") if ratio and ratio[0] < LOW_RATIO else []
+
+
+def _high_lactate(_: Episode, window: Window) -> list[Fact]:
+    return [fact for fact in csf_results(window, "csf-lactate") if (fact.high or 0) >= HIGH_CSF_LACTATE]
+
+
+def _very_many_cells(_: Episode, window: Window) -> list[Fact]:
+    return [count for count in csf_white_cells(window) if (count.high or 0) > VERY_MANY_CELLS]
+
+
+def _slow_onset(episode: Episode, _: Window) -> list[Fact]:
+    onset = onset_of(episode)
+    return [onset.symptom] if onset and onset.days >= SLOW_ONSET_DAYS else []
+
+
+def _of_csf(test: str) -> frozenset[str]:
+    return frozenset({f"csf-{test}", f"fluid-{test}"})
+
+
+AGAINST_VIRAL: list[Guard[Episode]] = [
+    Guard(
+        "antibiotics in the 72 hours before the puncture",
+        Sign(signs.ON_ANTIBIOTICS.description, signs.ON_ANTIBIOTICS.concepts, _pretreatment),
+        since=_PRETREATED,
+        until=0.0,
+        source=SCORE,
+    ),
+    Guard(
+        "critical illness", Sign("A stay in intensive care", frozenset({"stay"}), _intensive_care), 0.0, source=SCORE
+    ),
+    Guard("critical illness", signs.diagnosis("Invasive ventilation", "ventilation"), since=days(2), source=SCORE),
+    *signs.shock("critical illness"),
+    Guard("purpura", signs.PURPURA, since=days(7), source=SCORE),
+    Guard("a shunt", signs.chronic_diagnosis("A shunt or implant", "csf-shunt"), since=FOREVER, source=SCORE),
+    Guard(
+        "recent neurosurgery",
+        signs.diagnosis("Neurosurgery, a fracture of the skull or a leak of CSF", "neurosurgery"),
+        since=days(90),
+        source=SCORE,
+    ),
+    *signs.IMMUNOSUPPRESSION,
+    Guard("another bacterial infection", signs.BACTERIAL_INFECTION, since=days(7), source=SCORE),
+    Guard("neutropenia", signs.neutropenia(below_1e9_l=1.0), since=days(7)),
+    Guard("an age of 60 days or less", signs.younger_than(days(61), "60 days old or younger")),
+    Guard("prematurity", signs.PREMATURE_INFANT),
+    Guard(
+        "a positive culture, stain or PCR",
+        signs.organisms(
+            "Any organism, but for mixed flora outside the blood and CSF",
+            lambda isolate: isolate.group != "mixed" or isolate.test.material in ("blood", "csf"),
+        ),
+        since=days(7),
+    ),
+    Guard(HSV, signs.positive_test("A positive test of any sample", "hsv-pcr"), since=days(7)),
+    Guard(
+        NEEDS_TREATMENT,
+        signs.positive_test("Varicella-zoster, CMV, HHV-6, HIV or the like in CSF or blood", "treatable-virus"),
+        since=days(7),
+    ),
+    Guard("Cryptococcus", signs.positive_test("A positive PCR or antigen test", "cryptococcus"), since=days(7)),
+    *signs.TUBERCULOSIS,
+    Guard("Lyme disease", signs.diagnosis("A diagnosis, or erythema migrans", "lyme-disease"), since=days(90)),
+    Guard("Lyme disease", signs.positive_test("A positive test for Borrelia", "lyme-test"), since=days(90)),
+    Guard("a diagnosis of another kind of meningitis", signs.NON_VIRAL_MENINGITIS, since=days(7)),
+    Guard("another infection that needs treatment", signs.OTHER_INFECTION, since=days(7)),
+    Guard(
+        "focal neurological signs",
+        signs.diagnosis("A palsy, weakness of one side, papilloedema or the like", "focal-neurology"),
+        since=days(7),
+    ),
+    Guard(
+        "altered consciousness",
+        signs.diagnosis("A diagnosis of it, or of coma or encephalitis", "altered-consciousness", "coma"),
+        since=days(7),
+    ),
+    Guard("altered consciousness", signs.coma_score(at_most=14), since=days(7)),
+    Guard(
+        "a week or more of symptoms",
+        Sign(f"An onset {SLOW_ONSET_DAYS} days or more before the puncture", frozenset(), _slow_onset),
+    ),
+    Guard("a high CRP", signs.at_least("CRP", "crp", 86, "mg/L"), since=days(7), source=GOWIN),
+    Guard("a raised procalcitonin", signs.at_least("Procalcitonin", "procalcitonin", 0.5, "ng/mL"), since=days(7)),
+    Guard(
+        "very many white cells in the CSF",
+        Sign(f"Over {VERY_MANY_CELLS:,} per µL, or a limit that could be", _of_csf("wbc"), _very_many_cells),
+        since=OF_THIS_ILLNESS,
+    ),
+    Guard(
+        "a low CSF glucose",
+        Sign(f"Under {LOW_GLUCOSE} mg/dL", _of_csf("glucose"), _low_glucose),
+        since=OF_THIS_ILLNESS,
+    ),
+    Guard(
+        "a low CSF glucose",
+        Sign(f"Under {LOW_RATIO} of a blood glucose within 6 hours", _of_csf("glucose"), _low_glucose_ratio),
+        since=OF_THIS_ILLNESS,
+    ),
+    Guard(
+        "a raised CSF lactate",
+        Sign(f"{HIGH_CSF_LACTATE} mmol/L or more", _of_csf("lactate"), _high_lactate),
+        since=OF_THIS_ILLNESS,
+    ),
+]
+
+SEIZURE = Guard("a seizure", signs.diagnosis("A seizure, or epilepsy", "seizure"), since=days(7), source="The score")
+
+SCOPE = Scope([*AGAINST_VIRAL, SEIZURE], inputs_within(CONCEPTS, since=OF_THIS_ILLNESS), unknown_results=days(7))

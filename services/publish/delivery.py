@@ -18,11 +18,18 @@ def shows_new_danger(latest: Issued, earlier: Issued) -> bool:
 def _differs(latest: Issued, sent: Issued, resend_points: float) -> bool:
     def gist(issued: Issued) -> tuple[object, ...]:
         assessment = issued.assessment
+        verdicts = (
+            assessment.verdict,
+            assessment.is_warning,
+            [each.risk for each in assessment.predictions if each.risk],
+        )
         figures = issued.probability is None, assessment.predictions[0].relative_risk, assessment.measurements
-        return assessment.verdict, issued.withdrawn, issued.grade, issued.ended, assessment.period, figures
+        return verdicts, issued.withdrawn, issued.grade, issued.ended, assessment.period, figures
 
+    if latest.probability is None and shows_new_danger(latest, sent):  # no figure can move to show it
+        return True
     points = 100 * abs((latest.probability or 0.0) - (sent.probability or 0.0))
-    return gist(latest) != gist(sent) or round(points, 9) >= resend_points or shows_new_danger(latest, sent)
+    return gist(latest) != gist(sent) or round(points, 9) >= resend_points
 
 
 class Delivery(Struct, omit_defaults=True):

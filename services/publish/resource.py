@@ -45,6 +45,8 @@ def _prediction(prediction: Prediction, period: Json) -> Json:
         found["rationale"] = f"{prediction.label}: {in_percent(prediction.probability)}."
     else:
         found["probabilityRange"] = _NO_PROBABILITY
+    if prediction.risk is not None:
+        found |= {"qualitativeRisk": {"coding": [_coding("score", prediction.risk)]}, "rationale": prediction.rationale}
     if prediction.relative_risk is not None:
         found["relativeRisk"] = prediction.relative_risk
     return found | {"whenPeriod": period}

@@ -36,6 +36,7 @@ def result_in_words(issued: Issued) -> str:
 def rationale(issued: Issued) -> str:
     assessment = issued.assessment
     sentences = [DEMO_WARNING] * (issued.grade is Grade.DEMO) + [assessment.reason]
+    sentences += [each.rationale for each in assessment.predictions if each.rationale]
     if moves := [f"{each.text} ({each.points:+.1f} points)" for each in assessment.findings if each.points is not None]:
         sentences.append(f"Moved most by: {'; '.join(moves)}.")
     if assessment.missing:

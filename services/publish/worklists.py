@@ -10,8 +10,8 @@ from shared.chart.chart import Chart
 from shared.chart.facts import Fact, Kind, Status
 from shared.chart.time import DAY, FOREVER, HOUR, first_given, latest
 from shared.clinical.laboratory import CULTURES, NO_GROWTH, Test, microbiology
-from shared.clinical.medicines import antibiotics
 from shared.clinical.stays import stays
+from shared.clinical.treatment import antibiotics
 from shared.modelling.assessment import Issued
 
 _UNREADABLE = "reported, but Febris cannot read it"
@@ -41,7 +41,7 @@ def _drugs(chart: Chart, since: float, until: float) -> list[tuple[str, int, boo
     """Those with a dose or an order in force at `until`."""
     uses = defaultdict(list)
     for use in antibiotics(chart):
-        if use.names and use.fact.kind is not Kind.STATEMENT and (use.fact.time or 0.0) >= since:
+        if use.fact.kind is not Kind.STATEMENT and (use.fact.time or 0.0) >= since:
             uses[", ".join(sorted(use.names))].append(use.fact)
 
     def goes_on(fact: Fact) -> bool:

@@ -5,14 +5,18 @@ from dataclasses import dataclass, field
 
 from services.risk.groups import Exposure
 from shared.chart.chart import Chart
-from shared.chart.facts import UNREADABLE, Fact, Kind, Status
+from shared.chart.facts import Fact, Kind, Status
 from shared.chart.time import DAY, FOREVER, first_given, latest
+from shared.clinical.isolates import UNIDENTIFIED, isolates_among
+from shared.clinical.laboratory import MENTIONS, microbiology
 from shared.clinical.stays import encounter_of, listing, stays
 
 LOOK_BACK = 730 * DAY
 
-DIAGNOSES = {"uti": Exposure.UTI, "type-2-diabetes": Exposure.DIABETES}
-ALSO_TIED_TO_RISK = {"dialysis": "dialysis", "transplant": "a transplant", "urinary-catheter": "a urinary catheter"}
+DIAGNOSES = {"uti": Exposure.UTI, "type-2-diabetes": Exposure.DIABETES, "diabetes-unspecified": Exposure.DIABETES}
+"""Diabetes of no stated type counts as type 2, as it does in ICD-10-CM."""
+
+SIGNIFICANT_COLONIES = 10_000  # CFU/mL
 
 _INPATIENT_SETTINGS = ("inpatient", "icu", "picu")
 
@@ -24,7 +28,7 @@ Dated = tuple[float, Fact]
 class History:
     exposures: dict[Exposure, Fact | None] = field(default_factory=dict)
     """Each with the latest fact that shows it."""
-    others: dict[str, Fact] = field(default_factory=dict)
+    emergency_visit: Fact | None = None
     doubts: list[str] = field(default_factory=list)
     """What may be an exposure, but cannot be dated or read."""
     seen_lately: bool = False
@@ -40,7 +44,7 @@ def _last_held(chart: Chart, fact: Fact) -> float | None:
     return FOREVER if fact.status is Status.ACTIVE else latest(fact.time, fact.noted, seen)
 
 
-def _stated(chart: Chart, concept: str, history: History, doubt: str | None) -> list[Dated]:
+def _stated(chart: Chart, concept: str, history: History) -> list[Dated]:
     found = []
     for fact in chart.facts(concept):
         if fact.answer == "absent" or fact.kind is Kind.INDICATION or chart.is_coming(fact.encounter):
@@ -48,8 +52,25 @@ def _stated(chart: Chart, concept: str, history: History, doubt: str | None) -> 
         time = _last_held(chart, fact)
         if time is not None and fact.answer == "present":
             found.append((time + fact.slack, fact))
-        if doubt and (fact.problem or (time is None and fact.answer)):
-            history.doubts.append(f"a {'readable record of' if fact.problem else 'date for'} {doubt} in {fact.source}")
+        elif fact.answer == "present":
+            history.doubts.append(f"a date for the {'UTI' if concept == 'uti' else 'diabetes'} in {fact.source}")
+    return found
+
+
+def _cultured(chart: Chart, history: History) -> list[Dated]:
+    """UTIs that only a culture shows: a uropathogen in urine, unless its count is said to be small."""
+    found = []
+    for isolate in isolates_among(chart, microbiology(chart)):
+        fact, test = isolate.fact, isolate.test
+        is_small = fact.high is not None and fact.high <= SIGNIFICANT_COLONIES
+        may_be_uropathogen = isolate.is_pathogen or isolate.group == UNIDENTIFIED
+        if test.material not in ("urine", None) or is_small or not may_be_uropathogen:
+            continue
+        if test.material == "urine" and test.collected is not None and fact.concept not in MENTIONS:
+            found.append((test.collected + fact.slack, fact))
+        elif (test.collected or chart.as_of) + LOOK_BACK >= chart.as_of:
+            history.doubts.append(f"whether {fact.source} is a urine culture with growth, and of when")
+            history.changes += [] if test.collected is None else [test.collected + LOOK_BACK + 1]
     return found
 
 
@@ -69,14 +90,16 @@ def _latest_within(chart: Chart, dated: list[Dated], history: History) -> Fact |
 
 def history_of(chart: Chart) -> History:
     history = History()
-    dated = {Exposure.INPATIENT: _stayed(chart, _INPATIENT_SETTINGS)}
+    dated: dict[Exposure, list[Dated]] = {
+        Exposure.INPATIENT: _stayed(chart, _INPATIENT_SETTINGS),
+        Exposure.UTI: _cultured(chart, history),
+        Exposure.DIABETES: [],
+    }
     for concept, exposure in DIAGNOSES.items():
-        dated[exposure] = _stated(chart, concept, history, "the UTI" if concept == "uti" else "the diabetes")
+        dated[exposure] += _stated(chart, concept, history)
     for exposure, facts in dated.items():
         if fact := _latest_within(chart, facts, history):
             history.exposures[exposure] = fact
-    unreadable = (fact.source for fact in chart.facts(UNREADABLE) if fact.kind is Kind.CONDITION)
-    history.doubts += [f"a readable code in {source}" for source in unreadable]
     seen = [(encounter.time, encounter) for encounter in chart.facts("encounter") if encounter.time is not None]
     history.seen_lately = _latest_within(chart, seen[-1:], history) is not None
     for encounter in chart.facts("encounter"):
@@ -85,8 +108,5 @@ def history_of(chart: Chart) -> History:
         if (undated or unclassed) and Exposure.INPATIENT not in history.exposures:
             history.doubts.append(f"the {'start' if undated else 'class'} of {encounter.source}")
             history.changes += [] if encounter.time is None else [encounter.time + LOOK_BACK + 1]
-    others = {words: _stated(chart, concept, history, None) for concept, words in ALSO_TIED_TO_RISK.items()}
-    for words, facts in ({"an emergency visit": _stayed(chart, ["emergency"])} | others).items():
-        if fact := _latest_within(chart, facts, history):
-            history.others[words] = fact
+    history.emergency_visit = _latest_within(chart, _stayed(chart, ["emergency"]), history)
     return history

@@ -1,16 +1,24 @@
 """How an adult's exposure group becomes an assessment."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
 from services.risk.exposures import LOOK_BACK, History, history_of
 from services.risk.groups import OVERALL_RATE, Exposure, Group, highest_group
+from services.risk.guards import AGAINST_BASELINE, SCOPE, Present
 from services.risk.personal import Personal
 from shared.chart.chart import Chart
+from shared.chart.facts import Fact
 from shared.chart.time import DAY
+from shared.clinical.doubts import Doubt, doubts_about
+from shared.clinical.guards import Dangers, dangers_in, facts_behind
+from shared.clinical.stays import encounter_of
 from shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, Prediction
 from shared.modelling.model import Result
+
+HIGH_RISK, RAISED_RISK, BASELINE = "high-risk", "raised-risk", "baseline"
 
 ADULT_MONTHS = 18 * 12
 OLDER_MONTHS = 60 * 12
@@ -32,6 +40,14 @@ def _described(group: Group) -> str:
         f"times as common in this group as in everyone else ({rate} {OVERALL_RATE} in 100,000 among all adults). "
         "This is a group's rate, not a personal probability."
     )
+
+
+def _leaving_times(chart: Chart, facts: Iterable[Fact]) -> Iterator[float]:
+    """Each time at which one of these records may leave the look-back."""
+    for fact in facts:
+        encounter = encounter_of(chart, fact)
+        times = chart.when(fact), fact.end, fact.noted, encounter.end if encounter else None
+        yield from (time + fact.slack + LOOK_BACK + 1 for time in times if time is not None)
 
 
 def _with_probability(assessment: Assessment, personal: Personal, chart: Chart, is_known: bool) -> Assessment:
@@ -63,7 +79,7 @@ class IedModel:
         if adult is None:
             return Result(why_not="The date of birth is not known.")
         if chart.as_of < adult[1]:
-            return Result(why_not="Under 18.", look_again=adult[1])
+            return Result(why_not="Under 18.", look_again=adult[1], is_idle=True)
         history = history_of(chart)
         older = chart.has_turned(months=OLDER_MONTHS, at=chart.as_of)
         if older:
@@ -72,7 +88,10 @@ class IedModel:
             history.doubts.append("a full date of birth")
         first = chart.first_record.time if chart.first_record else None
         has_two_years = first is not None and first + LOOK_BACK <= chart.as_of
-        assessment = self._assessment(chart, history, has_two_years)
+        dangers = dangers_in(Present(chart), AGAINST_BASELINE)
+        doubts = doubts_about(Present(chart), SCOPE)
+        history.changes += _leaving_times(chart, [*chain(*dangers.values()), *(doubt.fact for doubt in doubts)])
+        assessment = self._assessment(chart, history, dangers, doubts, has_two_years)
         if self._personal:
             assessment = _with_probability(assessment, self._personal, chart, has_two_years and history.seen_lately)
             history.changes.append((chart.as_of // _FADING + 1) * _FADING)
@@ -80,26 +99,37 @@ class IedModel:
         changes = (*history.changes, *birthdays, *([] if first is None else [first + LOOK_BACK]))
         return Result((assessment,), look_again=min((time for time in changes if time > chart.as_of), default=None))
 
-    def _assessment(self, chart: Chart, history: History, has_two_years: bool) -> Assessment:
+    def _assessment(
+        self, chart: Chart, history: History, dangers: Dangers, doubts: list[Doubt], has_two_years: bool
+    ) -> Assessment:
         group = highest_group(history.exposures.keys())
-        missing = history.doubts[:_MOST_DOUBTS] + ([] if has_two_years else ["two years of records"])
+        missing = [*history.doubts, *(doubt.missing for doubt in doubts)][:_MOST_DOUBTS]
+        missing += [] if has_two_years else ["two years of records"]
         if group:
-            verdict, reason = "high-risk" if group.relative_risk >= self._high else "raised-risk", _described(group)
+            verdict, reason = HIGH_RISK if group.relative_risk >= self._high else RAISED_RISK, _described(group)
+        elif dangers:
+            verdict = RAISED_RISK
+            reason = (
+                f"In no studied group, but at raised risk with {_listed(list(dangers))}. There is no figure for it."
+            )
         elif missing:
             verdict, reason = INSUFFICIENT_DATA, "No studied exposure is on record, but the record cannot rule one out."
         else:
-            verdict, reason = (
-                "baseline",
-                "In no studied group: none of the study's exposures is in two years of records.",
-            )
+            verdict, reason = BASELINE, "In no studied group: none of the study's exposures is in two years of records."
         notes = []
         if not history.seen_lately:
             notes.append("No encounter in the last two years is on record, so any care in that time was not seen.")
-        if history.others:
-            notes.append(f"Also on record, and tied to risk by the study: {_listed(list(history.others))}.")
+        others = (["an emergency visit"] if history.emergency_visit else []) + (list(dangers) if group else [])
+        if others:
+            notes.append(f"Also on record, and tied to risk: {_listed(others)}.")
         if chart.has_turned(months=UNSTUDIED_MONTHS, at=chart.as_of):
             notes.append("Extrapolated: the study did not tell ages over 82 apart.")
-        shown = [*history.exposures.values(), *history.others.values(), chart.about_patient("birth")]
+        shown = [
+            *history.exposures.values(),
+            history.emergency_visit,
+            *facts_behind(dangers),
+            chart.about_patient("birth"),
+        ]
         return Assessment(
             episode="",
             verdict=verdict,
@@ -110,4 +140,5 @@ class IedModel:
             findings=tuple(Finding(exposure.value) for exposure in Exposure if exposure in history.exposures),
             missing=tuple(missing),
             notes=tuple(notes),
+            dangers=tuple(dangers),
         )

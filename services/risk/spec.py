@@ -2,16 +2,17 @@
 
 from pathlib import Path
 
-from services.risk.exposures import ALSO_TIED_TO_RISK, DIAGNOSES, LOOK_BACK
+from services.risk.exposures import LOOK_BACK
 from services.risk.features import Trained, package
-from services.risk.model import IedModel
+from services.risk.guards import AGAINST_BASELINE, SCOPE
+from services.risk.model import BASELINE, IedModel
 from services.risk.personal import Personal
 from shared.chart.chart import FIRST_RECORD
-from shared.chart.facts import CODED, UNREADABLE
+from shared.chart.facts import CODED
 from shared.chart.time import DAY, FOREVER
 from shared.clinical.stays import STAY_CONCEPTS
 from shared.modelling.assessment import Grade
-from shared.modelling.model import Card, Context, ModelSpec, Tone
+from shared.modelling.model import Card, Context, ModelSpec, Tone, longest_needs
 
 _VAGUEST_DATE = 366 * DAY  # a diagnosis dated by its year alone may have been made on that year's last day
 
@@ -37,11 +38,16 @@ SPEC = ModelSpec(
         ),
         tones={"high-risk": Tone.RAISED, "raised-risk": Tone.RAISED, "baseline": Tone.REASSURING},
     ),
-    needs=dict.fromkeys((*DIAGNOSES, *ALSO_TIED_TO_RISK, *STAY_CONCEPTS, CODED, UNREADABLE), LOOK_BACK + _VAGUEST_DATE)
-    | dict.fromkeys(("birth", "sex", "death", FIRST_RECORD), FOREVER),
+    needs=longest_needs(
+        SCOPE.needs(_VAGUEST_DATE, lifetime=FOREVER),
+        dict.fromkeys((*STAY_CONCEPTS, CODED), LOOK_BACK + _VAGUEST_DATE),
+        dict.fromkeys(("birth", "sex", "death", FIRST_RECORD), FOREVER),
+    ),
+    guards={BASELINE: AGAINST_BASELINE},
     revisable_for=FOREVER,
     load=_load,
     built_in=(Grade.PUBLISHED, "groups-1"),
+    begins_with=frozenset({"birth", "death"}),
     package=package,
     trainer="services.risk.trainer",
 )

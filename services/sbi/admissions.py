@@ -1,20 +1,21 @@
 """Who the study covered: a child who arrives in a PICU, and in whom someone has looked for an infection."""
 
 from collections import Counter
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from shared.chart.chart import Chart
 from shared.chart.facts import Fact
 from shared.chart.time import DAY, FOREVER, HOUR
-from shared.clinical.laboratory import MICROBIOLOGY_CONCEPTS, microbiology
+from shared.clinical.laboratory import TRACING_CONCEPTS, microbiology
 from shared.clinical.stays import STAY_CONCEPTS, Stay, stays
 
 YOUNGEST_MONTHS, OLDEST_MONTHS = 3, 19 * 12
 WORK_UP = ("crp", "procalcitonin", "chest-film")
 """Besides any culture or PCR."""
 
-_ELIGIBILITY = ("birth", *WORK_UP, *MICROBIOLOGY_CONCEPTS)
+_ELIGIBILITY = ("birth", *WORK_UP, *TRACING_CONCEPTS)
 _ONE_STAY = 6 * HOUR  # a change of bed, or a trip to theatre or the scanner, is no new admission
 _ON_A_WARD = 2 * HOUR
 _HOSPITAL = ("emergency", "inpatient", "observation", "icu", "picu")
@@ -48,6 +49,25 @@ class Admission(Struct, frozen=True, cache_hash=True):
     def is_near(self, time: float | None, slack: float = 0.0) -> bool:
         """Within a day of arrival, as the study's work-ups and specimens were."""
         return time is not None and self.opens <= time + slack and time <= self.expires
+
+
+class Admitted(NamedTuple):
+    """An admission in its chart, as guards read it."""
+
+    chart: Chart
+    admission: Admission
+
+    @property
+    def moment(self) -> float:
+        return self.admission.arrival
+
+    @property
+    def end(self) -> float:
+        return self.admission.expires
+
+    @property
+    def encounters(self) -> frozenset[str]:
+        return self.admission.encounters
 
 
 def _family(encounter: Fact) -> set[str]:

@@ -15,8 +15,9 @@ from shared.chart.facts import Fact, Kind, Status
 from shared.chart.time import DAY, FOREVER, first_given, soonest
 from shared.clinical.blood import NEUTROPHIL_CONCEPTS, neutrophil_counts
 from shared.clinical.doubts import unusable_in_words
-from shared.clinical.medicines import MEDICINE_CONCEPTS, antibiotics, is_during
 from shared.clinical.stays import encounter_of
+from shared.clinical.treatment import MEDICINE_CONCEPTS, antibiotics
+from shared.clinical.windows import Window
 
 EXPOSURE = 2 * DAY
 WEIGHED_WITHIN = 30 * DAY
@@ -182,7 +183,7 @@ def _is_in_place(chart: Chart, admission: Admission, device: Fact, lasting: floa
 def _note_antibiotics(chart: Chart, admission: Admission, part: Part) -> None:
     """Only a dose exposes, as in the study. The other stratum has the stricter target."""
     since, arrival = admission.arrival - EXPOSURE, admission.arrival
-    before = [use.fact for use in antibiotics(chart) if use.names and is_during(chart, use.fact, since, arrival)]
+    before = [course.fact for course in antibiotics(chart) if course.may_overlap(Window(chart, since, arrival))]
     doses = [f for f in before if f.kind is Kind.DOSE and f.time is not None and f.time + f.slack < arrival]
     part.values["exposed"] = bool(doses)
     part.basis += doses[:1]

@@ -7,16 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from services.sbi.admissions import Admission, admissions, why_outside
+from services.sbi.admissions import Admission, Admitted, admissions, why_outside
 from services.sbi.columns import INPUT_OF, REQUIRED
-from services.sbi.guards import doubts, signs
+from services.sbi.guards import SCOPE, against_low_risk
 from services.sbi.inputs import Inputs, inputs_of
 from services.sbi.norms import Scales, standardised
 from services.sbi.outcome import KNOWN_AFTER, UNKNOWN, infection
 from services.sbi.trained import Trained
 from shared.chart.chart import Chart
-from shared.chart.facts import Fact
 from shared.chart.time import FOREVER, in_words
+from shared.clinical.doubts import doubts_about
+from shared.clinical.guards import dangers_in, dangers_in_words, facts_behind
 from shared.inference.reasons import Reasons
 from shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, Prediction, Watch, in_percent
 from shared.modelling.model import Context, Result
@@ -40,7 +41,7 @@ class Score(NamedTuple):
 class SbiModel:
     def __init__(self, trained: Trained, context: Context) -> None:
         self._trained, self._columns = trained, trained.columns
-        self._doses_complete = "medicines" in context.complete_feeds
+        self._guards = against_low_risk(orders_count="medicines" not in context.complete_feeds)
         self._reasons = Reasons([INPUT_OF[column] for column in self._columns])
         self._measures = {*REQUIRED, *self._reasons.groups}
         self._scales = Scales(trained.norms, self._columns)
@@ -91,19 +92,19 @@ class SbiModel:
         parts = [inputs.background, *[part for measure, part in inputs.parts.items() if measure in self._measures]]
         basis, unsure = [fact for part in parts for fact in part.basis], [d for part in parts for d in part.doubts]
         score: Score | None = inputs.scores.get(self)
-        guards = signs(chart, admission, doses_complete=self._doses_complete)
+        dangers = dangers_in(Admitted(chart, admission), self._guards)
         if score and inputs.with_late:
             cut, later = self._trained.strata[score.stratum].certificate.cut, inputs.with_late.scores[self].probability
             if cut is not None and score.probability <= cut < later:
-                guards.append((f"results that were issued late would raise the risk to {in_percent(later)}", None))
+                dangers["results that were issued late would take the risk over the cut"] = []
         is_open = chart.as_of < admission.closes
         if score is None:
             verdict, reason = INSUFFICIENT_DATA, "The window holds no full set of vital signs."
         else:
-            verdict, reason = self._verdict(chart, admission, score, bool(guards), basis, unsure)
-        if guards:
-            reason = f"Not low risk: {'; '.join(words for words, _ in guards)}. {reason}"
-            basis += [fact for _, fact in guards if fact]
+            verdict, reason = self._verdict(chart, admission, score, bool(dangers), unsure)
+        if dangers:
+            reason = f"Not low risk: {dangers_in_words(dangers)}. {reason}"
+            basis += facts_behind(dangers)
         return Assessment(
             episode=admission.episode,
             verdict=verdict,
@@ -117,10 +118,11 @@ class SbiModel:
             notes=tuple([note for part in parts for note in part.notes]),
             preliminary=is_open,
             watch=self._watch(chart, admission, inputs, score) if score and not is_open else None,
+            dangers=tuple(dangers),
         )
 
     def _verdict(
-        self, chart: Chart, admission: Admission, score: Score, guarded: bool, basis: list[Fact], unsure: list[str]
+        self, chart: Chart, admission: Admission, score: Score, guarded: bool, unsure: list[str]
     ) -> tuple[str, str]:
         """Adds to `unsure` whatever else keeps a child who is under the cut from being cleared."""
         certificate, who = self._trained.strata[score.stratum].certificate, _WHO[score.stratum]
@@ -137,7 +139,9 @@ class SbiModel:
             return NOT_LOW_RISK, f"{chance} so far, and clears nobody before {in_words(admission.closes)}. {claim}"
         if score.probability > certificate.cut:
             return NOT_LOW_RISK, f"{chance}, too high to rule it out. {claim}"
-        unsure += doubts(chart, admission, basis)
+        if not admission.is_timed:
+            unsure.append("the time of arrival in the PICU")
+        unsure += [doubt.missing for doubt in doubts_about(Admitted(chart, admission), SCOPE)]
         if unsure:
             return NOT_LOW_RISK, f"{chance}, but the record has gaps that could hide a sign of it. {claim}"
         return (

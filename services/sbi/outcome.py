@@ -3,36 +3,45 @@
 from collections import defaultdict
 from math import floor
 
-from services.sbi.admissions import Admission
-from services.sbi.guards import low_pressures, near, raised_lactates, was_on_admission
+from services.sbi.admissions import Admission, Admitted
+from services.sbi.guards import ON_ADMISSION
 from shared.chart.chart import Chart
-from shared.chart.facts import Kind
+from shared.chart.facts import Kind, Status
 from shared.chart.time import DAY
+from shared.clinical.isolates import FUNGUS, MIXED, UNIDENTIFIED, isolates_among
 from shared.clinical.laboratory import STAINS, Test, microbiology
-from shared.clinical.medicines import antibiotics
+from shared.clinical.signs import HYPOTENSION, RAISED_LACTATE
+from shared.clinical.treatment import antibiotics
+from shared.clinical.windows import Window
 
 KNOWN_AFTER = 7 * DAY
 MICROBIOLOGY, PNEUMONIA, SEPSIS = "microbiology", "pneumonia", "culture-negative sepsis"
 UNKNOWN = "A culture could not be read, so the outcome is not known."
 
-_NO_INFECTION = ("mixed", "fungus")
+_NO_INFECTION = (MIXED, FUNGUS)
 _COURSE = 14 * DAY
 
 
 def _is_proven(chart: Chart, tests: list[Test]) -> bool:
     """A skin organism counts only in cerebrospinal fluid, or in two specimens."""
-    skin, specimens, contaminated = {fact.source for fact in chart.facts("commensal")}, defaultdict(list), 0
-    for test in tests:
-        if test.shows_organisms:
-            specimens[test.specimen or test.root].append(test)
+    specimens, contaminated = defaultdict(list), 0
+    for isolate in isolates_among(chart, tests):
+        specimens[isolate.test.specimen or isolate.test.root].append(isolate)
     for found in specimens.values():
         # A stain, a count or "cocci seen" says no more than what is then named for the same specimen.
-        named = [test for test in found if test.fact.answer != "unidentified" and test.fact.concept not in STAINS]
-        bacteria = [test for test in named or found if test.fact.answer not in _NO_INFECTION]
-        if any(test.fact.source not in skin or test.material == "csf" for test in bacteria):
+        named = [each for each in found if each.group != UNIDENTIFIED and each.fact.concept not in STAINS]
+        bacteria = [each for each in named or found if each.group not in _NO_INFECTION]
+        if any(not each.is_commensal or each.test.material == "csf" for each in bacteria):
             return True
         contaminated += bool(bacteria)
     return contaminated > 1
+
+
+def _had_pneumonia(chart: Chart, admission: Admission) -> bool:
+    """A firm diagnosis that was there on admission. One that is first recorded later was acquired in hospital."""
+    on_admission = Window(chart, admission.opens, admission.arrival + ON_ADMISSION, admission.encounters)
+    stated = on_admission.diagnoses("pneumonia", while_active=0.0)
+    return any(fact.status is not Status.PRELIMINARY and fact.kind is not Kind.INDICATION for fact in stated)
 
 
 def infection(chart: Chart, admission: Admission) -> str | None:
@@ -40,17 +49,17 @@ def infection(chart: Chart, admission: Admission) -> str | None:
     tests = [test for test in microbiology(chart) if admission.is_near(test.collected, test.fact.slack)]
     if _is_proven(chart, tests):
         return MICROBIOLOGY
-    diagnosed = any(was_on_admission(chart, admission, fact) for fact in chart.facts("pneumonia"))
-    if diagnosed and near(chart, admission, "chest-film"):
+    near, admitted = Window(chart, admission.opens, admission.expires), Admitted(chart, admission)
+    if _had_pneumonia(chart, admission) and any(map(near.holds, chart.facts("chest-film"))):
         return PNEUMONIA
     cultured = any(test.material == "blood" for test in tests)
-    if cultured and raised_lactates(chart, admission) and low_pressures(chart, admission):
+    if cultured and RAISED_LACTATE.find(admitted, near) and HYPOTENSION.find(admitted, near):
         return SEPSIS
     return UNKNOWN if any(test.fact.problem for test in tests) else None
 
 
 def antibiotic_days(chart: Chart, admission: Admission) -> int:
     """The unbroken run of days with a dose, from when the verdict is given."""
-    times = (use.fact.time for use in antibiotics(chart) if use.names and use.fact.kind is Kind.DOSE)
+    times = (use.fact.time for use in antibiotics(chart) if use.fact.kind is Kind.DOSE)
     days = {floor((time - admission.closes) / DAY) for time in times if time is not None}
     return next((day for day in range(round(_COURSE / DAY)) if day not in days), round(_COURSE / DAY))

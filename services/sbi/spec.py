@@ -5,17 +5,17 @@ from pathlib import Path
 from services.sbi import demo
 from services.sbi.admissions import OLDEST_MONTHS, WORK_UP
 from services.sbi.columns import CHRONIC_CONCEPTS
-from services.sbi.guards import GUARD_CONCEPTS
+from services.sbi.guards import SCOPE
 from services.sbi.inputs import INPUT_CONCEPTS, WEIGHED_WITHIN
-from services.sbi.model import SbiModel
+from services.sbi.model import LOW_RISK, SbiModel
 from services.sbi.trained import Trained, package
 from shared.chart.time import DAY, FOREVER, MONTH
 from shared.clinical.stays import STAY_CONCEPTS
 from shared.modelling.assessment import Grade
-from shared.modelling.model import Card, Context, ModelSpec, Tone
+from shared.modelling.model import Card, Context, ModelSpec, Tone, longest_needs
 
 _REVISABLE = 40 * DAY  # a pneumonia is often coded weeks after discharge
-_OF_THE_STAY = (*INPUT_CONCEPTS, *GUARD_CONCEPTS, *WORK_UP, *STAY_CONCEPTS, "planned", "pneumonia")
+_OF_THE_STAY = (*INPUT_CONCEPTS, *WORK_UP, *STAY_CONCEPTS, "planned")
 
 
 def _load(folder: Path | None, context: Context) -> SbiModel:
@@ -39,11 +39,15 @@ SPEC = ModelSpec(
         tones={"low-risk": Tone.REASSURING},
         against_bacteria="low-risk",
     ),
-    needs=dict.fromkeys(_OF_THE_STAY, _REVISABLE + 9 * DAY)
-    | dict.fromkeys(("weight", "central-line"), _REVISABLE + WEIGHED_WITHIN)
-    | dict.fromkeys(CHRONIC_CONCEPTS, OLDEST_MONTHS * MONTH)
-    | dict.fromkeys(("birth", "sex", "death"), FOREVER),
+    needs=longest_needs(
+        SCOPE.needs(_REVISABLE + 2 * DAY, lifetime=OLDEST_MONTHS * MONTH),
+        dict.fromkeys(_OF_THE_STAY, _REVISABLE + 9 * DAY),
+        dict.fromkeys(("weight", "central-line"), _REVISABLE + WEIGHED_WITHIN),
+        dict.fromkeys(CHRONIC_CONCEPTS, OLDEST_MONTHS * MONTH),
+        dict.fromkeys(("birth", "sex", "death"), FOREVER),
+    ),
     revisable_for=_REVISABLE,
+    guards={LOW_RISK: SCOPE.guards},
     load=_load,
     built_in=(Grade.DEMO, demo.VERSION),
     begins_with=frozenset(STAY_CONCEPTS),

@@ -11,13 +11,12 @@ from shared.chart.facts import ISSUER, Fact, Kind, Rank, Record
 from shared.chart.memos import Memos
 from shared.chart.selection import Selection, Versions
 from shared.chart.time import DAY, FOREVER, MONTH, first_given, latest, soonest
-from shared.chart.versions import contested
 
 FIRST_RECORD = "first-record"
 """Stands in a model's needs for the time of the patient's earliest record, of whatever kind."""
 
 REFERENCES = "references"
-"""Stands in a model's needs for whatever `has` and `disowned` have told it."""
+"""Stands in a model's needs for whatever `has` has told it."""
 
 CULTURE_DELAY = 3 * DAY
 """Looking back, a culture with no time of issue is taken to be known this long after its collection."""
@@ -130,18 +129,9 @@ class Chart:
         known = (v for v in self.versions.get(source, ()) if self.is_own(v) and self._is_known(v))
         return [fact for version in known if not version.step for fact in version.facts]
 
-    def rivals(self, source: str) -> list[Fact]:
-        """The facts of versions of a resource that do not stand, but may in truth be later than the one that does."""
-        known = [version for version in self.versions.get(source, ()) if self._is_known(version)]
-        return [fact for version in contested(known) for fact in version.facts] if len(known) > 1 else []
-
     def rival_facts(self) -> list[Fact]:
         """The facts of every version that does not stand, but may in truth be the latest."""
         return [fact for key in sorted(self._rivals) for fact in self._rivals[key]]
-
-    def disowned(self) -> set[str]:
-        """The resources that have been marked as void, and their parts, which the sender may have left standing."""
-        return {*self._selection.retractions.void, *self._selection.retractions.taken}
 
     def follow(self, references: Iterable[str], *, upwards: bool = False) -> Iterator[Fact]:
         """The facts referred to, their parts and so on down (or what they are part of, and so on up)."""

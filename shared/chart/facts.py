@@ -11,11 +11,18 @@ DIRECTORY = "directory"
 UNREADABLE = "unreadable"
 """The concept of a fact whose codes could not be read."""
 
-UNKNOWN_RESULT, UNKNOWN_DIAGNOSIS = "unknown-result", "unknown-diagnosis"
+UNKNOWN_RESULT, UNKNOWN_DIAGNOSIS = "unmapped-abnormal", "unknown-diagnosis"
 """The concepts of records that were neither understood nor known to be irrelevant. A procedure counts as a diagnosis.
 
 Where the record's words resemble a concept, the fact's answer names that concept. It can only raise a doubt.
+The values are part of the stored format, and so stay as they are: an unknown result need not be abnormal.
 """
+
+UNREAD_TEST, CRITICAL = "unread-test", "critical"
+"""Answers of an unknown result that resembles no concept: its test is known but not read, or its flag is critical."""
+
+SAMPLE_PANEL = "sample-panel"
+"""The concept of a report or panel that no model reads, but whose name or code tells what its results were made on."""
 
 CODED = "coded"
 """The concept under which a chart keeps a fact for the sake of its codes, where a trained model reads them."""
@@ -125,6 +132,8 @@ class Fact(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """The drug's or the organism's own name. For a record that was not understood, what its sender called it."""
     material: str | None = None
     """`urine`, `csf`, `blood` or `other`, where a test's code or name says what was tested."""
+    is_normal: bool = False
+    """For an unknown result, whether the laboratory says that it is normal or negative."""
 
 
 class Record(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):

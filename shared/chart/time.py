@@ -14,6 +14,14 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 Clock = Callable[[], float]
 
 
+def hours(count: float) -> float:
+    return count * HOUR
+
+
+def days(count: float) -> float:
+    return count * DAY
+
+
 def moment(instant: float) -> datetime:
     return EPOCH + timedelta(seconds=instant)
 

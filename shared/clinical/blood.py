@@ -1,13 +1,26 @@
-"""Blood counts that laboratories report in more than one way."""
+"""Neutrophil counts, which laboratories report as a number or as a share, and with band forms apart."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from shared.chart.facts import Fact
 from shared.chart.time import FOREVER, MINUTE
 
-NEUTROPHIL_CONCEPTS = ("neutrophils", "neutrophils-percent", "wbc")
+
+class Cells(NamedTuple):
+    """The concepts under which one kind of white cell is reported."""
+
+    number: str
+    share: str
+    white_cells: str
+
+
+NEUTROPHIL_CONCEPTS = Cells("neutrophils", "neutrophils-percent", "wbc")
+BAND_CONCEPTS = Cells("bands", "bands-percent", "wbc")
+
+Results = Callable[[str], list[Fact]]
 
 
 def _of_one_sample(fact: Fact, others: list[Fact]) -> Fact | None:
@@ -19,15 +32,13 @@ def _of_one_sample(fact: Fact, others: list[Fact]) -> Fact | None:
     return min((other for other in others if apart(other) <= 30 * MINUTE), key=apart, default=None)
 
 
-def neutrophil_counts(
-    facts_of: Callable[[str], list[Fact]], concepts: tuple[str, str, str] = NEUTROPHIL_CONCEPTS
-) -> list[Fact]:
+def neutrophil_counts(results: Results, cells: Cells = NEUTROPHIL_CONCEPTS) -> list[Fact]:
     """As reported, and otherwise from a share and a white count of the same sample."""
-    counts = list(facts_of(concepts[0]))
-    if not (shares := facts_of(concepts[1])):
+    counts = list(results(cells.number))
+    if not (shares := results(cells.share)):
         return counts
     reported = [fact for fact in counts if fact.low is not None]
-    whites = [fact for fact in facts_of(concepts[2]) if not fact.problem and fact.low is not None]
+    whites = [fact for fact in results(cells.white_cells) if not fact.problem and fact.low is not None]
     for share in shares:
         white = _of_one_sample(share, whites)
         if _of_one_sample(share, reported) or white is None or white.low is None or white.high is None:
@@ -38,3 +49,22 @@ def neutrophil_counts(
             low, high = (round(a * b / 100, 6) for a, b in ((share.low, white.low), (min(share.high, 100), white.high)))
             counts.append(replace(share, low=low, high=high))
     return counts
+
+
+def neutrophils_with_bands(
+    results: Results, neutrophils: Cells = NEUTROPHIL_CONCEPTS, bands: Cells = BAND_CONCEPTS
+) -> list[Fact]:
+    """Each neutrophil count plus the band forms of the same sample.
+
+    An analyser's count may hold the bands already, so the sum can be too high. It is for asking whether a count is
+    raised, and never whether it is low.
+    """
+    band_counts = neutrophil_counts(results, bands)
+    usable = [fact for fact in band_counts if fact.low is not None]
+    counts = []
+    for count in neutrophil_counts(results, neutrophils):
+        band = _of_one_sample(count, usable)
+        if band and count.low is not None and count.high is not None:
+            count = replace(count, low=count.low + (band.low or 0.0), high=count.high + (band.high or 0.0))
+        counts.append(count)
+    return counts + [fact for fact in band_counts if fact.problem]

@@ -52,6 +52,9 @@ class Prediction(Struct, frozen=True, omit_defaults=True):
     probability: float | None = None
     """A fraction."""
     relative_risk: float | None = None
+    risk: str | None = None
+    """For a score with no probability, its own verdict, which `rationale` explains."""
+    rationale: str = ""
 
 
 class Finding(Struct, frozen=True, omit_defaults=True):

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from shared.chart.chart import Chart
+from shared.clinical.guards import Guard
 from shared.config.settings import Settings
 from shared.modelling.assessment import Assessment, Grade, Issued, Lane
 
@@ -107,6 +108,8 @@ class ModelSpec:
     """From an installed version's folder, or with None the built-in version."""
     built_in: tuple[Grade, str]
     """The grade and version of what ships with Febris."""
+    guards: Mapping[str, Sequence[Guard[Any]]] = field(default_factory=dict)
+    """For a verdict, the rows that stand against it. The model card's tables are made from them."""
     begins_with: frozenset[str] = frozenset()
     """The concepts that can bring a patient into its population. Most patients are outside, and are spared it."""
     is_outgrown: Callable[[Chart], bool] = lambda _: False
@@ -182,9 +185,14 @@ def codes_read(models: Sequence[Deployed]) -> Callable[[str], bool] | None:
     return (lambda coding: any(reads(coding) for reads in tests)) if tests else None
 
 
+def longest_needs(*needs: Mapping[str, float]) -> dict[str, float]:
+    """For each concept, the longest time for which any of these needs it."""
+    longest: dict[str, float] = {}
+    for each in needs:
+        for concept, seconds in each.items():
+            longest[concept] = max(seconds, longest.get(concept, 0.0))
+    return longest
+
+
 def combined_needs(specs: Sequence[ModelSpec]) -> dict[str, float]:
-    needs: dict[str, float] = {}
-    for spec in specs:
-        for concept, seconds in spec.needs.items():
-            needs[concept] = max(seconds, needs.get(concept, 0.0))
-    return needs
+    return longest_needs(*(spec.needs for spec in specs))

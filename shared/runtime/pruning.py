@@ -72,10 +72,11 @@ def prune(chart: Chart, standing: Standing, specs: Sequence[ModelSpec]) -> list[
         expiries[chart.first_record.key] = FOREVER
     for key in sorted(expiries, key=expiries.__getitem__, reverse=True):
         _keep_deciders(chart, key, expiries)
-    # What is kept keeps whatever dates it, whatever it replaces and its parts.
+    # What is kept keeps whatever dates it, whatever it replaces, its specimen and its parts.
     for key in sorted(expiries, key=expiries.__getitem__):
         for version in chart.versions[key]:
             names = [*(fact.encounter for fact in version.facts if fact.time is None), *version.identifiers]
+            names += [fact.specimen for fact in version.facts]
             targets = [found.source for name in names for found in chart.resolve(name)]
             for target in (*targets, *(part for fact in version.facts for part in fact.parts)):
                 if target in expiries:

@@ -104,3 +104,34 @@ def test_a_return_within_14_days_joins_the_episode(hospital, days, episodes):
 
     assert (len(child.all), child.all[-1].id) == (episodes, first)
     assert child.all[0].period[1] == ARRIVAL + (days + 14) * DAY
+
+
+@pytest.mark.parametrize(
+    ("results", "assessed"),
+    [
+        ({"urine_wbc": 40, "nitrite": "positive"}, 1),
+        ({"esterase": "2+", "culture": "E. coli"}, 1),
+        ({"urine_wbc": 40}, 0),
+        ({"urine_wbc": 1, "nitrite": "positive"}, 0),
+    ],
+)
+def test_pyuria_with_nitrite_or_growth_is_assessed_though_nobody_has_suspected_it(hospital, results, assessed):
+    child = hospital.child(suspected=False)
+    child.report(**results)
+
+    assert len(child.all) == assessed
+
+
+@pytest.mark.parametrize(("panel", "assessed"), [("58077-9", 1), ("24356-8", 0)])
+def test_a_urinalysis_with_reflex_culture_is_a_culture_order(hospital, panel, assessed):
+    child = hospital.child(cultured=False)
+    child.add(records.culture_order("o", child.encounter, ARRIVAL) | {"code": records.coded(records.LOINC, panel)})
+
+    assert len(child.all) == assessed
+
+
+def test_a_class_that_is_sent_as_a_bare_word_is_understood(hospital):
+    child = hospital.child(setting="AMB")
+    hospital.send(child.encounter | {"meta": {"versionId": "2"}, "class": {"code": "emergency"}})
+
+    assert len(child.all) == 1

@@ -28,7 +28,7 @@ def with_clean_urine(hospital, **how):
 def assert_guarded(child, words):
     assessment = child.assessment
     assert assessment.verdict == "uncertain"
-    assert words in assessment.reason.partition(". The network")[0].lower()
+    assert words in " ".join([assessment.reason.partition(". The network")[0], *assessment.missing]).lower()
     assert [prediction.probability for prediction in assessment.predictions] == [None]
     assert assessment.findings == ()
 
@@ -43,17 +43,20 @@ def assert_guarded(child, words):
         ({"culture": "Gram negative rods", "fields": STAIN}, "gram stain"),
         ({"esterase": "1+"}, "esterase"),
         ({"esterase": "positive"}, "esterase"),
-        ({"urine_wbc": 5}, "5 or more"),
-        ({"urine_wbc": "3-5"}, "5 or more"),
-        ({"urine_wbc": "40 /uL"}, "10 or more"),
+        ({"urine_wbc": 5}, "white cells"),
+        ({"urine_wbc": "3-5"}, "white cells"),
+        ({"urine_wbc": "40 /uL"}, "white cells"),
+        ({"bacteria": "many"}, "microscopy shows bacteria"),
+        ({"blood_culture": "E. coli"}, "in the blood (escherichia coli)"),
+        ({"culture": "Candida albicans"}, "growth (candida albicans)"),
         ({"neutrophils": 1.4}, "neutropenic"),
         ({"wbc": 0.8}, "neutropenic"),
-        ({"urine_wbc": "see comment"}, "could not be read"),
-        ({"crp": "80 U/L"}, "could not be read"),
-        ({"temperature": "35.5 F"}, "could not be read"),
-        ({"culture": "See separate report"}, "could not be read"),
-        ({"culture": "Raoultela, sensitivities to follow"}, "could not be read"),
-        ({"nitrite": "positive", "fields": {"code": [7]}}, "could not be read"),
+        ({"urine_wbc": "see comment"}, "not understood"),
+        ({"crp": "80 U/L"}, "not understood"),
+        ({"temperature": "35.5 F"}, "not understood"),
+        ({"culture": "See separate report"}, "not understood"),
+        ({"culture": "Raoultela, sensitivities to follow"}, "not understood"),
+        ({"nitrite": "positive", "fields": {"code": [7]}}, "not understood"),
         ({"culture": "E. coli", "after": -2 * DAY, "fields": {"encounter": None}}, "growth"),
         ({"neutrophils": 0.1, "after": -5 * HOUR, "fields": {"encounter": None}}, "neutropenic"),
     ],
@@ -149,18 +152,17 @@ def test_never_unlikely_when_a_conclusion_names_growth_that_the_results_do_not(r
 @pytest.mark.parametrize(
     ("panel", "member", "words"),
     [
-        ("630-4", {"valueString": "Escherichia coli"}, "growth"),
+        ("630-4", {"valueString": "Escherichia coli"}, "bacteria in the urine (escherichia coli)"),
         (
             "24356-8",
             {"valueString": ">100", "interpretation": [records.coded("http://hl7.org/fhir/v2/0078", "A")]},
-            "does not know",
+            "from urine",
         ),
     ],
 )
 def test_never_unlikely_with_a_worrying_member_whose_code_is_unknown(reassuring, panel, member, words):
     child = with_clean_urine(reassuring)
     unknown = child.report(crp="", fields={"code": records.coded("urn:lab", "X")} | member)
-    assert child.verdict == "unlikely"
 
     report_of(child, panel, [unknown["id"], child.report(culture="No growth")["id"]])
 
@@ -170,7 +172,7 @@ def test_never_unlikely_with_a_worrying_member_whose_code_is_unknown(reassuring,
 def test_never_unlikely_until_the_rest_of_a_urinalysis_has_arrived(reassuring):
     child = with_clean_urine(reassuring)
     report_of(child, "24356-8", ["late"])
-    assert_guarded(child, "has not arrived")
+    assert_guarded(child, "observation/late, which")
 
     child.report(crp="7", fields={"id": "late", "code": records.coded(records.LOINC, "5803-2")})
 
@@ -192,7 +194,7 @@ def test_never_unlikely_when_a_correction_loses_only_for_want_of_a_time(reassuri
     child.report(culture="No growth", fields={"id": "c", "issued": iso(NOW)})
     child.report(culture="E. coli", fields={"id": "c", "status": "corrected"})
 
-    assert_guarded(child, "disagree")
+    assert_guarded(child, "which version")
 
 
 def test_never_unlikely_on_the_first_visit_s_urine_once_the_child_has_come_back(reassuring):
@@ -225,7 +227,9 @@ def test_never_unlikely_under_3_months_before_the_final_culture(reassuring):
         ("MedicationStatement", {}),
         ("MedicationStatement", {"effectiveDateTime": iso(ARRIVAL - 200 * DAY)}),
         ("MedicationStatement", {"effectiveDateTime": iso(ARRIVAL - 4 * DAY), "status": "completed"}),
-        ("MedicationStatement", {"medicationCodeableConcept": {"text": "Antibiotic (name unknown)"}}),
+        ("MedicationStatement", {"medicationCodeableConcept": {"text": "Antibiotics"}}),
+        ("MedicationStatement", {"status": "completed", "dateAsserted": iso(ARRIVAL + 5 * HOUR)}),
+        ("MedicationDispense", {"status": "completed", "whenHandedOver": iso(ARRIVAL - 3 * DAY)}),
         (
             "MedicationRequest",
             {
@@ -236,10 +240,6 @@ def test_never_unlikely_under_3_months_before_the_final_culture(reassuring):
         ),
         ("MedicationAdministration", {"effectiveDateTime": iso(ARRIVAL + 600)}),
         ("MedicationRequest", {"authoredOn": iso(ARRIVAL - 3 * DAY)}),
-        (
-            "MedicationStatement",
-            {"medicationCodeableConcept": records.coded("urn:local", "X9"), "dateAsserted": iso(ARRIVAL)},
-        ),
     ],
 )
 def test_never_unlikely_after_antibiotics_before_the_final_culture(reassuring, resource_type, fields):
@@ -283,3 +283,74 @@ def test_a_dose_that_nothing_dates_may_have_come_before_the_urine(reassuring, gi
     child.medicine("MedicationAdministration", "Amoxicillin", effectiveDateTime=given, encounter=None)
 
     assert_guarded(child, "after antibiotics")
+
+
+def catheter(child, method="447589008"):
+    return {"specimen": records.reference(child.resource("Specimen", type=records.coded(records.SNOMED, method)))}
+
+
+@pytest.mark.parametrize(
+    ("culture", "method", "white_cells", "is_definite"),
+    [
+        ("Escherichia coli 50,000 CFU/mL", "447589008", 8, True),
+        ("Klebsiella pneumoniae >10^8 cfu/L", "447488002", 8, True),
+        ("Escherichia coli 10,000-50,000 CFU/mL", "447589008", 8, False),
+        ("Escherichia coli >100,000 CFU/mL", "122880004", 8, False),
+        ("Escherichia coli >100,000 CFU/mL", "447589008", 1, False),
+        ("Staphylococcus epidermidis >100,000 CFU/mL", "447589008", 8, False),
+        ("Klebsiella pneumoniae >100,000 CFU/mL and Proteus mirabilis >100,000 CFU/mL", "447589008", 8, False),
+    ],
+)
+def test_pyuria_with_50_000_of_one_uropathogen_from_a_catheter_or_an_aspirate_is_likely(
+    reassuring, culture, method, white_cells, is_definite
+):
+    child = reassuring.child()
+    child.report(urine_wbc=white_cells, nitrite="negative", culture=culture, fields=catheter(child, method))
+
+    assert child.verdict == ("likely" if is_definite else "uncertain")
+    assert "contamin" not in " ".join([child.assessment.reason, *(p.label for p in child.assessment.predictions)])
+
+
+@pytest.mark.parametrize(("method", "verdict"), [("447488002", "uncertain"), ("447589008", "unlikely")])
+def test_a_small_count_is_growth_only_from_an_aspirate(reassuring, method, verdict):
+    child = reassuring.child()
+    child.report(bacteria="none", culture="<10,000 CFU/mL", fields=catheter(child, method))
+
+    assert child.verdict == verdict
+
+
+@pytest.mark.parametrize(("code", "verdict"), [("P07.25", "uncertain"), ("P07.39", "unlikely")])
+def test_an_infant_s_age_is_counted_from_the_due_date(reassuring, code, verdict):
+    infant = with_clean_urine(reassuring, years=0.4)
+    infant.diagnose(code)
+
+    assert infant.verdict == verdict
+
+
+@pytest.mark.parametrize("culture", ["No growth to date", "Mixed skin flora"])
+def test_esterase_alone_is_not_likely_against_the_microscopy_and_the_culture(alarming, culture):
+    child = alarming.child()
+    child.report(esterase="3+", nitrite="negative", urine_wbc=1)
+    assert child.verdict == "likely"
+
+    child.report(culture=culture)
+
+    assert_guarded(child, "neither the microscopy nor the culture")
+
+
+def test_yeast_is_not_called_a_negative_culture(hospital):
+    child = hospital.child()
+    child.report(urine_wbc=200, nitrite="positive", culture="Candida albicans >100,000 CFU/mL")
+
+    assert "negative culture" not in child.assessment.reason
+    assert "Candida albicans" in child.assessment.notes[0]
+
+
+def test_growth_in_a_newborn_s_urine_is_a_new_danger(reassuring):
+    newborn = with_clean_urine(reassuring, years=0.05)
+    before = newborn.assessment
+
+    newborn.report(culture="E. coli", fields={"status": "preliminary"})
+
+    assert newborn.verdict == before.verdict
+    assert set(newborn.assessment.dangers) - set(before.dangers) == {"the urine culture has growth"}

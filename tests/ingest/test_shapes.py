@@ -8,8 +8,8 @@ from services.ingest.terminology.site import Site
 from services.ingest.terminology.terms import Terminology
 from shared.chart.facts import DIRECTORY
 from shared.chart.time import DAY, HOUR, iso
-from shared.clinical.medicines import antibiotics
 from shared.clinical.stays import stays
+from shared.clinical.treatment import antibiotics, unidentified_medicines
 from tests.ingest.reading import SUBJECT, facts, observation, only_fact, read, read_json
 from tests.support.hospital import ARRIVAL, NOW, Hospital
 from tests.support.stories import febrile_child
@@ -189,7 +189,6 @@ def drug(*codings, text=""):
         (drug(text="gentamicin"), {"route": {"text": "Topical"}}, []),
         (drug(text="ceftriaxone"), {"method": drug(("urn:local", "Not Given"))}, []),
         (drug(text="penicillamine"), {}, []),
-        (drug(("urn:local", "X9")), {}, [[]]),
     ],
 )
 def test_drugs(hospital, product, dosage, expected):
@@ -203,7 +202,7 @@ def test_drugs(hospital, product, dosage, expected):
 def test_a_dose_is_followed_to_its_order_product_and_ingredient_when_they_arrive(hospital, ingredient, expected):
     child = hospital.child()
     child.resource("MedicationAdministration", status="completed", request={"reference": "MedicationRequest/order"})
-    assert [found.names for found in antibiotics(child.chart)] == [frozenset()]
+    assert len(unidentified_medicines(child.chart)) == 1
 
     hospital.send(
         {"resourceType": "Medication", "id": "mix", "ingredient": [{"itemReference": {"reference": "Medication/part"}}]}
@@ -214,6 +213,7 @@ def test_a_dose_is_followed_to_its_order_product_and_ingredient_when_they_arrive
     hospital.send({"resourceType": "Medication", "id": "part", "code": {"text": ingredient}})
 
     assert [sorted(found.names) for found in antibiotics(child.chart)] == expected * 2
+    assert unidentified_medicines(child.chart) == []
 
 
 def test_an_icu_stay_is_found_in_a_mixed_list_of_locations(hospital):

@@ -77,10 +77,7 @@ def test_the_tables_agree_with_the_reference_codes(corpus):
         "urine_wbc_per_hpf": "urine-wbc",
     }
     ours |= {"neutrophils_abs": "neutrophils", "urine_culture": "urine-culture", "type_2_diabetes": "type-2-diabetes"}
-    ours |= {
-        name: name
-        for name in ("temperature", "wbc", "crp", "uti", "dysuria", "fever", "vomiting", "diarrhoea")
-    }
+    ours |= {name: name for name in ("temperature", "wbc", "crp", "uti", "dysuria", "fever", "vomiting", "diarrhoea")}
     checked = [row for row in rows(corpus, "codes.csv") if row["concept"] in ours]
 
     found = [terminology().lookup(row["system"], row["code"])[0].family for row in checked]

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from febris.demo import records
+from shared.chart.facts import UNKNOWN_RESULT
 from tests.ingest.reading import facts, observation, only_fact, read
 from tests.support.hospital import terminology
 
@@ -23,13 +24,14 @@ def test_a_display_is_never_matched_and_the_unknown_code_is_still_a_fact():
 
     reading = read(measured(WBC, 9, "K/uL") | {"code": local})
 
-    (fact,) = reading.records[0].facts
-    assert (fact.concept, fact.codes, fact.sent) == (None, ("urn:lab|77",), "9 K/uL")
+    stated = {(fact.concept, fact.low, fact.codes, fact.sent) for fact in reading.records[0].facts}
+    assert stated == {(UNKNOWN_RESULT, None, ("urn:lab|77",), "9 K/uL")}
     assert [(code.code, code.display) for code in reading.unknown] == [("77", "WBC")]
 
 
 @pytest.mark.parametrize(
-    ("system", "concept"), [(records.LOINC, "wbc"), ("urn:oid:2.16.840.1.113883.6.1", "wbc"), ("urn:lab", None)]
+    ("system", "concept"),
+    [(records.LOINC, "wbc"), ("urn:oid:2.16.840.1.113883.6.1", "wbc"), ("urn:lab", UNKNOWN_RESULT)],
 )
 def test_every_coding_is_tried_with_its_system(system, concept):
     code = {"coding": [{"system": "urn:cerner", "code": "1"}, {"system": system, "code": WBC}]}

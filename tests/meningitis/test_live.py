@@ -77,7 +77,16 @@ def verdict(resources):
         ({"csf_gram_stain": "Gram-negative diplococci", "csf_wbc": 2}, "bacterial"),
         ({"csf_glucose": 39}, "indeterminate"),
         ({"glucose": 160}, "indeterminate"),
-        ({"blood_culture": "Streptococcus pneumoniae"}, "indeterminate"),
+        ({"blood_culture": "Streptococcus pneumoniae"}, "bacterial"),
+        ({"blood_culture": "Staphylococcus epidermidis"}, "indeterminate"),
+        ({"csf_culture": "Acinetobacter baumannii"}, "bacterial"),
+        ({"csf_wbc": 5200}, "bacterial"),
+        ({"csf_wbc": 1600, "csf_neutrophils": 90}, "bacterial"),
+        ({"csf_protein": 260}, "bacterial"),
+        ({"csf_glucose": 15}, "bacterial"),
+        ({"days": 9}, "indeterminate"),
+        ({"crp": 25, "months": 0.5, "csf_wbc": 14}, "indeterminate"),
+        ({"crp": 25, "months": 0.5, "csf_wbc": 60}, "bacterial"),
         ({"csf_wbc": "lots"}, "insufficient-data"),
         ({"csf_wbc": 4}, None),
         ({"months": 18 * 12}, None),
@@ -103,6 +112,9 @@ def obstacles(visit):
         "immunosuppression": "D84.9",
         "consciousness": "R40.0",
         "another bacterial": "N10",
+        "tuberculosis": "A15.0",
+        "Lyme": "A69.20",
+        "focal": "G51.0",
     }
     found = {words: records.condition(code, visit, code, TAPPED) for words, code in diagnoses.items()}
     hsv = records.result("hsv", visit, "culture", "Detected", TAPPED) | {
@@ -110,9 +122,9 @@ def obstacles(visit):
     }
     return found | {
         "antibiotics": records.dose("dose", visit, "Amoxicillin", TAPPED - 70 * HOUR),
-        "critical illness": records.dose("drip", visit, "Noradrenaline", TAPPED + HOUR),
+        "vasoactive": records.dose("drip", visit, "Noradrenaline", TAPPED + HOUR),
         "HSV": hsv,
-        "blood culture": records.result("blood", visit, "blood_culture", "E. coli", TAPPED),
+        "positive culture": records.result("blood", visit, "blood_culture", "Enterococcus", TAPPED),
     }
 
 

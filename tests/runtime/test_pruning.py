@@ -46,7 +46,7 @@ def stored(hospital, resource):
 
 def test_what_no_model_reads_goes_after_a_week_unless_a_report_lists_it(hospital):
     child = hospital.child()
-    loose, listed = (child.report(crp=1, fields={"code": records.coded("urn:lab", "X")}) for _ in range(2))
+    loose, listed = (child.report(crp=1, fields={"code": records.coded(records.LOINC, "5803-2")}) for _ in range(2))
     child.resource("DiagnosticReport", code=records.coded(records.LOINC, "24356-8"), result=[records.reference(listed)])
 
     hospital.wait(8 * DAY)

@@ -38,6 +38,11 @@ def test_live_scoring_and_training_see_the_same_features_and_nothing_issued_afte
     assert {column: float(live[column]) for column in expected} == pytest.approx(expected, abs=0.01)
 
 
+def discharge(child):
+    period = child.encounter["period"] | {"end": iso(child.arrival + 4 * DAY)}
+    child.add(child.encounter | {"status": "finished", "period": period})
+
+
 def film(child):
     child.resource(
         "Procedure",
@@ -59,7 +64,9 @@ OUTCOMES = [
     (lambda c: c.report(blood_culture="See the paper report"), UNKNOWN),
     (lambda c: c.report(culture="Mixed urogenital flora"), None),
     (lambda c: c.report(fields={"code": records.coded(records.LOINC, "13317-3")}, culture="MRSA isolated"), None),
-    (lambda c: (film(c), c.diagnose("J18.9", recordedDate=iso(c.arrival + 5 * DAY))), "pneumonia"),
+    (lambda c: (film(c), c.diagnose("J18.9", recordedDate=iso(c.arrival + DAY))), "pneumonia"),
+    (lambda c: (film(c), c.diagnose("J18.9", recordedDate=iso(c.arrival + 5 * DAY))), None),
+    (lambda c: (film(c), discharge(c), c.diagnose("J18.9", recordedDate=iso(c.arrival + 5 * DAY))), "pneumonia"),
     (lambda c: (film(c), c.diagnose("J18.9", onsetDateTime=iso(c.arrival + 4 * DAY))), None),
     (lambda c: (film(c), c.diagnose("J12.1")), None),
     (lambda c: c.report(blood_culture="No growth", lactate=4, systolic_pressure=60), "culture-negative sepsis"),

@@ -210,20 +210,33 @@ def test_a_correction_under_a_new_id_is_as_timely_as_what_it_corrects(hospital):
 
 SIGNS = {
     "lactate": lambda child: child.report(after=10 * HOUR, lactate=2.1),
-    "hypotensive": lambda child: child.report(after=10 * HOUR, systolic_pressure=77),
+    "hypotension": lambda child: child.report(after=10 * HOUR, systolic_pressure=77),
     "neutropenic": lambda child: child.report(after=10 * HOUR, neutrophils=0.4),
     "is neutropenic": lambda child: child.report(after=-3 * DAY, wbc=0.3),
     "may show bacteria": lambda child: child.report(blood_culture="Gram-positive cocci in chains"),
     "Gram stain": lambda child: child.report(
         fields={"code": records.coded(records.LOINC, "664-3")}, culture="GNR seen"
     ),
-    "PCR": lambda child: child.report(fields={"code": records.coded("urn:lab", "PCR9")}, culture="Detected"),
+    "PCR": lambda child: child.report(fields=under("X", "Meningococcal PCR"), culture="Detected"),
     "cerebrospinal": lambda child: child.report(fields=under("26465-5"), wbc="2500 /uL"),
     "severe sepsis": lambda child: child.diagnose("R65.21", recordedDate=iso(child.arrival + 11 * HOUR)),
-    "hypotensive for": lambda child: child.report(after=9 * HOUR, fields=under("85354-9"), culture="55/30"),
+    "hypotension for": lambda child: child.report(after=9 * HOUR, fields=under("85354-9"), culture="55/30"),
     "a vasoactive": lambda child: dose(child, "Norepi drip, Luer lock syringe", 3),
-    "was given": lambda child: dose(child, "NORepinephrine 4 mg/250 mL", 10),
-    "was ordered": lambda child: child.medicine("MedicationRequest", "Dopamine", authoredOn=iso(child.arrival)),
+    "vasoactive drug (norepinephrine)": lambda child: dose(child, "NORepinephrine 4 mg/250 mL", 10),
+    "(dopamine)": lambda child: child.medicine("MedicationRequest", "Dopamine", authoredOn=iso(child.arrival)),
+    "an infection is": lambda child: child.diagnose("A39.2"),
+    "infection is diagnosed": lambda child: child.diagnose("M72.6"),
+    "shock": lambda child: child.diagnose("R57.1"),
+    "purpura": lambda child: child.diagnose("D69.2"),
+    "coma": lambda child: child.report(fields=under("9269-2"), culture="7"),
+    "white cells or esterase": lambda child: child.report(esterase="2+", after=8 * HOUR),
+    "nitrite": lambda child: child.report(nitrite="positive"),
+    "immunosuppression": lambda child: child.diagnose("Z94.4", recordedDate=iso(child.arrival - 900 * DAY)),
+    "(tacrolimus)": lambda child: child.medicine(
+        "MedicationRequest", "Prograf", authoredOn=iso(child.arrival - 200 * DAY)
+    ),
+    "very high CRP": lambda child: child.report(crp=180, after=11 * HOUR),
+    "very high procalcitonin": lambda child: child.report(procalcitonin=12, after=11 * HOUR),
 }
 
 
@@ -256,7 +269,9 @@ HARMLESS = {
     ),
     "a virus": lambda child: child.report(fields={"code": records.coded(records.LOINC, "82176-9")}, culture="Detected"),
     "a blood group": lambda child: child.report(fields=under("882-1", "ABO and Rh"), culture="A positive"),
-    "breathing support": lambda child: child.report(fields=under("X"), culture="Continuous positive airway pressure"),
+    "breathing support": lambda child: child.report(
+        fields=under("X", "Oxygen delivery device"), culture="Continuous positive airway pressure"
+    ),
     "a named virus": lambda child: child.report(fields=under("X", "Rhinovirus PCR"), culture="Detected"),
     "a culture so far": lambda child: child.report(
         blood_culture="NGTD", culture="Specimen received, culture in progress"
@@ -266,13 +281,18 @@ HARMLESS = {
     "an anaesthetic": lambda child: dose(child, "lidocaine 1%-EPINEPHrine 1:100,000", 1),
     "a nebuliser": lambda child: dose(child, "Racemic epinephrine", 1),
     "a pressure at the limit": lambda child: child.report(after=10 * HOUR, systolic_pressure=78),
+    "a pneumonia on day 6": lambda child: child.diagnose("J18.9", recordedDate=iso(child.arrival + 5 * DAY)),
+    "an old ear infection": lambda child: child.resource(
+        "Condition", code=records.coded(records.ICD10, "H66.90"), recordedDate=iso(child.arrival - 60 * DAY)
+    ),
+    "steroids for asthma": lambda child: dose(child, "Methylprednisolone", 1),
     "the next day's lactate": lambda child: child.report(after=25 * HOUR, lactate=5),
 }
 
 
 @pytest.mark.parametrize("what", HARMLESS)
 def test_what_is_no_sign_changes_nothing(hospital, what):
-    child = admitted(hospital, years=4.5, hours_ago=30)
+    child = admitted(hospital, years=4.5, hours_ago=130)
 
     HARMLESS[what](child)
 
@@ -326,3 +346,12 @@ def test_late_results_that_would_cross_the_cut_block_it_but_leave_the_probabilit
     child.report(fields={"issued": iso(child.arrival + 2.5 * HOUR)}, crp=280, temperature=40.2, wbc=30)
 
     assert (child.verdict, child.issued.probability) == ("not-low-risk", before)
+
+
+@pytest.mark.parametrize(("parts", "verdict"), [((1, 2, 4), "not-low-risk"), ((3, 4, 6), "low-risk")])
+def test_a_coma_score_that_comes_in_parts_is_added_up(hospital, parts, verdict):
+    child = admitted(hospital)
+    for code, points in zip(("9267-6", "9270-0", "9268-4"), parts, strict=True):
+        child.report(fields=under(code), culture=str(points))
+
+    assert child.verdict == verdict

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from services.ingest.fhir import care, medicines, people, resources, results
+from services.ingest.fhir import care, medicines, people, reports, resources, results
 from services.ingest.fhir.body import Json
 from services.ingest.fhir.reader import Reader, Stated
 from services.ingest.fhir.resources import Resource
@@ -16,7 +16,7 @@ READERS: dict[str, Callable[[Any, Reader], Stated]] = {
     "Encounter": people.read_encounter,
     "Location": people.read_location,
     "Observation": results.read_observation,
-    "DiagnosticReport": results.read_report,
+    "DiagnosticReport": reports.read_report,
     "Specimen": results.read_specimen,
     "ServiceRequest": care.read_order,
     "Condition": care.read_condition,

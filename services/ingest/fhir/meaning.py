@@ -7,15 +7,34 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from services.ingest.fhir.mentions import bacteria_under, is_commensal, mentions_growth, named_bacteria
+from services.ingest.fhir.diagnoses import diagnoses_in
+from services.ingest.fhir.mentions import (
+    IMAGING,
+    doubts_in_imaging,
+    doubts_in_note,
+    findings_mentioned,
+    organisms_mentioned,
+)
 from services.ingest.fhir.reader import Reader, meaning_of_test
 from services.ingest.fhir.resources import Codeable, Component, Observation, Quantity
-from services.ingest.fhir.values import Valued, as_sent, quantity_as_sent, values_of
-from services.ingest.terminology.codes import Term
-from services.ingest.terminology.cultures import NO_GROWTH, growth_of
+from services.ingest.fhir.sent_values import Valued, as_sent, notes_of, quantity_as_sent
+from services.ingest.fhir.unknown_results import (
+    NOT_READ,
+    has_value,
+    is_negative,
+    naming_of,
+    panel_values,
+    read_by_value,
+    unknown_values,
+    unread_values,
+    words_of,
+)
+from services.ingest.fhir.values import values_of
+from services.ingest.terminology.codes import IGNORE, Term
+from services.ingest.terminology.naming import Naming
 from services.ingest.terminology.terms import Concept
-from services.ingest.terminology.values import LONGEST_TEXT, Amount, Scale, UnusableError, Value, quantity, scale_of
-from shared.chart.facts import HIGH, LOW, NORMAL
+from services.ingest.terminology.values import Amount, Scale, UnusableError, Value, quantity, scale_of
+from shared.chart.facts import HIGH, LOW, NORMAL, NOTHING_GREW, UNKNOWN_RESULT
 from shared.runtime.messages import UnknownCode
 
 _Meaning = tuple[str, tuple[str, ...], str, tuple[Value, ...], str | None, int]
@@ -31,80 +50,66 @@ _NO_CODE = Codeable()
 _PRESSURES = re.compile(r"(\d{1,3}) ?/ ?(\d{1,3})(?: ?\(\d{1,3}\))?(?: ?mm ?hg)?", re.IGNORECASE)
 
 
-def _isolates(result: Valued, reader: Reader) -> list[str]:
-    """The organisms that a result of no known test names, in its value or (as some laboratories do) its code."""
-    value = result.value_codeable_concept or _NO_CODE
-    found = [term.answer or "" for term in reader.meanings(result.code, value) if term.family == "organism"]
-    found += [
-        grown.group for term in reader.meanings(result.code) if term.family == "growth" and (grown := growth_of(term))
-    ]
-    for coding in (*result.code.coding, *value.coding):
-        if not found and coding.system in reader.terms.site.organism_systems:
-            found = reader.terms.growth_in(coding.display[:LONGEST_TEXT]) or ["unidentified"]
-    denied = found and "negative" in (reader.answer("grade", value), *reader.terms.worded("grade", as_sent(result)))
-    return [] if denied else found
-
-
-def _counts_colonies(result: Valued) -> bool:
-    return result.value_quantity is not None and "cfu" in result.value_quantity.unit.lower()
-
-
-def _words(result: Valued) -> tuple[str, Codeable]:
-    colonies = as_sent(result) if _counts_colonies(result) else ""
-    coded = result.value_codeable_concept or _NO_CODE
-    return result.value_string or colonies or " ; ".join(coded.texts), coded
-
-
 def _pressures(result: Valued, reader: Reader) -> list[Value]:
     if result.value_string is None:
         return []
     both = _PRESSURES.fullmatch(result.value_string[:100].strip())
     if both is None:
-        return [Value("unmapped-abnormal", answer="critical")]
+        return [Value(UNKNOWN_RESULT, answer="systolic-pressure", name="a blood pressure")]
     concepts = (reader.terms.concepts[f"{name}-pressure"] for name in ("systolic", "diastolic"))
     return [quantity(reader.terms, c, Amount(float(n), float(n))) for c, n in zip(concepts, both.groups(), strict=True)]
 
 
 def _without_test(result: Valued, reader: Reader) -> list[Value]:
-    stated = reader.meanings(result.value_codeable_concept) if result.value_codeable_concept else ()
-    found = [
-        Value(term.family, answer=term.answer)
-        for term in stated
-        if term.answer and term.family in reader.terms.concepts
-    ]
-    found = found or [Value("isolate", answer=organism) for organism in _isolates(result, reader)]
-    if found:
-        return found
+    if understood := read_by_value(result, reader):
+        return understood
     reader.note_unknown(result.code)
-    if reader.flaw and not result.code.coding:
+    return [] if reader.flaw and not result.code.coding else unknown_values(result, reader)
+
+
+def _organisms_in(result: Valued, reader: Reader) -> list[Value]:
+    return organisms_mentioned(reader, words_of(result), result.value_codeable_concept or _NO_CODE)
+
+
+def _of_marker(result: Valued, concept: Concept, term: Term, reader: Reader) -> list[Value]:
+    """For a known test whose value no model takes as it is."""
+    marker = Value(concept.key, answer=term.answer, material=term.material)
+    if concept.key == "complaint":
+        return list(diagnoses_in(reader, result.value_codeable_concept or Codeable(text=words_of(result))))
+    if concept.key == "blood-pressure":
+        return _pressures(result, reader) or [marker]
+    if concept.key in NOT_READ:
+        panel = panel_values(Naming(material=term.material)) if concept.key == "panel" else []
+        return [marker, *panel, *unread_values(result, term.material, reader)]
+    if concept.key == "other-microbiology" and has_value(result, reader) and not is_negative(result, reader):
+        organisms = [replace(value, material=term.material) for value in _organisms_in(result, reader)]
+        return [replace(marker, answer="positive", name=term.name), *organisms]
+    return [marker]
+
+
+def _in_notes(result: Valued, concept: Concept, term: Term, reader: Reader) -> list[Value]:
+    """The note on a test for one organism lists what the test looks for, so it is not read."""
+    if term.name or concept.key in ("screening-swab", "other-microbiology", *NOT_READ):
         return []
-    # These can only stop a model from reassuring.
-    text, coded = _words(result)
-    if text or coded.coding:
-        found = bacteria_under(result.code, reader, text, coded)
-        found += [Value("growth-mentioned", answer="unidentified")] * mentions_growth(text, reader)
-    if result.interpretation and not found:
-        alarm = reader.answer("alarm", *result.interpretation)
-        if alarm or reader.answer("flag", *result.interpretation) == "abnormal":
-            return [Value("unmapped-abnormal", answer=alarm)]
-    return found
+    note = "\n".join(notes_of(result))
+    found = doubts_in_note(reader, note, term.material, of_culture=concept.type == "culture")
+    return [replace(value, material=term.material) for value in found]
 
 
 def _values(result: Valued, concept: Concept | None, term: Term | None, reader: Reader) -> list[Value]:
+    """Raises UnusableError."""
     if term is None:
         return _without_test(result, reader)
-    if concept is None:
+    if term.family == IGNORE:
         return []
-    if concept.key == "complaint":
-        return [Value(key, answer="present") for key in reader.findings(result.value_codeable_concept or Codeable())]
-    if concept.key == "blood-pressure":
-        return _pressures(result, reader) or [Value(concept.key)]
-    values = values_of(result, concept, term, reader)
-    if concept.key == "other-microbiology":
-        values += named_bacteria(reader, *_words(result))
-    elif concept.type == "culture" and isinstance(result, Observation) and values[0].answer in (None, NO_GROWTH):
-        values += named_bacteria(reader, "\n".join(note.text for note in result.note))
-    return values
+    if concept is None:  # the test is irrelevant, but its words may not be
+        return _organisms_in(result, reader) + findings_mentioned(reader, words_of(result))
+    values = (_of_marker if concept.type == "marker" else values_of)(result, concept, term, reader)
+    if concept.key in IMAGING and values[0].answer is None:
+        words = "\n".join([words_of(result), *notes_of(result)])
+        return values + doubts_in_imaging(concept.key, words, (result.value_codeable_concept or _NO_CODE,), reader)
+    has_grown = concept.type == "culture" and values[0].answer not in NOTHING_GREW
+    return values if has_grown or not notes_of(result) else values + _in_notes(result, concept, term, reader)
 
 
 class _Gauge(Struct, frozen=True, eq=False, gc=False):
@@ -142,12 +147,9 @@ def _meaning(result: Valued, retracted: bool, reader: Reader) -> _Meaning:
         values = [] if retracted else _values(result, concept, term, reader)
     except UnusableError as error:
         assert concept is not None
-        values, problem = [Value(concept.key)], reader.put_aside(f"{concept.name} {error}.", sent)
-        if concept.type == "culture" and isinstance(result, Observation):
-            values += named_bacteria(reader, "\n".join(note.text for note in result.note))
-    if values and values[0].answer in ("gram-positive", "mixed") and values[-1].concept != "commensal":
-        text, coded = _words(result)
-        values += [Value("commensal")] * is_commensal(reader, text or " ; ".join(result.code.texts), coded)
+        assert term is not None
+        problem = reader.put_aside(f"{concept.name} {error}.", sent)
+        values = [Value(concept.key, material=term.material), *_in_notes(result, concept, term, reader)]
     return code, codes, sent, tuple(values) or _NO_VALUE, problem, _level(result, _flagged(result, reader))
 
 
@@ -168,7 +170,9 @@ def _gauge(result: Valued, given: Quantity, reader: Reader) -> _Gauge | None:
     organisms = reader.terms.site.organism_systems
     if term is None and (reader.meanings(result.code) or any(each.system in organisms for each in result.code.coding)):
         return None
-    if _counts_colonies(result):
+    if words_of(result):
+        return None
+    if term is None and not naming_of(reader, result.code).is_irrelevant:  # its number may show it to be normal
         return None
     (*_, values, _, _), unknown = _with_unknown(result, reader)
     return _Gauge(code, codes, None, values, unknown, _flagged(result, reader))
@@ -189,7 +193,7 @@ def meaning_of(result: Valued, retracted: bool, reader: Reader) -> _Meaning:
         return _meaning(result, retracted, reader)
     given, known = result.value_quantity, reader.terms.remembered
     number = given.value if given and result.value_string is None and result.value_codeable_concept is None else None
-    if given and type(number) is float:
+    if given and type(number) is float and not getattr(result, "note", None):
         try:
             kind = result.code, given.code, given.unit, given.comparator, result.interpretation
             if (gauge := known.get(kind, _UNSEEN)) is _UNSEEN:

@@ -1,43 +1,72 @@
-"""Bacteria that a result speaks of, outside the places where a culture's result is looked for."""
+"""What free text speaks of, outside the place where a known test's result is looked for. It can only raise a doubt."""
 
-from services.ingest.fhir.reader import Reader, remembered
+from services.ingest.fhir.culture_values import values_of_growth
+from services.ingest.fhir.diagnoses import diagnoses_in
+from services.ingest.fhir.reader import Reader
 from services.ingest.fhir.resources import Codeable
-from services.ingest.terminology.cultures import NO_GROWTH, organisms_named_in, read_growth
+from services.ingest.terminology.cultures import (
+    NO_GROWTH,
+    growth_of,
+    is_only_a_comment,
+    may_name_an_organism,
+    organisms_named_in,
+    read_growth,
+)
+from services.ingest.terminology.diagnosis_names import findings_named_in
 from services.ingest.terminology.values import LONGEST_TEXT, Value
+from shared.chart.facts import UNKNOWN_DIAGNOSIS, UNKNOWN_RESULT, UNREAD_TEST
+
+BACTERIA_MENTIONED, GROWTH_MENTIONED = "bacteria-mentioned", "growth-mentioned"
+IMAGING = ("renal-ultrasound", "chest-film")
+
+
+def _whole(text: str, coded: tuple[Codeable, ...]) -> str:
+    return "\n".join(dict.fromkeys(filter(None, [text, *(words for each in coded for words in each.texts)])))
 
 
 def mentions_growth(text: str, reader: Reader) -> bool:
-    return bool(set(reader.terms.growth_in(text[:LONGEST_TEXT])) - {NO_GROWTH})
+    return any(growth.group != NO_GROWTH for growth in read_growth(reader.terms, text[:LONGEST_TEXT]))
 
 
-def is_commensal(reader: Reader, text: str, *coded: Codeable) -> bool:
-    grown = read_growth(reader.terms, text[:LONGEST_TEXT])
-    return reader.answer("flora", *coded) is not None or (bool(grown) and all(each.is_commensal for each in grown))
+def organisms_mentioned(reader: Reader, text: str, *coded: Codeable) -> list[Value]:
+    """The bacteria and fungi that a text or a code says are present."""
+    by_code = [growth for term in reader.meanings(*coded) if term.family == "organism" and (growth := growth_of(term))]
+    by_words = organisms_named_in(reader.terms, words[:LONGEST_TEXT]) if (words := _whole(text, coded)) else []
+    return values_of_growth(BACTERIA_MENTIONED, list(dict.fromkeys([*by_code, *by_words])))
 
 
-def named_bacteria(reader: Reader, text: str, *coded: Codeable) -> list[Value]:
-    text = "\n".join([text, *(words for each in coded for words in each.texts)])[:LONGEST_TEXT]
-    found = {term.answer for term in reader.meanings(*coded) if term.family == "organism"}
-    found |= {grown.group for grown in organisms_named_in(reader.terms, text)}
-    values = [Value("bacteria-mentioned", answer=a) for a in sorted(found - {"fungus"}, key=str)]
-    return values + [Value("commensal")] * (bool(values) and is_commensal(reader, text, *coded))
+def findings_mentioned(reader: Reader, text: str, *coded: Codeable) -> list[Value]:
+    """The diagnoses that a report's conclusion, or the value of an unknown test, names and does not deny."""
+    by_code = (value for each in coded for value in diagnoses_in(reader, Codeable(each.coding)))
+    concepts = [value.answer if value.concept == UNKNOWN_DIAGNOSIS else value.concept for value in by_code]
+    concepts += findings_named_in(reader.terms, text[:LONGEST_TEXT]) if text else ()
+    return [
+        Value(UNKNOWN_DIAGNOSIS, answer=concept, name=f"words for: {reader.terms.title_of(concept)}"[:100])
+        for concept in dict.fromkeys(concepts)
+        if concept
+    ]
 
 
-@remembered
-def _purpose(reader: Reader, test: Codeable) -> tuple[bool, bool]:
-    """Whether a test may be for an infection, and whether it looks for bacteria."""
-    kind = reader.answer("test", test, worded=True)
-    return kind != "not-for-infection", kind == "bacteriology" or any(
-        organisms_named_in(reader.terms, text[:500]) for text in test.texts
-    )
-
-
-def bacteria_under(test: Codeable, reader: Reader, text: str, *coded: Codeable) -> list[Value]:
-    """For a test with an unknown code. A blood group is "positive" too, so that word needs the test's name."""
-    may_be_for_infection, looks_for_them = _purpose(reader, test)
-    if not may_be_for_infection:
+def doubts_in_note(reader: Reader, note: str, material: str | None, *, of_culture: bool) -> list[Value]:
+    """For a note beside a result that was read. Most are standing comments, but one may hold a further result."""
+    if not note.strip():
         return []
-    detected = reader.answer("assay", Codeable(text=text), *coded, worded=True)
-    worded = text[:500].casefold().strip().endswith("detected") or not text
-    positive = (detected and (worded or looks_for_them)) or (looks_for_them and mentions_growth(text, reader))
-    return named_bacteria(reader, text, *coded) or [Value("bacteria-mentioned", answer="unidentified")] * bool(positive)
+    if organisms := organisms_mentioned(reader, note):
+        return organisms
+    if len(note) > LONGEST_TEXT:
+        is_telling = of_culture or material in ("urine", "csf")
+    elif of_culture:
+        is_telling = may_name_an_organism(note)
+    else:
+        is_of_interest = material in ("urine", "csf") and not is_only_a_comment(reader.terms, note)
+        is_telling = is_of_interest and bool(reader.terms.worded("note", note))
+    return [Value(UNKNOWN_RESULT, answer=UNREAD_TEST, name="its note", material=material)] if is_telling else []
+
+
+def doubts_in_imaging(concept: str, words: str, coded: tuple[Codeable, ...], reader: Reader) -> list[Value]:
+    """An ultrasound of the kidneys whose words do not plainly call it normal may show any kind of damage."""
+    found = findings_mentioned(reader, words, *coded)
+    is_said_normal = bool(reader.terms.worded("impression", " ".join(words[:LONGEST_TEXT].split())))
+    if concept == "renal-ultrasound" and words.strip() and not is_said_normal:
+        found.append(Value(UNKNOWN_DIAGNOSIS, answer="kidney-damage", name="the ultrasound's report"))
+    return found

@@ -9,6 +9,7 @@ from shared.chart.facts import Fact, Kind, Rank, Status
 from shared.chart.time import FOREVER, moment
 
 _OPEN = frozenset({"arrived", "triaged", "in-progress", "onleave"})
+_CLASS_SYSTEMS = ("http://terminology.hl7.org/CodeSystem/v3-ActCode", "http://terminology.hl7.org/CodeSystem/v2-0004")
 _BIRTH_DATE = re.compile(r"(\d{4})(?:-?(\d\d)(?:-?(\d\d))?)?(?:T.*)?", re.ASCII)
 
 
@@ -49,9 +50,9 @@ def _class_of(encounter: Encounter, reader: Reader) -> str | None:
     local = reader.terms.site.encounter_identifiers
     by_identifier = next((local[found.system] for found in encounter.identifier if found.system in local), None)
     coded = encounter.class_
-    if not coded.system:  # senders often leave out the system of this one code
-        coded = Coding("http://terminology.hl7.org/CodeSystem/v3-ActCode", coded.code.upper())
-    setting = by_identifier or _setting(reader, Codeable((coded,))) or _setting(reader, *encounter.type)
+    # Senders often leave out the system of this one code, which is then FHIR's own or that of HL7 v2.
+    codings = [coded] if coded.system else [Coding(system, coded.code.upper()) for system in _CLASS_SYSTEMS]
+    setting = by_identifier or _setting(reader, Codeable(tuple(codings))) or _setting(reader, *encounter.type)
     if setting is None:
         reader.note_unknown(Codeable((encounter.class_,) if encounter.class_.code else ()))
     return setting

@@ -8,7 +8,7 @@ from msgspec import Struct
 from services.ingest.fhir.references import References
 from services.ingest.fhir.resources import Codeable, Reference
 from services.ingest.fhir.times import span, with_zone
-from services.ingest.terminology.codes import IGNORE, Term
+from services.ingest.terminology.codes import IGNORE, IRRELEVANT, Term
 from services.ingest.terminology.terms import Concept, Terminology
 from shared.chart.facts import Fact, Rank
 from shared.runtime.messages import SetAside, UnknownCode
@@ -119,7 +119,10 @@ class Reader(Struct, gc=False):
     def _unknown_in(self, resource_type: str, codeable: Codeable) -> tuple[UnknownCode, ...]:
         if not codeable.coding:
             return (UnknownCode(resource_type, "", "", "(no code)"),)
-        codings = () if self.meanings(codeable) else codeable.coding
+        meanings = self.meanings(codeable)
+        if resource_type in ("Observation", "DiagnosticReport"):  # "some test" does not say how to read its result
+            meanings = [term for term in meanings if term.family not in ("procedure", "resembles")]
+        codings = () if meanings else codeable.coding
         return tuple(UnknownCode(resource_type, c.system[:200], c.code[:100], c.display[:100]) for c in codings)
 
     def note_unknown(self, codeable: Codeable) -> None:
@@ -137,8 +140,14 @@ class Reader(Struct, gc=False):
 def meaning_of_test(reader: Reader, codeable: Codeable) -> tuple[Concept | None, Term | None, str, tuple[str, ...]]:
     """What a test's code means, the coding that says so, and all. A display is never enough: `WBC` may be urine's."""
     terms, codes = reader.terms, codes_of(codeable)
-    for coding, code in zip(codeable.coding, codes, strict=True):
-        for term in terms.lookup(coding.system, coding.code):
-            if term.family in terms.concepts or term.family == IGNORE:
-                return terms.concepts.get(term.family), term, code, codes
+    meant = [
+        (term, code)
+        for coding, code in zip(codeable.coding, codes, strict=True)
+        for term in terms.lookup(coding.system, coding.code)
+    ]
+    for families in ((*terms.concepts, IGNORE), (IRRELEVANT,)):
+        for term, code in meant:
+            if term.family in families:
+                # Records are told to be versions of one result by this code, so irrelevance must not change it.
+                return terms.concepts.get(term.family), term, codes[0] if term.family == IRRELEVANT else code, codes
     return None, None, next(iter(codes), ""), codes

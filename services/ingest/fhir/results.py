@@ -1,16 +1,9 @@
-"""What was found: Observation, DiagnosticReport and Specimen."""
+"""What was found, and in what: Observation and Specimen."""
 
-from msgspec.structs import replace
-
-from services.ingest.fhir.culture_values import growth_in_answer
 from services.ingest.fhir.meaning import meaning_of
-from services.ingest.fhir.mentions import bacteria_under, mentions_growth, named_bacteria
 from services.ingest.fhir.reader import Reader, Stated, codes_of
-from services.ingest.fhir.resources import Codeable, DiagnosticReport, Observation, Specimen
-from services.ingest.fhir.values import Valued, impression
-from services.ingest.terminology.cultures import NO_GROWTH
-from services.ingest.terminology.terms import Concept
-from services.ingest.terminology.values import LONGEST_TEXT
+from services.ingest.fhir.resources import Observation, Specimen
+from services.ingest.fhir.sent_values import Valued
 from shared.chart.facts import Fact, Kind, Rank, Status
 
 _RANKS = {
@@ -25,13 +18,13 @@ _CULTURES = frozenset(
 )
 
 
-def _rank(status: str) -> Rank:
+def rank_of(status: str) -> Rank:
     """An unknown status counts as preliminary, so that a culture is never taken to be finished on a guess."""
     return _RANKS.get(status.lower(), Rank.PRELIMINARY)
 
 
 def read_observation(observation: Observation, reader: Reader) -> Stated:
-    rank = _RANKS.get(observation.status) or _rank(observation.status)
+    rank = _RANKS.get(observation.status) or rank_of(observation.status)
     issued = reader.span(observation.issued)[0] if observation.issued else None
     time, slack = reader.span(
         observation.effective_date_time or observation.effective_instant or observation.effective_period.start
@@ -57,73 +50,10 @@ def read_observation(observation: Observation, reader: Reader) -> Stated:
             found = Fact(
                 reader.source, _RESULT, value.concept or None, time, slack, None, issued, status, codes, sent,
                 value.low, value.high, value.answer, problem, encounter, specimen, parts, part_of, level,
-                value.name, value.material,
+                value.name, value.material, value.is_normal,
             )  # fmt: skip
             stated.facts.append(found)
     return stated
-
-
-def _concluded(report: DiagnosticReport, concept: Concept, reader: Reader) -> list[str]:
-    if concept.type == "study":
-        return [found] if (found := impression(list(report.conclusion_code), reader)) else []
-    if concept.key.endswith("bacterial-pcr"):
-        stated = Codeable(text=report.conclusion[:LONGEST_TEXT].strip(". "))
-        return [found] if (found := reader.answer("grade", *report.conclusion_code, stated, worded=True)) else []
-    if concept.type != "culture":
-        return []
-    answers = {grown.group for coded in report.conclusion_code for grown in growth_in_answer(coded, reader)}
-    # Beside results, a conclusion may be advice that names organisms which did not grow, so it is only a mention.
-    if not answers and not report.result:
-        answers.update(reader.terms.growth_in(report.conclusion[:LONGEST_TEXT]))
-    return sorted(answers - {NO_GROWTH} or answers)
-
-
-def read_report(report: DiagnosticReport, reader: Reader) -> Stated:
-    rank = _rank(report.status)
-    concept, term, code = reader.concept(report.code)
-    time, slack = reader.span(report.effective_date_time, report.effective_period.start)
-    issued = reader.time(report.issued)
-    specimens = reader.refer_all(report.specimen, "Specimen")
-    answers = _concluded(report, concept, reader) if concept else []
-    conclusion = " ".join(report.conclusion[:LONGEST_TEXT].split()).rstrip(".")
-    unfinished = "unfinished" in reader.terms.worded("wording", conclusion)
-    culture = concept is not None and concept.type == "culture"
-    says_something = report.presented_form or not reader.terms.worded("absence", conclusion)
-    has_result = rank is not Rank.RETRACTED and (says_something or (rank >= Rank.FINAL and not unfinished))
-    problem = None
-    if term is None:
-        reader.note_unknown(report.code)
-    elif culture and has_result and not (answers or report.result):
-        problem = reader.put_aside("A culture's report says neither what grew nor that nothing did.", conclusion)
-    facts = [
-        Fact(
-            reader.source,
-            Kind.REPORT,
-            concept.key if concept else None,
-            time,
-            slack,
-            noted=issued,
-            status=Status.FINAL if rank >= Rank.FINAL and not unfinished else Status.PRELIMINARY,
-            codes=codes_of(report.code),
-            sent=report.conclusion[:200] if culture else "",
-            answer=answer or None,
-            problem=problem,
-            encounter=reader.refer(report.encounter, "Encounter"),
-            specimen=specimens[0] if len(specimens) == 1 else None,
-            parts=reader.refer_all(report.result, "Observation"),
-            part_of=reader.refer_all(report.based_on, "ServiceRequest"),
-        )
-        for answer in answers or [""]
-    ]
-    if culture and report.result and mentions_growth(report.conclusion, reader):
-        facts.append(replace(facts[0], concept="growth-mentioned", answer="unidentified", parts=()))
-    said = []
-    if term is None:
-        said = bacteria_under(report.code, reader, report.conclusion, *report.conclusion_code)
-    elif concept and concept.key.endswith(("culture", "microbiology", "pcr", "stain")):
-        said = named_bacteria(reader, report.conclusion, *report.conclusion_code)
-    facts += [replace(facts[0], concept=each.concept, answer=each.answer, problem=None, parts=()) for each in said]
-    return Stated(facts, rank, time, issued=issued, culture=culture, code=code)
 
 
 def read_specimen(specimen: Specimen, reader: Reader) -> Stated:

@@ -10,20 +10,16 @@ from services.ingest.fhir.resources import Codeable, Observation, Quantity
 from services.ingest.fhir.sent_values import (
     Valued,
     amount_of,
-    as_sent,
     has_unread_value,
     is_flagged,
     notes_of,
-    quantity_as_sent,
     text_of,
 )
 from services.ingest.terminology.codes import Term
-from services.ingest.terminology.cultures import is_only_a_comment, is_only_a_denial, is_understood
+from services.ingest.terminology.cultures import NO_GROWTH, is_only_a_comment, is_only_a_denial, is_understood
 from services.ingest.terminology.grades import NEGATIVE, POSITIVE, grade_in, grade_of
 from services.ingest.terminology.terms import Concept
 from services.ingest.terminology.values import UnusableError, Value, amount_in, quantity, tidy
-
-__all__ = ["Valued", "as_sent", "impression", "quantity_as_sent", "values_of"]
 
 _GRADED_INSTEAD = {"urine-wbc": "urine-wbc-graded", "urine-wbc-per-volume": "urine-wbc-graded"}
 """The counts that some laboratories give in words, each with the concept that holds such a grade."""
@@ -150,7 +146,7 @@ def impression(coded: list[Codeable], reader: Reader) -> str | None:
 
 
 def _by_type(result: Valued, concept: Concept, term: Term, reader: Reader) -> list[Value]:
-    if concept.type == "marker" or term.answer:
+    if term.answer:
         return [Value(concept.key, answer=term.answer)]
     whole = text_of(result)
     text = None if whole is None else tidy(whole)
@@ -177,13 +173,15 @@ def _by_type(result: Valued, concept: Concept, term: Term, reader: Reader) -> li
 
 
 def values_of(result: Valued, concept: Concept, term: Term, reader: Reader) -> list[Value]:
-    """Each value has the material that the test's code gives, and a grade has the name of what the test looks for.
+    """Each value has the material that the test's code gives, and the name of what the test looks for.
 
     Raises UnusableError.
     """
     values = _by_type(result, concept, term, reader)
     if term.material:
         values = [replace(value, material=term.material) for value in values]
-    if term.name and concept.type == "grade":
-        values = [replace(value, name=term.name) for value in values]
+    if term.name and concept.type in ("grade", "culture"):
+        values = [replace(value, name=value.name or term.name) for value in values]
+    if term.name and concept.type == "culture":  # a culture for one organism does not show that no other grew
+        values = [replace(value, answer=None) if value.answer == NO_GROWTH else value for value in values]
     return values

@@ -170,6 +170,11 @@ def is_understood(text: str) -> bool:
     return not rest.unknown_words and not _MARK.search(rest.text)
 
 
+def may_name_an_organism(text: str) -> bool:
+    """Whether a text has a Latin word that no table knows."""
+    return any(organism_names().looks_latin(word) for word in _remainder(text).unknown_words)
+
+
 def _has_only(text: str, phrases: set[str]) -> bool:
     return is_understood(text) and _remainder(text).phrases <= {"heading", "comment", "request", *phrases}
 

@@ -16,6 +16,7 @@ from services.ingest.terminology.codes import DERIVED, IRRELEVANT
 from services.ingest.terminology.naming import Naming
 from services.ingest.terminology.result_words import ReducedName, Words, key_of, name_reducer
 from services.ingest.terminology.terms import Terminology
+from shared.chart.facts import UNREAD_TEST
 from shared.config.files import read_toml
 
 DERIVED_NAMES = DERIVED / "test-names.txt"
@@ -24,8 +25,6 @@ ANYWHERE_IN_NAME = "part"
 
 REPORTED_MATERIAL = {"blood": "blood", "csf": "csf", "urine": "urine", "sterile": "other", "other": "other"}
 """What a Fact says for each material that the lists tell apart. An unspecified fluid has none."""
-
-UNREAD_TEST = "unread-test"
 
 _FILE = Path(__file__).parent / "data" / "result_names.toml"
 _LONGEST_NAME = 300

@@ -21,7 +21,7 @@ from shared.modelling.assessment import OWN_SYSTEMS
 _DATA = Path(__file__).parent / "data"
 _DIAGNOSES = "findings", "infections", "conditions", "irrelevant-diagnoses"
 _DOTTED = frozenset({"icd9", "icd9pcs", "icd10", "icd10pcs"})
-_WHOLE_TEXT = frozenset({"grade", "absence"})
+_WHOLE_TEXT = frozenset({"grade", "absence", "reply", "plain", "impression"})
 _REMEMBERED = 20_000
 
 T = TypeVar("T")

@@ -44,6 +44,7 @@ class Value(Struct, frozen=True, gc=False):
     unfinished: bool = False
     name: str = ""
     material: str | None = None
+    is_normal: bool = False
 
 
 def tidy(text: str) -> str:

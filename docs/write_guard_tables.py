@@ -1,0 +1,26 @@
+"""Rewrites the tables of guards on the model cards from the rows that the models run. `make guard-tables` calls it."""
+
+from pathlib import Path
+
+from febris.catalogue import SPECS
+from shared.clinical.guard_table import guard_table
+from shared.modelling.model import ModelSpec
+
+CARDS = Path(__file__).parent / "models"
+
+
+def with_current_tables(spec: ModelSpec, card: str) -> str:
+    """Each table lies between `<!-- guards against VERDICT -->` and `<!-- end -->`."""
+    for verdict, guards in spec.guards.items():
+        start = f"<!-- guards against {verdict} -->"
+        before, found, rest = card.partition(start)
+        if not found:
+            raise ValueError(f"The card of {spec.name} lacks {start}.")
+        card = f"{before}{start}\n{guard_table(guards)}\n{rest[rest.index('<!-- end -->') :]}"
+    return card
+
+
+if __name__ == "__main__":
+    for each in SPECS:
+        path = CARDS / f"{each.name}.md"
+        path.write_text(with_current_tables(each, path.read_text(encoding="utf-8")), encoding="utf-8")

@@ -1,0 +1,171 @@
+"""What a DiagnosticReport says itself, apart from the results that it lists."""
+
+from msgspec.structs import replace
+
+from services.ingest.fhir.culture_values import growth_in_answer, values_of_growth
+from services.ingest.fhir.mentions import (
+    GROWTH_MENTIONED,
+    IMAGING,
+    doubts_in_imaging,
+    doubts_in_note,
+    findings_mentioned,
+    mentions_growth,
+    organisms_mentioned,
+)
+from services.ingest.fhir.reader import Reader, Stated, codes_of
+from services.ingest.fhir.resources import Codeable, Component, DiagnosticReport
+from services.ingest.fhir.results import rank_of
+from services.ingest.fhir.unknown_results import naming_of, panel_values, unknown_values, unread_values
+from services.ingest.fhir.values import impression
+from services.ingest.terminology.codes import IGNORE, Term
+from services.ingest.terminology.cultures import NO_GROWTH, read_growth
+from services.ingest.terminology.naming import Naming
+from services.ingest.terminology.terms import Concept
+from services.ingest.terminology.values import LONGEST_TEXT, Value
+from shared.chart.facts import SAMPLE_PANEL, Fact, Kind, Rank, Status
+
+_ATTACHED = "an attachment"
+
+
+def _as_result(report: DiagnosticReport) -> Component:
+    """A report that lists no results is itself the result."""
+    codings = tuple(coding for coded in report.conclusion_code for coding in coded.coding)
+    words = "\n".join(filter(None, [report.conclusion, *(coded.text for coded in report.conclusion_code)]))
+    if not words and not codings and report.presented_form:
+        words = _ATTACHED
+    return Component(
+        report.code, value_string=words or None, value_codeable_concept=Codeable(codings) if codings else None
+    )
+
+
+def _growth(report: DiagnosticReport, concept: Concept, reader: Reader) -> list[Value]:
+    grown = [growth for coded in report.conclusion_code for growth in growth_in_answer(coded, reader)]
+    # Beside results, a conclusion may be advice that names organisms which did not grow, so it is only a mention.
+    if not grown and not report.result:
+        grown = read_growth(reader.terms, report.conclusion[:LONGEST_TEXT])
+    positive = [growth for growth in grown if growth.group != NO_GROWTH]
+    return values_of_growth(concept.key, list(dict.fromkeys(positive or grown)))
+
+
+def _concluded(report: DiagnosticReport, concept: Concept, term: Term, reader: Reader) -> list[Value]:
+    """The conclusion as the test's own result, where it can be read as one."""
+    answer = None
+    if concept.type == "culture":
+        return _growth(report, concept, reader)
+    if concept.type == "study":
+        answer = impression(list(report.conclusion_code), reader)
+    elif concept.type == "grade":
+        stated = Codeable(text=report.conclusion[:LONGEST_TEXT].strip(". "))
+        answer = reader.answer("grade", *report.conclusion_code, stated, worded=True)
+    return [Value(concept.key, answer=answer, name=term.name)] if answer else []
+
+
+def _beside_results(report: DiagnosticReport, material: str | None, reader: Reader, *, of_culture: bool) -> list[Value]:
+    values = organisms_mentioned(reader, "", *report.conclusion_code)
+    values += doubts_in_note(reader, report.conclusion, material, of_culture=of_culture)
+    if of_culture and mentions_growth(report.conclusion, reader):
+        values.append(Value(GROWTH_MENTIONED, answer="unidentified"))
+    return values
+
+
+def _doubts_of_known(
+    report: DiagnosticReport, concept: Concept, term: Term, is_read: bool, reader: Reader
+) -> list[Value]:
+    if concept.key in IMAGING:
+        words = report.conclusion or (_ATTACHED if report.presented_form else "")
+        return [] if is_read else doubts_in_imaging(concept.key, words, report.conclusion_code, reader)
+    if concept.type == "finding" or concept.key == "screening-swab":
+        return []
+    if report.result or is_read or concept.type == "culture":
+        return _beside_results(
+            report, term.material, reader, of_culture=concept.type == "culture" and bool(report.result)
+        )
+    if concept.key == "other-microbiology" and term.material != "csf":
+        return organisms_mentioned(reader, report.conclusion, *report.conclusion_code)
+    return unread_values(_as_result(report), term.material, reader)
+
+
+def _doubts_of_unknown(report: DiagnosticReport, naming: Naming, reader: Reader) -> list[Value]:
+    if report.result:
+        panel = panel_values(naming)
+        if naming.resembles == ("screening-swab",):
+            return panel
+        of_culture = any(value.answer for value in panel)
+        beside = _beside_results(report, naming.material, reader, of_culture=of_culture)
+        return panel + [replace(value, material=naming.material) for value in beside]
+    is_document = reader.answer("test", report.code, worded=True) == "document"
+    if is_document and not naming.resembles:  # a letter or a clinical note, which is no result
+        return findings_mentioned(reader, report.conclusion, *report.conclusion_code)
+    return unknown_values(_as_result(report), reader)
+
+
+def _values(report: DiagnosticReport, reader: Reader) -> tuple[list[Value], list[Value]]:
+    """What it is understood to conclude, and what it leaves in doubt."""
+    concept, term, _ = reader.concept(report.code)
+    if term is None:
+        reader.note_unknown(report.code)
+        return [], _doubts_of_unknown(report, naming_of(reader, report.code), reader)
+    if term.family == IGNORE:
+        return [], []
+    panel = panel_values(Naming(material=term.material)) if concept is None or concept.key == "panel" else []
+    if concept is None:
+        return [], panel + organisms_mentioned(reader, report.conclusion, *report.conclusion_code)
+    concluded = _concluded(report, concept, term, reader)
+    return concluded, panel + _doubts_of_known(report, concept, term, bool(concluded), reader)
+
+
+def read_report(report: DiagnosticReport, reader: Reader) -> Stated:
+    rank = rank_of(report.status)
+    concept, term, code = reader.concept(report.code)
+    time, slack = reader.span(report.effective_date_time, report.effective_period.start)
+    issued = reader.time(report.issued)
+    specimens = reader.refer_all(report.specimen, "Specimen")
+    concluded, doubts = _values(report, reader)
+    conclusion = " ".join(report.conclusion[:LONGEST_TEXT].split()).rstrip(".")
+    is_finished = rank >= Rank.FINAL and "unfinished" not in reader.terms.worded("wording", conclusion)
+    is_culture = concept is not None and concept.type == "culture"
+    says_something = report.presented_form or not reader.terms.worded("absence", conclusion)
+    problem = None
+    if (
+        is_culture
+        and rank is not Rank.RETRACTED
+        and (says_something or is_finished)
+        and not (concluded or report.result)
+    ):
+        problem = reader.put_aside("A culture's report says neither what grew nor that nothing did.", conclusion)
+    own = Fact(
+        reader.source,
+        Kind.REPORT,
+        concept.key if concept else None,
+        time,
+        slack,
+        noted=issued,
+        status=Status.FINAL if is_finished else Status.PRELIMINARY,
+        codes=codes_of(report.code),
+        sent=report.conclusion[:200] if is_culture else "",
+        encounter=reader.refer(report.encounter, "Encounter"),
+        specimen=specimens[0] if len(specimens) == 1 else None,
+        parts=reader.refer_all(report.result, "Observation"),
+        part_of=reader.refer_all(report.based_on, "ServiceRequest"),
+        material=term.material if term else None,
+    )
+    facts = [_stating(own, value) for value in concluded] or [replace(own, problem=problem)]
+    if rank is not Rank.RETRACTED:
+        already_read = {(value.answer, value.name) for value in concluded if value.concept != "commensal"}
+        facts += [_stating(own, value) for value in doubts if (value.answer, value.name) not in already_read]
+    return Stated(facts, rank, time, issued=issued, culture=is_culture, code=code)
+
+
+def _stating(report: Fact, value: Value) -> Fact:
+    lists_results = value.concept in (report.concept, SAMPLE_PANEL)
+    return replace(
+        report,
+        concept=value.concept,
+        low=value.low,
+        high=value.high,
+        answer=value.answer,
+        name=value.name,
+        material=value.material or report.material,
+        is_normal=value.is_normal,
+        parts=report.parts if lists_results else (),
+    )

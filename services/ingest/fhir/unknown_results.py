@@ -1,0 +1,191 @@
+"""What is kept of a result whose test no model reads. None of it can support a verdict, and all of it can block one."""
+
+from msgspec.structs import replace
+
+from services.ingest.fhir.culture_values import values_of_growth
+from services.ingest.fhir.mentions import (
+    BACTERIA_MENTIONED,
+    GROWTH_MENTIONED,
+    findings_mentioned,
+    mentions_growth,
+    organisms_mentioned,
+)
+from services.ingest.fhir.reader import Reader, remembered
+from services.ingest.fhir.resources import Codeable, Observation
+from services.ingest.fhir.sent_values import Valued, amount_of, as_sent, has_unread_value, is_flagged, notes_of, text_of
+from services.ingest.terminology.cultures import NO_GROWTH, Growth, growth_of, is_only_a_comment, read_growth
+from services.ingest.terminology.naming import Naming
+from services.ingest.terminology.result_names import read_result_name
+from services.ingest.terminology.values import LONGEST_TEXT, Value
+from shared.chart.facts import CRITICAL, SAMPLE_PANEL, UNKNOWN_RESULT, UNREAD_TEST
+from shared.clinical.laboratory import BACTERIOLOGY, CULTURES, URINALYSIS_PANELS
+
+NOT_READ = (UNREAD_TEST, "susceptibility", "panel", *URINALYSIS_PANELS)
+"""The known tests under which a value can only raise a doubt."""
+
+_NO_CODE = Codeable()
+_SCREENING = "screening-swab"
+_LONGEST_NAME = 100
+
+
+def name_of_test(code: Codeable) -> str:
+    """The sender's words, or else the code."""
+    names = (*code.texts, *(coding.code for coding in code.coding))
+    return next((" ".join(name[:LONGEST_TEXT].split()) for name in names if name.strip()), "")[:_LONGEST_NAME]
+
+
+@remembered
+def naming_of(reader: Reader, code: Codeable) -> Naming:
+    """What all of a test's names suggest together. A code such as `CRP` is a name too, where there is no other."""
+    names = dict.fromkeys(code.texts or [coding.code for coding in code.coding])
+    namings = [read_result_name(reader.terms, name) for name in names]
+    resembles = tuple(dict.fromkeys(concept for naming in namings for concept in naming.resembles))
+    material = min((naming.material for naming in namings if naming.material), key=_last_if_ordinary, default=None)
+    if not code.texts:  # a bare code that looks like a name can raise a doubt, but is too little to lift one
+        return Naming(False, resembles, material if material in ("csf", "urine") else None)
+    is_irrelevant = not resembles and any(each.is_irrelevant and each.material == material for each in namings)
+    return Naming(is_irrelevant, resembles, material)
+
+
+def _last_if_ordinary(material: str) -> tuple[bool, str]:
+    return material not in ("csf", "urine"), material
+
+
+def words_of(result: Valued) -> str:
+    """The value as text, where it has words. A count of colonies is one."""
+    given = result.value_quantity
+    if given and given.value is not None and "cfu" in f"{given.unit} {given.code}".lower():
+        return as_sent(result)
+    return (text_of(result) or "")[:LONGEST_TEXT]
+
+
+def _graded_as(result: Valued, reader: Reader) -> str | None:
+    by_code = reader.answer("grade", result.value_codeable_concept or _NO_CODE)
+    return by_code or next(iter(reader.terms.worded("grade", words_of(result).strip(" .*"))), None)
+
+
+def is_negative(result: Valued, reader: Reader) -> bool:
+    """Whether it says, as a laboratory would, that nothing was found. A bare "no" may be the worrying answer."""
+    if is_flagged(result, reader) or _graded_as(result, reader) != "negative":
+        return False
+    return not reader.terms.worded("reply", as_sent(result).strip(" .*"))
+
+
+def has_value(result: Valued, reader: Reader) -> bool:
+    """Whether it states anything but that it is pending or was not done."""
+    if is_flagged(result, reader) or has_unread_value(result):
+        return True
+    said = (text[:LONGEST_TEXT] for text in (text_of(result) or as_sent(result), *notes_of(result)) if text.strip())
+    return any(not (reader.terms.worded("absence", text) or is_only_a_comment(reader.terms, text)) for text in said)
+
+
+def _is_normal(result: Valued, reader: Reader) -> bool:
+    """By the laboratory's own word: a negative, a flag of normal, or a number inside the reference range."""
+    if notes_of(result) or is_flagged(result, reader) or reader.answer("level", *result.interpretation):
+        return False
+    if is_negative(result, reader) or reader.answer("flag", *result.interpretation) == "normal":
+        return True
+    given = result.value_quantity
+    if not (given and isinstance(given.value, float) and result.reference_range) or given.comparator.startswith(">"):
+        return False
+    low, high = result.reference_range[0].low.value, result.reference_range[0].high.value
+    is_above_low = not isinstance(low, float) or given.value >= low
+    is_below_high = not isinstance(high, float) or given.value <= high
+    return (isinstance(low, float) or isinstance(high, float)) and is_above_low and is_below_high
+
+
+def _is_plainly_normal(result: Valued, reader: Reader) -> bool:
+    """For a test that is recognised but not read. A drug level that is in its range still shows that it is taken."""
+    if notes_of(result) or is_flagged(result, reader):
+        return False
+    if reader.terms.worded("plain", as_sent(result).strip(" .*")):
+        return True
+    return amount_of(result) is None and _is_normal(result, reader)
+
+
+def _isolates(result: Valued, reader: Reader) -> list[Growth]:
+    """The organisms that a code gives, as the value or (as some laboratories send it) as the test itself."""
+    value = result.value_codeable_concept or _NO_CODE
+    terms = [term for term in reader.meanings(result.code) if term.family in ("organism", "growth")]
+    terms += [term for term in reader.meanings(value) if term.family == "organism"]
+    found = [growth for term in terms if (growth := growth_of(term))]
+    for coding in (*result.code.coding, *value.coding):
+        if not found and coding.system in reader.terms.site.organism_systems:
+            name = coding.display[:LONGEST_TEXT]
+            found = read_growth(reader.terms, name) or [Growth("unidentified", name[:_LONGEST_NAME])]
+    return [] if found and is_negative(result, reader) else list(dict.fromkeys(found))
+
+
+def read_by_value(result: Valued, reader: Reader) -> list[Value]:
+    """What an unknown test is understood to say after all, since a code in it is a whole finding or an organism."""
+    stated = reader.meanings(result.value_codeable_concept or _NO_CODE)
+    whole = (term for term in stated if term.answer and term.family in reader.terms.concepts)
+    return [Value(term.family, answer=term.answer) for term in whole] or values_of_growth(
+        "isolate", _isolates(result, reader)
+    )
+
+
+def _organisms(result: Valued, naming: Naming, reader: Reader) -> list[Value]:
+    """Organisms in the value or a note, or else a positive result of a test whose name says that it looks for them."""
+    words, coded = words_of(result), result.value_codeable_concept or _NO_CODE
+    if named := organisms_mentioned(reader, "\n".join([words, *notes_of(result)]), coded):
+        return named
+    speaks_of_growth = bool(words) and mentions_growth(words, reader)
+    is_positive = is_flagged(result, reader) or _graded_as(result, reader) not in (None, "negative")
+    if not (speaks_of_growth or is_positive):
+        return []
+    if set(naming.resembles).isdisjoint(BACTERIOLOGY):
+        return [Value(GROWTH_MENTIONED, answer="unidentified")] if speaks_of_growth else []
+    grown = read_growth(reader.terms, words) if words else []
+    if grown and grown[0].group == NO_GROWTH:  # flagged, though nothing grew
+        return []
+    sought = organisms_mentioned(reader, name_of_test(result.code))
+    return sought or values_of_growth(BACTERIA_MENTIONED, grown or [Growth("unidentified")])
+
+
+def panel_values(naming: Naming) -> list[Value]:
+    """For a panel or a report that has no value of its own, but whose name tells what its members were made on."""
+    context = next((concept for concept in naming.resembles if concept in (*CULTURES, _SCREENING)), None)
+    if context or naming.material in ("urine", "csf"):
+        return [Value(SAMPLE_PANEL, answer=context, material=naming.material)]
+    return []
+
+
+def unread_values(result: Valued, material: str | None, reader: Reader) -> list[Value]:
+    """For a value under a known code that Febris cannot read, as under that of a whole urinalysis."""
+    if not has_value(result, reader) or _is_plainly_normal(result, reader):
+        return []
+    unread = Value(UNKNOWN_RESULT, answer=UNREAD_TEST, name=name_of_test(result.code))
+    organisms = organisms_mentioned(reader, "\n".join([words_of(result), *notes_of(result)]))
+    return [replace(value, material=material) for value in (unread, *organisms)]
+
+
+def _doubts(result: Valued, naming: Naming, reader: Reader) -> list[Value]:
+    """One for each concept that the test resembles. A bare code may resemble one by chance, so it stays unknown too."""
+    answers: list[str | None] = [UNREAD_TEST if concept in NOT_READ else concept for concept in naming.resembles]
+    if not answers or not result.code.texts:
+        answers.append(None)
+    if reader.answer("alarm", *result.interpretation):
+        answers.append(CRITICAL)
+    if _is_plainly_normal(result, reader) and set(answers) <= {UNREAD_TEST, "glasgow-coma-score"}:
+        return []
+    doubt = Value(UNKNOWN_RESULT, name=name_of_test(result.code))
+    is_normal = _is_normal(result, reader)
+    return [replace(doubt, answer=each, is_normal=is_normal and each != UNREAD_TEST) for each in dict.fromkeys(answers)]
+
+
+def unknown_values(result: Valued, reader: Reader) -> list[Value]:
+    """For a test whose code is unknown, or that has only a name."""
+    naming, name = naming_of(reader, result.code), name_of_test(result.code)
+    is_panel = isinstance(result, Observation) and bool(result.has_member or result.component)
+    values = panel_values(naming) if is_panel else []
+    if naming.resembles == (_SCREENING,):  # carrying an organism is no infection
+        return values
+    if not has_value(result, reader) and not (organisms_mentioned(reader, name) and not result.data_absent_reason):
+        return values
+    values += _organisms(result, naming, reader)
+    if not naming.is_irrelevant:
+        values += _doubts(result, naming, reader)
+        if not is_negative(result, reader):
+            values += findings_mentioned(reader, words_of(result), result.value_codeable_concept or _NO_CODE)
+    return [replace(value, material=naming.material) for value in values]

@@ -1,0 +1,57 @@
+"""The Bacterial Meningitis Score (Nigrovic et al.). It needs no onset, which few feeds code."""
+
+from dataclasses import dataclass
+
+from services.meningitis.episodes import Episode
+from services.meningitis.guards import SEIZURE
+from services.meningitis.rules import SCORE, Values, shown
+from shared.chart.facts import Fact
+from shared.clinical.guards import dangers_in, facts_behind
+from shared.clinical.laboratory import NO_GROWTH, STAINS
+from shared.modelling.assessment import INSUFFICIENT_DATA, Prediction
+
+VERY_LOW_RISK, NOT_VERY_LOW_RISK = "very-low-risk", "not-very-low-risk"
+
+_NAME = "Bacterial Meningitis Score"
+_STAIN = "a positive Gram stain"
+
+
+@dataclass(frozen=True)
+class Score:
+    items: list[str]
+    """The items that are positive, in words."""
+    unknown: list[str]
+    """The attributes that it needs, and that the values do not settle."""
+    has_stain: bool
+    basis: list[Fact]
+
+    @property
+    def points(self) -> int:
+        """A positive Gram stain scores 2, and each other item 1."""
+        return sum(2 if item == _STAIN else 1 for item in self.items)
+
+    def prediction(self, *, may_reassure: bool) -> Prediction:
+        """A score of 0 is a reassurance too, so it obeys the same guards and doubts as `viral`."""
+        if self.items:
+            at_least = "" if self.has_stain and not self.unknown else "at least "
+            risk, words = NOT_VERY_LOW_RISK, f"is {at_least}{self.points}, for {'; '.join(self.items)}."
+        elif self.unknown or not self.has_stain:
+            risk, words = INSUFFICIENT_DATA, "cannot be given, as an item is missing."
+        elif may_reassure:
+            risk, words = VERY_LOW_RISK, "is 0: a very low risk of bacterial meningitis."
+        else:
+            risk, words = INSUFFICIENT_DATA, "does not apply: an exclusion, a guard or a gap stands in its way."
+        return Prediction("bacterial-meningitis-score", _NAME, risk=risk, rationale=f"The {_NAME} {words}")
+
+
+def score_of(episode: Episode, values: Values) -> Score:
+    stains = [test for test in episode.fluid_tests if test.fact.concept in STAINS]
+    seizures = dangers_in(episode, [SEIZURE])
+    items = [_STAIN] if any(stain.shows_organisms for stain in stains) else []
+    items += [f"{item} (here {shown(values[item.attribute])})" for item in SCORE if item.holds(values)]
+    return Score(
+        items=[*items, *seizures],
+        unknown=[item.attribute for item in SCORE if item.holds(values) is None],
+        has_stain=any(stain.shows_organisms or stain.fact.answer == NO_GROWTH for stain in stains),
+        basis=[*(stain.fact for stain in stains), *facts_behind(seizures)],
+    )

@@ -1,0 +1,67 @@
+"""What keeps an adult who is in no studied group from `baseline`. The model card's table is made from these rows."""
+
+from typing import NamedTuple
+
+from services.risk.exposures import LOOK_BACK
+from shared.chart.chart import Chart
+from shared.chart.time import FOREVER
+from shared.clinical import signs
+from shared.clinical.doubts import Scope, inputs_within
+from shared.clinical.guards import Guard
+from shared.clinical.isolates import Isolate
+
+STUDY = "The study"
+
+
+class Present(NamedTuple):
+    """An adult's chart as it stands now, as guards read it."""
+
+    chart: Chart
+
+    @property
+    def moment(self) -> float:
+        return self.chart.as_of
+
+    @property
+    def end(self) -> float:
+        return self.chart.as_of
+
+    @property
+    def encounters(self) -> frozenset[str]:
+        return frozenset()
+
+
+def _is_invasive_e_coli(isolate: Isolate) -> bool:
+    return isolate.group == "e-coli" and isolate.test.material in ("blood", "csf")
+
+
+AGAINST_BASELINE: list[Guard[Present]] = [
+    Guard("dialysis", signs.chronic_diagnosis("Dialysis of any kind", "dialysis"), since=LOOK_BACK, source=STUDY),
+    Guard(
+        "a transplant",
+        signs.chronic_diagnosis("A transplant of an organ or of marrow", "transplant"),
+        since=FOREVER,
+        source=STUDY,
+    ),
+    Guard(
+        "a urinary catheter",
+        signs.chronic_diagnosis("Its insertion, care or complications", "urinary-catheter"),
+        since=LOOK_BACK,
+        source=STUDY,
+    ),
+    Guard("an earlier E. coli sepsis", signs.chronic_diagnosis("A diagnosis of it", "e-coli-sepsis"), since=FOREVER),
+    Guard("an earlier E. coli sepsis", signs.organisms("E. coli in blood or CSF", _is_invasive_e_coli), LOOK_BACK),
+    Guard(
+        "diabetes that is not of type 2",
+        signs.chronic_diagnosis("Type 1 or secondary diabetes", "other-diabetes"),
+        since=LOOK_BACK,
+    ),
+]
+
+SCOPE = Scope(
+    AGAINST_BASELINE,
+    inputs_within(("uti", "uti-possible", "type-2-diabetes", "diabetes-unspecified"), since=LOOK_BACK),
+    # No result bears on this model but a culture, and one under an unknown code is kept as a mention of bacteria.
+    unknown_results=None,
+    unknown_diagnoses=LOOK_BACK,
+)

@@ -1,0 +1,86 @@
+"""Cells in urine and in cerebrospinal fluid (CSF), in each of the ways that laboratories report them."""
+
+from collections import defaultdict
+from math import inf
+
+from msgspec.structs import replace
+
+from shared.chart.facts import NOTHING_GREW, Fact
+from shared.chart.time import HOUR
+from shared.clinical.laboratory import Test, traced
+from shared.clinical.windows import Window, collection_of
+
+PYURIA_PER_FIELD, PYURIA_PER_MICROLITRE = 5, 10
+PLEOCYTOSIS = 10  # white cells per µL of CSF, as in the Bacterial Meningitis Score
+
+FLUID_TWINS = {
+    f"csf-{test}": f"fluid-{test}"
+    for test in ("wbc", "neutrophils", "neutrophils-percent", "protein", "glucose", "lactate", "rbc")
+}
+"""For a test of CSF, the same test of an unnamed body fluid. Only its specimen tells which fluid that is."""
+
+_DIFFERENTIAL = ("csf-neutrophils", "csf-bands", "csf-lymphocytes", "csf-monocytes", "csf-mononuclear")
+CSF_CELLS = ("csf-wbc", *_DIFFERENTIAL, "fluid-wbc", "fluid-neutrophils")
+PYURIA_CONCEPTS = ("urine-wbc", "urine-wbc-per-volume", "urine-wbc-graded", "urine-esterase", "fluid-wbc")
+
+ONE_PUNCTURE = 2 * HOUR
+"""Results this close together are of the same fluid."""
+
+
+def body_fluid_tests(window: Window, concept: str) -> list[Test]:
+    return traced(window.chart, window.results(concept))
+
+
+def csf_results(window: Window, concept: str) -> list[Fact]:
+    """Under the test's own code, or under that for a body fluid where the specimen is CSF."""
+    twins = body_fluid_tests(window, FLUID_TWINS[concept]) if concept in FLUID_TWINS else []
+    return window.results(concept) + [replace(test.fact, concept=concept) for test in twins if test.material == "csf"]
+
+
+def _total(differential: list[Fact]) -> Fact:
+    """A differential's sum. Mononuclear cells are the lymphocytes and monocytes, so they are not counted twice."""
+    highest = {fact.concept: fact for fact in sorted(differential, key=lambda fact: fact.low or 0.0)}
+    if "csf-mononuclear" in highest:
+        highest.pop("csf-lymphocytes", None)
+        highest.pop("csf-monocytes", None)
+    low = sum(fact.low or 0.0 for fact in highest.values())
+    is_whole = "csf-neutrophils" in highest and not highest.keys().isdisjoint({"csf-mononuclear", "csf-lymphocytes"})
+    high = sum(fact.high or 0.0 for fact in highest.values()) if is_whole else inf
+    return replace(max(highest.values(), key=lambda fact: fact.low or 0.0), concept="csf-wbc", low=low, high=high)
+
+
+def csf_white_cells(window: Window) -> list[Fact]:
+    """The total counts. Where a puncture has only a differential, its sum stands in, as a lower limit if need be."""
+
+    def time_of(fact: Fact) -> float:
+        return collection_of(window.chart, fact).time or 0.0
+
+    totals = csf_results(window, "csf-wbc")
+    counted = [time_of(total) for total in totals if total.low is not None]
+    alone: dict[float, list[Fact]] = defaultdict(list)
+    for part in (part for concept in _DIFFERENTIAL for part in csf_results(window, concept)):
+        time = time_of(part)
+        if any(abs(time - other) <= ONE_PUNCTURE for other in counted):
+            continue
+        if part.problem:
+            totals.append(replace(part, concept="csf-wbc"))
+        elif part.low is not None:
+            alone[next((other for other in alone if abs(time - other) <= ONE_PUNCTURE), time)].append(part)
+    return totals + [_total(differential) for differential in alone.values()]
+
+
+def urine_cells(window: Window) -> list[Fact]:
+    """Every result that measures white cells in urine."""
+    of_fluid = (test.fact for test in body_fluid_tests(window, "fluid-wbc") if test.material == "urine")
+    own = (fact for concept in PYURIA_CONCEPTS if concept != "fluid-wbc" for fact in window.results(concept))
+    return [*own, *of_fluid]
+
+
+def has_pyuria(fact: Fact, *, certainly: bool = False) -> bool:
+    """Whether a urine result may show white cells. A range such as `3-5` may, but does not certainly."""
+    count = fact.low if certainly else fact.high
+    if fact.concept == "urine-wbc":
+        return count is not None and count >= PYURIA_PER_FIELD
+    if fact.concept in ("urine-wbc-per-volume", "fluid-wbc"):
+        return count is not None and count >= PYURIA_PER_MICROLITRE
+    return fact.concept in PYURIA_CONCEPTS and fact.answer not in (*NOTHING_GREW, "trace")

@@ -1,0 +1,58 @@
+"""Organisms that a culture, a stain or a PCR has shown."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from shared.chart.chart import Chart
+from shared.chart.facts import Fact
+from shared.clinical.laboratory import NO_GROWTH, Test, microbiology
+from shared.clinical.windows import Window
+
+MIXED, FUNGUS, UNIDENTIFIED = "mixed", "fungus", "unidentified"
+BACTERIAL_GROUPS = ("e-coli", "other-gram-negative", "gram-positive")
+
+
+@dataclass(frozen=True)
+class Isolate:
+    """One organism in one sample. Mixed flora, and growth that has not been identified, are isolates too."""
+
+    test: Test
+    is_commensal: bool
+    """It lives on the skin, and in a single sample is usually a contaminant."""
+
+    @property
+    def fact(self) -> Fact:
+        return self.test.fact
+
+    @property
+    def group(self) -> str:
+        """One of BACTERIAL_GROUPS, or else MIXED, FUNGUS or UNIDENTIFIED."""
+        answer = self.fact.answer
+        return answer if answer in (*BACTERIAL_GROUPS, MIXED, FUNGUS) else UNIDENTIFIED
+
+    @property
+    def is_normal_flora(self) -> bool:
+        """Blood and cerebrospinal fluid have no normal flora."""
+        return self.group == MIXED and self.is_commensal and self.test.material not in ("blood", "csf")
+
+    @property
+    def is_pathogen(self) -> bool:
+        """Whether it is a named bacterium that does not live on the skin."""
+        return self.group in BACTERIAL_GROUPS and not self.is_commensal
+
+
+def _is_commensal(chart: Chart, fact: Fact) -> bool:
+    if fact.answer == NO_GROWTH:
+        return False
+    marks = (other for other in chart.resolve(fact.source) if other.concept == "commensal")
+    return any(mark.name in ("", fact.name) for mark in marks)
+
+
+def isolates_among(chart: Chart, tests: Iterable[Test]) -> list[Isolate]:
+    return [Isolate(test, _is_commensal(chart, test.fact)) for test in tests if test.shows_organisms]
+
+
+def isolates_in(window: Window) -> list[Isolate]:
+    """Those whose sample may have been collected in the window, whenever they were reported."""
+    tests = (test for test in microbiology(window.chart) if window.holds_sample(test.collection))
+    return isolates_among(window.chart, tests)

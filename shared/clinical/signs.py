@@ -1,0 +1,271 @@
+"""The clinical predicates that guards are made of. Each is defined once, here, for every model."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from math import floor
+
+from shared.chart.chart import Chart
+from shared.chart.facts import NOTHING_GREW, UNKNOWN_DIAGNOSIS, Fact, Kind
+from shared.chart.time import DAY, FOREVER, MONTH, days
+from shared.clinical.blood import NEUTROPHIL_CONCEPTS, neutrophil_counts
+from shared.clinical.fluids import CSF_CELLS, PLEOCYTOSIS, PYURIA_CONCEPTS, csf_white_cells, has_pyuria, urine_cells
+from shared.clinical.guards import Guard, Occasion, Sign
+from shared.clinical.isolates import Isolate, isolates_in
+from shared.clinical.laboratory import BACTERIOLOGY
+from shared.clinical.treatment import MEDICINE_CONCEPTS, antibiotics, courses_of_class, has_own_start
+from shared.clinical.windows import Window
+
+HIGH_LACTATE = 2.0  # mmol/L
+TERM_WEEKS, PRETERM_WEEKS = 40, 37
+
+_ACUTE_ILLNESS = 30 * DAY  # how long one counts if nobody marks it as over
+_LONG_COURSE_DAYS = 14
+_FEWEST_WEEKS = 22
+_COMA_SCORE_PARTS = {"coma-score-eye": 4.0, "coma-score-verbal": 5.0, "coma-score-motor": 6.0}  # the best of each
+_GESTATION = frozenset({"prematurity", "gestational-age", UNKNOWN_DIAGNOSIS})
+
+AnySign = Sign[Occasion]
+
+
+def diagnosis(description: str, *concepts: str, while_active: float = _ACUTE_ILLNESS) -> AnySign:
+    """A diagnosis, even a provisional one, or a procedure, or the reason for a visit or an order."""
+
+    def find(_: Occasion, window: Window) -> list[Fact]:
+        return [fact for concept in concepts for fact in window.diagnoses(concept, while_active)]
+
+    return Sign(description, frozenset(concepts), find)
+
+
+def chronic_diagnosis(description: str, *concepts: str) -> AnySign:
+    """One that counts for as long as it is marked active."""
+    return diagnosis(description, *concepts, while_active=FOREVER)
+
+
+def result(description: str, concept: str, test: Callable[[Fact], object]) -> AnySign:
+    return Sign(description, frozenset({concept}), lambda _, window: window.results(concept, test))
+
+
+def at_least(name: str, concept: str, limit: float, unit: str) -> AnySign:
+    """A value such as `>50` counts if it could reach the limit."""
+    description = f"{name} of {limit:g} {unit} or more"
+    return result(description, concept, lambda fact: fact.high is not None and fact.high >= limit)
+
+
+def positive_test(description: str, concept: str) -> AnySign:
+    return result(description, concept, lambda fact: fact.answer not in NOTHING_GREW)
+
+
+def coma_score(*, at_most: int) -> AnySign:
+    """A score that comes in parts is added up for each time. A part that is not given counts as normal."""
+
+    def find(_: Occasion, window: Window) -> list[Fact]:
+        found = window.results("glasgow-coma-score", lambda score: score.low is not None and score.low <= at_most)
+        by_time: dict[float | None, dict[str, Fact]] = defaultdict(dict)
+        for concept in _COMA_SCORE_PARTS:
+            for part in window.results(concept, lambda part: part.low is not None):
+                by_time[part.time][concept] = part
+        for parts in by_time.values():
+            points = _COMA_SCORE_PARTS | {concept: part.low or 0.0 for concept, part in parts.items()}
+            if sum(points.values()) <= at_most:
+                found += parts.values()
+        return found
+
+    concepts = frozenset({"glasgow-coma-score", *_COMA_SCORE_PARTS})
+    return Sign(f"A Glasgow coma score of {at_most} or less", concepts, find)
+
+
+def organisms(description: str, counts: Callable[[Isolate], bool]) -> AnySign:
+    def find(_: Occasion, window: Window) -> list[Fact]:
+        return [isolate.fact for isolate in isolates_in(window) if counts(isolate)]
+
+    return Sign(description, frozenset(BACTERIOLOGY), find)
+
+
+def neutropenia(*, below_1e9_l: float) -> AnySign:
+    def is_low(count: Fact) -> bool:
+        return count.low is not None and count.low < below_1e9_l
+
+    def find(_: Occasion, window: Window) -> list[Fact]:
+        counts = [*filter(is_low, neutrophil_counts(window.results)), *window.results("wbc", is_low)]
+        return counts + window.diagnoses("neutropenia")
+
+    description = f"Neutrophils or white cells under {below_1e9_l:g} ×10⁹/L, or a diagnosis that is recent or active"
+    return Sign(description, frozenset({*NEUTROPHIL_CONCEPTS, "neutropenia"}), find)
+
+
+def _low_pressures(occasion: Occasion, window: Window) -> list[Fact]:
+    """Under the 5th centile, as in Pediatric Advanced Life Support."""
+    months = occasion.chart.age_in_months(occasion.moment) or 0.0
+    least = 60 if months < 1 else min(70 + 2 * (months // 12), 90)
+    return window.results("systolic-pressure", lambda fact: fact.low is not None and fact.low < least)
+
+
+def _vasoactive_drugs(*, orders_count: bool) -> Callable[[Occasion, Window], Iterator[Fact]]:
+    def find(_: Occasion, window: Window) -> Iterator[Fact]:
+        for course in courses_of_class(window.chart, "vasoactive"):
+            use = course.fact
+            if use.kind is Kind.PRESCRIPTION and not orders_count:
+                continue
+            # A reported medicine may be a transport team's infusion, or only adrenaline that is kept at home.
+            is_kept_at_home = use.kind in (Kind.STATEMENT, Kind.DISPENSE) and course.latest_start < window.start
+            if not is_kept_at_home and course.may_overlap(window, usual_length=0.0):
+                yield use
+
+    return find
+
+
+def vasoactive_drug(*, orders_count: bool = True) -> AnySign:
+    description = "A dose, or an order that is not as needed" if orders_count else "A dose"
+    return Sign(description, frozenset({"vasoactive"}), _vasoactive_drugs(orders_count=orders_count))
+
+
+def _immunosuppressants(_: Occasion, window: Window) -> list[Fact]:
+    return [course.fact for course in courses_of_class(window.chart, "immunosuppressant") if course.may_overlap(window)]
+
+
+def _long_steroids(occasion: Occasion, window: Window) -> list[Fact]:
+    """A short course is left out, since one is often given for the very illness that is being assessed."""
+    courses = [course for course in courses_of_class(window.chart, "corticosteroid") if course.may_overlap(window)]
+    treated: set[int] = set()
+    for course in courses:
+        if has_own_start(course.fact):
+            start = course.earliest_start
+        elif course.is_open:  # nothing says for how long it has been taken
+            start = window.start
+        else:
+            continue
+        first, last = max(start, window.start), min(course.latest_end(usual_length=0.0), occasion.moment)
+        treated.update(range(floor(first / DAY), floor(last / DAY) + 1))
+    return [course.fact for course in courses] if len(treated) >= _LONG_COURSE_DAYS else []
+
+
+def _antibiotics(_: Occasion, window: Window) -> list[Fact]:
+    return [course.fact for course in antibiotics(window.chart) if course.may_overlap(window)]
+
+
+def _pyuria(_: Occasion, window: Window) -> list[Fact]:
+    return list(filter(has_pyuria, urine_cells(window)))
+
+
+def _pleocytosis(_: Occasion, window: Window) -> list[Fact]:
+    return [count for count in csf_white_cells(window) if count.high is not None and count.high >= PLEOCYTOSIS]
+
+
+def premature_birth(chart: Chart) -> Fact | None:
+    """The record that shows the fewest weeks of gestation, if that is under 37."""
+    stated = [fact for fact in chart.facts("prematurity") if fact.answer == "present"]
+    stated += [fact for fact in chart.facts(UNKNOWN_DIAGNOSIS) if fact.answer == "prematurity"]
+    stated += [fact for fact in chart.facts("gestational-age") if fact.problem or (fact.low or FOREVER) < PRETERM_WEEKS]
+    return min(stated, key=_weeks_of_gestation, default=None)
+
+
+def _weeks_of_gestation(fact: Fact) -> float:
+    return fact.low or _FEWEST_WEEKS
+
+
+def corrected_age(chart: Chart, at: float) -> float:
+    """In seconds, the least that a child's age can be when it is counted from the due date of a premature birth."""
+    birthday, premature = chart.birthday(months=0), premature_birth(chart)
+    if birthday is None:
+        return 0.0
+    early_by = (TERM_WEEKS - _weeks_of_gestation(premature)) * 7 * DAY if premature else 0.0
+    return at - birthday[1] - early_by
+
+
+def younger_than(limit: float, description: str) -> AnySign:
+    def find(occasion: Occasion, _: Window) -> list[Fact]:
+        chart = occasion.chart
+        if corrected_age(chart, occasion.moment) >= limit:
+            return []
+        return list(filter(None, [chart.about_patient("birth"), premature_birth(chart)]))
+
+    return Sign(f"{description}, corrected for prematurity", frozenset(), find, _GESTATION)
+
+
+def _premature_infant(occasion: Occasion, _: Window) -> list[Fact]:
+    is_infant = (occasion.chart.age_in_months(occasion.moment) or 0.0) * MONTH < days(365)
+    return list(filter(None, [premature_birth(occasion.chart)])) if is_infant else []
+
+
+HYPOTENSION: AnySign = Sign(
+    "Systolic pressure under 70 + 2 × years (60 in the first month, 90 from age 10)",
+    frozenset({"systolic-pressure"}),
+    _low_pressures,
+)
+RAISED_LACTATE = result(
+    f"Blood lactate over {HIGH_LACTATE:g} mmol/L",
+    "lactate",
+    lambda fact: fact.high is not None and fact.high > HIGH_LACTATE,
+)
+SHOCK_DIAGNOSIS = diagnosis("A diagnosis of shock of any kind, or of severe sepsis", "shock", "septic-shock")
+PURPURA = diagnosis("A diagnosis of purpura or petechiae", "purpura")
+BACTERIAL_INFECTION = diagnosis(
+    "A diagnosis of sepsis, pneumonia, UTI or another bacterial infection",
+    *("sepsis", "e-coli-sepsis", "pneumonia", "uti", "bacterial-infection"),
+)
+OTHER_INFECTION = diagnosis(
+    "A diagnosis of malaria, or of an invasive fungal or parasitic infection", "other-infection"
+)
+NON_VIRAL_MENINGITIS = diagnosis(
+    "A diagnosis of bacterial, tuberculous, fungal or herpetic infection of the meninges or brain",
+    "non-viral-meningitis",
+)
+ON_ANTIBIOTICS: AnySign = Sign(
+    "A dose, order, supply or reported course. With no end it lasts 14 days, or for as long as it is marked active",
+    frozenset(MEDICINE_CONCEPTS),
+    _antibiotics,
+)
+PYURIA: AnySign = Sign(
+    "5 or more white cells per field, 10 or more per µL, or white cells or esterase of 1+ or more",
+    frozenset(PYURIA_CONCEPTS),
+    _pyuria,
+)
+NITRITE = positive_test("Any nitrite in the urine", "urine-nitrite")
+CSF_PLEOCYTOSIS: AnySign = Sign(
+    f"{PLEOCYTOSIS} or more white cells per µL of cerebrospinal fluid", frozenset(CSF_CELLS), _pleocytosis
+)
+PREMATURE_INFANT: AnySign = Sign(
+    f"Born before {PRETERM_WEEKS} weeks, and under a year old", frozenset(), _premature_infant, _GESTATION
+)
+
+
+def shock(says: str, *, orders_count: bool = True, diagnosed_until: float | None = None) -> list[Guard[Occasion]]:
+    """The rows for a failing circulation. `says` is how an assessment words a diagnosis of it."""
+    return [
+        Guard(says, SHOCK_DIAGNOSIS, since=days(7), until=diagnosed_until),
+        Guard("hypotension for age", HYPOTENSION, since=days(1)),
+        Guard(f"lactate over {HIGH_LACTATE:g} mmol/L", RAISED_LACTATE, since=days(1)),
+        Guard("a vasoactive drug", vasoactive_drug(orders_count=orders_count), since=days(1)),
+    ]
+
+
+TUBERCULOSIS: list[Guard[Occasion]] = [
+    Guard("tuberculosis", chronic_diagnosis("A diagnosis of tuberculosis", "tuberculosis"), since=days(365)),
+    Guard("tuberculosis", positive_test("A positive test for tuberculosis", "tuberculosis-test"), since=days(90)),
+]
+
+IMMUNOSUPPRESSION: list[Guard[Occasion]] = [
+    Guard(
+        "immunosuppression",
+        chronic_diagnosis(
+            "A transplant, cancer, immune deficiency, absent spleen or chronic disease of the blood",
+            *("immunosuppression", "transplant", "chronic-transplant", "chronic-malignancy", "chronic-blood-or-immune"),
+        ),
+        since=FOREVER,
+    ),
+    Guard(
+        "immunosuppression",
+        Sign("An immunosuppressant or chemotherapy", frozenset({"immunosuppressant"}), _immunosuppressants),
+        since=days(90),
+    ),
+    Guard(
+        "immunosuppression",
+        Sign(
+            f"A systemic corticosteroid on {_LONG_COURSE_DAYS} days or more, or an active one with no start",
+            frozenset({"corticosteroid"}),
+            _long_steroids,
+        ),
+        since=days(42),
+        until=0.0,
+    ),
+]

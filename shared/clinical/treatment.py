@@ -1,0 +1,90 @@
+"""Courses of treatment: what a patient may have been taking, and from when until when."""
+
+from dataclasses import dataclass
+
+from shared.chart.chart import Chart
+from shared.chart.facts import Fact, Kind, Status
+from shared.chart.time import DAY, FOREVER, first_given
+from shared.clinical.stays import encounter_of
+from shared.clinical.windows import Window
+
+MEDICINE_CONCEPTS = ("antibiotic", "medicine", "product")
+
+USUAL_COURSE = 14 * DAY
+"""How long an order, a supply or a reported medicine is taken to last where its record does not say."""
+
+
+@dataclass(frozen=True)
+class Course:
+    """What one order, dose, supply or statement says of a treatment. Each bound is as wide as the record allows."""
+
+    fact: Fact
+    names: frozenset[str]
+    """The drugs of the class that was asked for. It is empty for a medicine that cannot be identified."""
+    earliest_start: float
+    latest_start: float
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it is still marked as being taken. It may be prophylaxis, or an entry that nobody has closed."""
+        may_be_active = self.fact.status is Status.ACTIVE or self.fact.problem is not None
+        return may_be_active and self.fact.end is None and self.fact.kind is not Kind.DOSE
+
+    def latest_end(self, usual_length: float = USUAL_COURSE) -> float:
+        if self.fact.end is not None:
+            return self.fact.end
+        if self.is_open:
+            return FOREVER
+        return self.latest_start if self.fact.kind is Kind.DOSE else self.latest_start + usual_length
+
+    def may_overlap(self, window: Window, usual_length: float = USUAL_COURSE) -> bool:
+        return window.overlaps(self.earliest_start, self.latest_end(usual_length))
+
+
+def has_own_start(use: Fact) -> bool:
+    """A reported medicine that bears only the time at which it was written down does not say when it began."""
+    return use.time is not None and not (use.kind is Kind.STATEMENT and use.time == use.noted)
+
+
+def course_of(chart: Chart, use: Fact, names: frozenset[str] = frozenset()) -> Course:
+    if use.time is not None and has_own_start(use):
+        return Course(use, names, use.time, use.time + use.slack)
+    encounter = encounter_of(chart, use)
+    arrived, left = (encounter.time, encounter.end) if encounter else (None, None)
+    latest = first_given(use.end, use.noted, left) or FOREVER
+    if use.kind is Kind.DOSE and not use.problem:
+        return Course(use, names, arrived or -FOREVER, latest)
+    # It may have been taken at home or at another hospital, and entered only after the sample was collected.
+    known = [time for time in (use.end, use.noted, arrived) if time is not None]
+    return Course(use, names, min(known, default=-FOREVER) - USUAL_COURSE, latest)
+
+
+def _links(chart: Chart, use: Fact) -> list[Fact]:
+    """A use, with the order and the products that it refers to."""
+    return [link for link in (use, *chart.follow(use.parts)) if link.concept in MEDICINE_CONCEPTS]
+
+
+def antibiotics(chart: Chart) -> list[Course]:
+    """The courses of systemic antibiotics."""
+    uses = chart.facts_of(("antibiotic", "medicine"))
+    named = ((use, frozenset(link.answer for link in _links(chart, use) if link.answer)) for use in uses)
+    return [course_of(chart, use, names) for use, names in named if names]
+
+
+def unidentified_medicines(chart: Chart) -> list[Course]:
+    """The courses of a drug that no table knows, or of a product that has not arrived."""
+
+    def is_dead_end(link: Fact) -> bool:
+        return not link.answer and not (link.parts and all(map(chart.has, link.parts)))
+
+    return [course_of(chart, use) for use in chart.facts("medicine") if any(map(is_dead_end, _links(chart, use)))]
+
+
+def courses_of_class(chart: Chart, drug_class: str) -> list[Course]:
+    """The courses that name a drug of this class, or that refer to a product or an order which does."""
+    if not (of_class := chart.facts(drug_class)):
+        return []
+    found = [(use, [use]) for use in of_class if use.kind is not Kind.PRODUCT]
+    for use in chart.facts("medicine"):
+        found.append((use, [part for part in chart.follow(use.parts) if part.concept == drug_class]))
+    return [course_of(chart, use, frozenset(drug.name for drug in drugs)) for use, drugs in found if drugs]

@@ -1,0 +1,124 @@
+"""When a sample was collected, and whether a record lies in a stretch of time.
+
+Where a record's time is vague or missing, it lies in every window that it could lie in.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from shared.chart.chart import Chart
+from shared.chart.facts import Fact, Kind, Status
+from shared.chart.time import DAY, FOREVER, first_given, latest
+from shared.clinical.stays import encounter_of
+
+DATING_CONCEPTS = ("specimen", "encounter")
+"""The concepts of the records that can date another."""
+
+_LONGEST_TURNAROUND = 7 * DAY  # from a sample's collection to its report
+
+
+class Collection(NamedTuple):
+    """When a sample was collected."""
+
+    time: float | None
+    """The best estimate. It is None where nothing dates the sample."""
+    earliest: float
+    latest: float
+
+
+def specimens_of(chart: Chart, reference: str | None) -> list[Fact]:
+    """What is stated of a specimen, and then of any that it was taken from."""
+    return list(chart.follow([reference], upwards=True)) if reference else []
+
+
+def collection_of(chart: Chart, result: Fact, above: Sequence[Fact] = ()) -> Collection:
+    """When a result's sample was collected. `above` holds the panels, reports and orders that it belongs to.
+
+    A laboratory may stamp a result with its analysis and a specimen with its receipt, so the earliest exact time wins.
+    """
+    if result.time is not None and result.specimen is None and not above:
+        return Collection(result.time, result.time, result.time + result.slack)
+    lineage = [result, *above]
+    specimen = next((member.specimen for member in lineage if member.specimen), None)
+    dated = [fact for fact in (*specimens_of(chart, specimen), *lineage) if fact.time is not None]
+    of_the_sample = [fact for fact in dated if fact.kind is not Kind.ORDER] or dated
+    exact = [fact for fact in of_the_sample if not fact.slack] or of_the_sample
+    if exact:
+        time, slack = min((fact.time or 0.0, fact.slack) for fact in exact)
+        return Collection(time, time, time + slack)
+    return _roughly_collected(chart, lineage)
+
+
+def _roughly_collected(chart: Chart, lineage: Sequence[Fact]) -> Collection:
+    """With no time of its own, a sample was taken during its encounter and before its result was issued."""
+    encounter = next((found for member in lineage if (found := encounter_of(chart, member))), None)
+    began, ended = (encounter.time, encounter.end) if encounter else (None, None)
+    issued = first_given(*(member.noted for member in lineage))
+    earliest = first_given(began, issued and issued - _LONGEST_TURNAROUND) or -FOREVER
+    # A culture is issued days after its sample was taken, and any other result within hours.
+    is_culture = any((member.concept or "").endswith("culture") for member in lineage)
+    estimate = first_given(began, issued) if is_culture else first_given(issued, began)
+    return Collection(estimate, earliest, first_given(issued, ended) or FOREVER)
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """A stretch of time in one patient's chart."""
+
+    chart: Chart
+    start: float
+    end: float
+    encounters: frozenset[str] = frozenset()
+    """The encounters that it lies in. Their diagnoses count, unless those are shown to have come later."""
+
+    def overlaps(self, earliest: float, latest: float) -> bool:
+        return self.start <= latest and earliest <= self.end
+
+    def holds_sample(self, collected: Collection) -> bool:
+        return self.overlaps(collected.earliest, collected.latest)
+
+    def results(self, concept: str, test: Callable[[Fact], object] | None = None) -> list[Fact]:
+        """The results of a concept that pass a test, and whose sample may have been collected in the window."""
+        nearby = self.chart.around(concept, self.start - DAY, self.end + DAY)
+        passed = (fact for fact in filter(test, nearby) if fact.kind is not Kind.ORDER)
+        return [fact for fact in passed if self.holds_sample(collection_of(self.chart, fact))]
+
+    def holds_diagnosis(self, diagnosis: Fact, while_active: float = FOREVER) -> bool:
+        """Whether a diagnosis, a symptom or a procedure may have held in the window.
+
+        Problem lists are seldom tidied, so an acute illness that is still marked active counts only if it began at
+        most `while_active` before the window.
+        """
+        encounter = encounter_of(self.chart, diagnosis)
+        began = first_given(diagnosis.time, diagnosis.noted, encounter.time if encounter else None)
+        if began is None:
+            return diagnosis.end is None or diagnosis.end >= self.start
+        if encounter and encounter.source in self.encounters and is_undated_in(encounter, diagnosis):
+            return True
+        if diagnosis.end is not None:
+            return self.overlaps(began, diagnosis.end)
+        last_seen = latest(began + diagnosis.slack, encounter.end if encounter and diagnosis.time is None else None)
+        if diagnosis.status is Status.ACTIVE or diagnosis.problem:  # the flaw may have been in its status
+            last_seen = (latest(last_seen, diagnosis.noted) or began) + while_active
+        elif encounter and encounter.source in self.encounters:
+            last_seen = FOREVER
+        return self.overlaps(began, last_seen or began)
+
+    def diagnoses(self, concept: str, while_active: float = FOREVER) -> list[Fact]:
+        stated = (fact for fact in self.chart.facts(concept) if fact.answer == "present")
+        return [fact for fact in stated if self.holds_diagnosis(fact, while_active)]
+
+    def holds(self, fact: Fact) -> bool:
+        """For a result, a report, a diagnosis or a procedure."""
+        if fact.kind in (Kind.RESULT, Kind.REPORT):
+            return self.holds_sample(collection_of(self.chart, fact))
+        return self.holds_diagnosis(fact)
+
+
+def is_undated_in(encounter: Fact, diagnosis: Fact) -> bool:
+    """Whether nothing shows when in its encounter a diagnosis was made, as when it is coded after discharge."""
+    if diagnosis.time is None:
+        return True
+    has_no_onset = diagnosis.time == diagnosis.noted
+    return has_no_onset and encounter.end is not None and diagnosis.time + diagnosis.slack >= encounter.end
