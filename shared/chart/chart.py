@@ -247,10 +247,6 @@ class Chart:
         names = self.identifiers_of(self.patient)
         return next((name for name in names if ISSUER in name), names[0] if names else None)
 
-    def holds(self, reference: str) -> bool:
-        """Whether any version of the resource referred to has been put into the chart."""
-        return reference in self.versions or bool(self._named.get(reference))
-
     def advance(self, as_of: float) -> set[str]:
         """Move the as-of time on, and return the concepts that changed."""
         if not self._waiting and not self._by_concept.get("death"):

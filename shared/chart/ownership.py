@@ -55,10 +55,14 @@ class Ownership:
         by_link, by_name = self._candidates()
         latest = {key: _latest_content(versions) for key, versions in self._versions.items()}
         owned = [record for record in latest.values() if record and record.holder in self._aliases]
+        # A specimen with no subject counts as the patient's if one of their own results names it.
+        shared = {
+            name for record in latest.values() if record and record.holder == DIRECTORY for name in names_of(record)
+        }
         adopted: set[tuple[str, str]] = set()
         for record in owned:  # The list grows, since an adopted report or panel brings its own results.
             versions = self._versions[record.key]
-            links = {name for version in versions for name in names_of(version)} | specimens_of(record)
+            links = {name for version in versions for name in names_of(version)} | (specimens_of(record) & shared)
             members = {member for version in versions for member in members_of(version)}
             for version in (*_take(by_link, links), *_take(by_name, members)):
                 adopted.add((version.key, version.digest))

@@ -108,7 +108,9 @@ class Selection:
             return list(self.standing[key].facts) if self._may_be_live(cause) else []
         if key not in self._replaced and len(known := self.known(key)) > 1:
             winner = standing(known)
-            facts += [fact for loser in contested(known) for fact in self._rival_facts(loser, winner)]
+            facts += [
+                fact for loser in sorted(contested(known), key=order) for fact in self._rival_facts(loser, winner)
+            ]
         if key in self._unmatched_corrections:
             facts += self.standing[key].facts
         return facts

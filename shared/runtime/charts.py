@@ -52,6 +52,8 @@ class OpenChart:
         subjectless = set(loaded.dependants)
         reports = []
         for record in chain.from_iterable(loaded.versions.values()):
+            if record.holder != DIRECTORY and record.holder not in self.chart.aliases:
+                continue
             for fact in record.facts:
                 if fact.parts or fact.part_of or fact.specimen:
                     pointed_at.update(fact.parts, fact.part_of, (fact.specimen or "",))
@@ -69,9 +71,8 @@ class OpenChart:
         """Listed results that the patient does not hold. Only for a recent report are they still awaited."""
         awaited: set[str] = set()
         overdue: set[str] = set()
-        for report in filter(self.chart.is_own, reports):
+        for report in reports:
             missing = awaited if self.chart.as_of < report.received + SHORT_GRACE else overdue
-            missing.update(member for member in report.lists if "#" not in member and not self.chart.holds(member))
-        by_identifier = {member for member in overdue if identifier_in(member)}
-        holders = store.holders_of(overdue - by_identifier) | store.named(by_identifier)
-        return awaited | {key for key, some in holders.items() if DIRECTORY in some}
+            missing.update(member for member in report.lists if "#" not in member and member not in self.chart.versions)
+        overdue |= store.named({member for member in overdue if identifier_in(member)}).keys()
+        return awaited | {key for key, holders in store.holders_of(overdue).items() if DIRECTORY in holders}
