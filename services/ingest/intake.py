@@ -63,7 +63,9 @@ def _shrunk(record: Record) -> Record:
     """Of a record too large for one message, what says which version it is, and that its facts are unusable."""
     problem = "The resource states too much to be stored as facts."
     facts = (Fact(record.key, f.kind, f.concept, f.time, problem=problem) for f in record.facts if f.concept)
-    links = {name: getattr(record, name)[:50] for name in ("identifiers", "replaced_by", "replaces")}
+    links = {name: getattr(record, name)[:50] for name in ("identifiers", "replaced_by", "replaces", "lists")}
+    if record.belongs_with:
+        links["belongs_with"] = record.belongs_with[:50]
     return replace(record, facts=tuple(dict.fromkeys(facts))[:100], code=record.code[:500], **links)
 
 

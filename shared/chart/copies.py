@@ -100,14 +100,16 @@ def find_copies(results: Iterable[Result]) -> dict[str, str]:
     return copies
 
 
-def unmatched_corrections(results: Collection[Result], copies: Mapping[str, str]) -> set[str]:
-    """The corrections that may be of a result that came the other way, though no earlier version shows it."""
+def unmatched_corrections(results: Collection[Result], copies: Mapping[str, str]) -> dict[str, str]:
+    """For each result that a correction by the other way may be of, though no earlier version shows it, that one."""
     matched = {*copies, *copies.values()}
-    unmatched = [result for result in results if result.values and result.key not in matched]
+    unmatched = sorted((each for each in results if each.values and each.key not in matched), key=lambda each: each.key)
     return {
-        correction.key
+        other.key: correction.key
         for correction, other in permutations(unmatched, 2)
-        if correction.latest.rank is Rank.CORRECTED and correction.via_hl7 != other.via_hl7
+        if correction.latest.rank is Rank.CORRECTED
+        and correction.via_hl7 != other.via_hl7
+        and {value.concept for value in correction.values} == {value.concept for value in other.values}
     }
 
 

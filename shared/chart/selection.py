@@ -48,7 +48,7 @@ class Selection:
         self._copies: dict[str, str] = {}
         """For each copy that is not shown, the key of the one that counts in its place."""
         self._copies_of: dict[str, set[str]] = defaultdict(set)
-        self._unmatched_corrections: set[str] = set()
+        self._unmatched_corrections: dict[str, str] = {}
 
     def put(self, versions_by_key: Versions, puts: Versions) -> tuple[dict[str, Record], set[str]]:
         """Take all the versions of some resources.
@@ -66,7 +66,8 @@ class Selection:
                 affected.add(key)
                 for version in versions:
                     self.ownership.note(version)
-                    self._listings.add(version)
+                    if version.holder == DIRECTORY or version.holder in self._aliases:
+                        self._listings.add(version)
             self.versions[key] = versions
         affected |= self.ownership.update(versions_by_key)
         if affected or puts:
@@ -111,8 +112,8 @@ class Selection:
             facts += [
                 fact for loser in sorted(contested(known), key=order) for fact in self._rival_facts(loser, winner)
             ]
-        if key in self._unmatched_corrections:
-            facts += self.standing[key].facts
+        if correction := self._unmatched_corrections.get(key):
+            facts += [replace(fact, source=key) for fact in self.standing[correction].facts]
         return facts
 
     def deciders(self, key: str) -> set[str]:
@@ -268,6 +269,7 @@ class Selection:
         for key in group:
             self._copies.pop(key, None)
             self._copies_of.pop(key, None)
+            self._unmatched_corrections.pop(key, None)
             known = self.known(key)
             if history := [version for version in known if self.ownership.is_own(version) and version.facts]:
                 valid = self._valid(key)
@@ -276,7 +278,6 @@ class Selection:
         self._copies |= copies
         for copy, kept in copies.items():
             self._copies_of[kept].add(copy)
-        self._unmatched_corrections -= group
         self._unmatched_corrections |= unmatched_corrections(results, copies)
 
     def _remover_of(self, key: str) -> Record:

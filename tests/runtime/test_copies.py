@@ -106,6 +106,7 @@ def test_a_correction_whose_original_came_only_the_other_way_is_a_rival_to_it(ch
 
     chart = settled_chart(child)
     assert (sorted(values(chart, "crp")), rivals(chart)) == ([12, 220], [220])
+    assert [fact.source for fact in chart.rival_facts()] == ["Observation/crp"]
 
 
 def test_the_copy_that_counts_keeps_the_specimen_and_the_report_of_the_other(child):
