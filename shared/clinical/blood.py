@@ -25,8 +25,8 @@ Results = Callable[[str], list[Fact]]
 
 def _of_one_sample(fact: Fact, others: list[Fact]) -> Fact | None:
     def apart(other: Fact) -> float:
-        if fact.specimen and other.specimen:
-            return 0.0 if fact.specimen == other.specimen else FOREVER
+        if fact.specimen and fact.specimen == other.specimen:
+            return -1.0  # nearer than another tube of the same minute
         return FOREVER if fact.time is None or other.time is None else abs(fact.time - other.time)
 
     return min((other for other in others if apart(other) <= 30 * MINUTE), key=apart, default=None)

@@ -26,7 +26,9 @@ from shared.clinical.fluids import FLUID_TWINS
 from shared.clinical.guards import Guard, Occasion
 from shared.clinical.laboratory import (
     BACTERIOLOGY,
+    CULTURES,
     PANEL_CONCEPTS,
+    STAINS,
     URINALYSIS_PANELS,
     Test,
     material_of_concept,
@@ -145,7 +147,7 @@ def _could_matter(test: Test, scope: Scope) -> bool:
     needed_material = material_of_concept(fact.answer)
     if fact.answer not in scope.reaches or (needed_material and test.material not in (None, needed_material)):
         return False
-    return not fact.is_normal or is_sensitive or needed_material is not None or fact.answer in BACTERIOLOGY
+    return not fact.is_normal or is_sensitive or fact.answer in (*CULTURES, *STAINS)
 
 
 def _unknown_results(occasion: Occasion, scope: Scope) -> Iterator[Doubt]:

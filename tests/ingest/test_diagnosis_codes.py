@@ -120,7 +120,7 @@ def test_unspecified_haematuria_is_not_said_to_be_visible(coding):
 @pytest.mark.parametrize(
     "coding",
     [
-        *("cpt|62270", "icd10pcs|009U3ZX", "icd9pcs|03.31", "snomed|277762005"),  # lumbar punctures
+        *("icd10pcs|009U3ZX", "icd9pcs|03.31"),  # lumbar punctures
         *("icd10|L70.0", "icd10|B34.1", "icd10|J21.0", "icd10|J12.1", "icd10|B37.0", "icd10|B85.0", "icd10|N30.10"),
         *("icd10|Z22.322", "icd10|Z11.2", "icd10|Z23", "icd10|B90.9", "icd10|Z86.19", "icd10|Z83.3", "icd9|493.90"),
     ],
@@ -179,6 +179,7 @@ def test_each_listed_snomed_code_has_the_name_of_its_concept(corpus):
     assert unlike == {
         *("Common cold (disorder)", "Upper respiratory infection (disorder)"),  # as respiratory symptoms
         *("Disease (disorder)", "Clinical finding (finding)", "Procedure (procedure)", "Problem (finding)"),
+        "Lumbar puncture (procedure)",  # as a test, whose results may come under its code
     }
 
 

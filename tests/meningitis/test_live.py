@@ -40,11 +40,11 @@ def story(months=60, days=4, name="c", **changes):
     return found
 
 
-def assessed(resources):
+def assessed(resources, model=None):
     chart = Chart("Patient/c", (), NOW)
     reading = intake.read(intake.Input(NOW, json.dumps(list(resources)).encode()), terminology())
     chart.put({record.key: [record] for record in reading.records})
-    return next(iter(SPEC.load(None, None).assess([chart])[0].assessments), None)
+    return next(iter((model or SPEC.load(None, None)).assess([chart])[0].assessments), None)
 
 
 def verdict(resources):

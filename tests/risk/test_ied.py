@@ -187,3 +187,66 @@ def test_other_risks_and_extrapolation_are_named(hospital):
 
     assert "an emergency visit, dialysis, a transplant and a urinary catheter" in notes
     assert "Extrapolated" in notes
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [("N12", 6.05), ("O23.42", 6.05), ("T83.511A", 6.05), ("O24.112", 5.01), ("E14.9", 5.01)],
+)
+def test_every_coding_of_a_uti_or_of_diabetes_counts(hospital, code, expected):
+    adult = exposed(hospital, "")
+    adult.diagnose(code)
+
+    assert relative_risk(adult) == expected
+
+
+@pytest.mark.parametrize(
+    ("grown", "expected"),
+    [("Escherichia coli >100,000 CFU/mL", 6.05), ("Mixed flora", None), ("E. coli <10,000 CFU/mL", None)],
+)
+def test_a_uti_that_only_a_culture_shows_counts_for_two_years(hospital, grown, expected):
+    adult = exposed(hospital, "")
+    specimen = adult.resource("Specimen", type=records.coded(records.SNOMED, "122575003"))
+    adult.report(
+        culture=grown, fields={"code": records.coded(records.LOINC, "6463-4"), "specimen": records.reference(specimen)}
+    )
+    for _ in range(6):
+        hospital.wait(100 * DAY)
+    assert relative_risk(adult) == expected
+
+    hospital.wait(40 * DAY)
+
+    assert adult.verdict == "baseline"
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("Z99.2", "dialysis"),
+        ("Z94.0", "a transplant"),
+        ("Z46.6", "a urinary catheter"),
+        ("A41.51", "an earlier E. coli sepsis"),
+        ("E10.9", "diabetes that is not of type 2"),
+    ],
+)
+def test_an_adult_in_no_studied_group_is_not_baseline_with(hospital, code, words):
+    adult = exposed(hospital, "")
+    adult.diagnose(code)
+
+    assert (adult.verdict, relative_risk(adult), words in adult.assessment.reason) == ("raised-risk", None, True)
+
+
+def test_a_catheter_ages_out_with_no_new_data(hospital):
+    adult = exposed(hospital, "")
+    adult.diagnose("Z46.6")
+
+    hospital.wait(631 * DAY)
+
+    assert adult.verdict == "baseline"
+
+
+def test_an_earlier_e_coli_sepsis_is_named_beside_a_group(hospital):
+    adult = exposed(hospital, "inpatient")
+    adult.report(blood_culture="E. coli")
+
+    assert "an earlier E. coli sepsis" in " ".join(adult.assessment.notes)

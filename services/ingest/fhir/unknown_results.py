@@ -162,13 +162,14 @@ def unread_values(result: Valued, material: str | None, reader: Reader) -> list[
 
 def _doubts(result: Valued, naming: Naming, reader: Reader) -> list[Value]:
     """One for each concept that the test resembles. A bare code may resemble one by chance, so it stays unknown too."""
-    answers: list[str | None] = [UNREAD_TEST if concept in NOT_READ else concept for concept in naming.resembles]
+    resembled = set(naming.resembles) - {"panel"} if "other-microbiology" in naming.resembles else set(naming.resembles)
+    answers: list[str | None] = [UNREAD_TEST if concept in NOT_READ else concept for concept in sorted(resembled)]
     if not answers or not result.code.texts:
         answers.append(None)
     if reader.answer("alarm", *result.interpretation):
         answers.append(CRITICAL)
-    if _is_plainly_normal(result, reader) and set(answers) <= {UNREAD_TEST, "glasgow-coma-score"}:
-        return []
+    if _is_plainly_normal(result, reader):
+        answers = [answer for answer in answers if answer not in (UNREAD_TEST, "glasgow-coma-score")]
     doubt = Value(UNKNOWN_RESULT, name=name_of_test(result.code))
     is_normal = _is_normal(result, reader)
     return [replace(doubt, answer=each, is_normal=is_normal and each != UNREAD_TEST) for each in dict.fromkeys(answers)]

@@ -1,0 +1,137 @@
+"""What was not understood is named and blocks reassurance. Ordinary background does neither."""
+
+import pytest
+
+from febris.demo.records import LOINC, SNOMED, coded
+from shared.chart.time import DAY, iso
+from tests.safety.patients import THEN, Patient
+from tests.safety.records import condition, flagged, local, medicine, observation, of_specimen, report
+
+CHILDREN = ("uti", "sbi", "meningitis")
+IN_RANGE = {"referenceRange": [{"low": {"value": 1}, "high": {"value": 9}}]}
+RESOLVED = coded("http://terminology.hl7.org/CodeSystem/condition-clinical", "resolved")
+
+NOT_UNDERSTOOD = {
+    "a flagged number": observation(local(), (12, "mg/L"), **flagged("H")),
+    "a number of which nothing is known": observation(local("Zorb factor"), (12, "mg/L")),
+    "a positive": observation(local(), "Detected"),
+    "a no": observation(local("Zorb intact"), "No"),
+    "a critical flag on routine chemistry": observation(local("Sodium"), (112, "mmol/L"), **flagged("LL")),
+    "a normal result from urine": observation(local(), (4, "mg/L"), **IN_RANGE, **of_specimen("Urine")),
+    "a negative culture under a local code": observation(local("Blood culture"), "No growth"),
+    "a value under a panel's code": observation("24356-8", "Cloudy, many cells"),
+    "a whole blood count as text": observation(local("FBC"), "WCC 0.3, Neut 0.0"),
+    "a result in a note": observation("5802-4", "Negative", note=[{"text": "Repeat dipstick: positive"}]),
+    "an organism in a note": observation("600-7", "No growth", note=[{"text": "Day 3: Zorbium nocens"}]),
+    "a susceptibility": observation("28-1", "Resistant"),
+    "a drug level": observation("11253-2", (6, "ng/mL"), **IN_RANGE),
+    "a report in an attachment": report(local("Zorb study"), "", presentedForm=[{"contentType": "application/pdf"}]),
+    "a diagnosis in unknown words": condition({"text": "Zorb syndrome"}, days_before=400),
+    "a diagnosis under a local code": condition(local()),
+    "a drug": medicine("Zorbex"),
+    "a drug beside a known one": medicine("Paracetamol and Zorbex"),
+}
+
+ORDINARY = {
+    "red cell indices": observation("787-2", (71, "fL"), **flagged("L")),
+    "local chemistry": observation(local("Alkaline phosphatase"), (390, "U/L"), **flagged("H")),
+    "local sodium": observation(local("Sodium"), (133, "mmol/L"), **flagged("L")),
+    "local haemoglobin": observation(local("Haemoglobin"), (104, "g/L"), **flagged("L")),
+    "an unknown test in its range": observation(local("Zorb factor"), (4, "mg/L"), **IN_RANGE),
+    "an unknown negative": observation(local("Zorb antigen"), "Not detected"),
+    "an unknown test that is pending": observation(local("Zorb factor"), "Pending"),
+    "a flagged result of last month": observation(local(), "Detected", effectiveDateTime=iso(THEN - 30 * DAY)),
+    "urine ketones": observation(local("Ketones"), "2+", **flagged("A"), **of_specimen("Urine")),
+    "urine protein": observation(local("Protein"), "1+", **flagged("A"), **of_specimen("Urine")),
+    "a virus in the nose": observation(local("RSV PCR, nasal swab"), "Detected", **flagged("A")),
+    "a virus by its code": observation("92131-2", "Detected", **flagged("A")),
+    "carriage": observation(local("MRSA screen"), "MRSA isolated"),
+    "clear fluid": observation("10333-3", "Clear and colourless"),
+    "capillary refill": observation("44963-7", (2, "s")),
+    "a pain score": observation(local("Pain score"), (3, "{score}")),
+    "a standing comment": observation("600-7", "No growth", note=[{"text": "Positive results will be phoned."}]),
+    "a clear chest film": report("36643-5", "No focal consolidation. No effusion."),
+    "asthma": condition("J45.909", days_before=300),
+    "eczema in words": condition({"text": "Eczema"}, days_before=300),
+    "a fever in words": condition({"text": "Fever"}),
+    "a cold": condition("J06.9"),
+    "an unknown illness that is over": condition({"text": "Zorb syndrome"}, days_before=400, clinicalStatus=RESOLVED),
+    "paracetamol": medicine("Panadol 120 mg/5 mL"),
+    "an inhaler": medicine("Fluticasone inhaler", days_before=300),
+    "a short course of steroids": medicine("Prednisolone", days_before=2),
+    "last year's unknown drug": medicine("Zorbex", days_before=300, status="completed"),
+}
+
+
+@pytest.mark.parametrize("model", CHILDREN)
+@pytest.mark.parametrize("what", NOT_UNDERSTOOD)
+def test_a_record_that_was_not_understood_is_named_and_nobody_is_reassured(model, what):
+    patient, record = Patient(model), NOT_UNDERSTOOD[what]
+
+    assessment = patient.assessment(record)
+
+    assert not patient.is_reassured(record)
+    assert f"{record['resourceType']}/added" in " ".join(assessment.missing)
+
+
+@pytest.mark.parametrize("model", [*CHILDREN, "ied", "dmsa"])
+@pytest.mark.parametrize("what", ORDINARY)
+def test_ordinary_background_does_not_get_in_the_way(model, what):
+    assert Patient(model).is_reassured(ORDINARY[what])
+
+
+SHARED_SIGNS = {
+    "an active neutropenia": (condition("D70.9", days_before=200), "neutropeni"),
+    "a transplant": (condition("Z94.4", days_before=900), "immunosuppression"),
+    "leukaemia": (condition("C91.00", days_before=100), "immunosuppression"),
+    "methotrexate": (medicine("Methotrexate", days_before=400), "immunosuppression (methotrexate)"),
+    "a long course of steroids": (medicine("Prednisolone", days_before=21), "immunosuppression (prednisolone)"),
+}
+
+
+@pytest.mark.parametrize("model", CHILDREN)
+@pytest.mark.parametrize("what", SHARED_SIGNS)
+def test_a_shared_sign_blocks_every_model_that_lists_it(model, what):
+    patient, (record, words) = Patient(model), SHARED_SIGNS[what]
+
+    assert not patient.is_reassured(record)
+    assert words in patient.assessment(record).reason.lower()
+
+
+@pytest.mark.parametrize(
+    ("conclusion", "is_reassured"),
+    [
+        ("Normal renal ultrasound.", True),
+        ("Moderate left hydronephrosis.", False),
+        ("The left kidney looks odd.", False),
+    ],
+)
+def test_an_ultrasound_s_words_can_only_raise_a_doubt(conclusion, is_reassured):
+    assert Patient("dmsa").is_reassured(report("38036-0", conclusion)) == is_reassured
+
+
+def test_consolidation_on_a_chest_film_is_a_doubt():
+    assert not Patient("sbi").is_reassured(report("36643-5", "Right lower lobe consolidation."))
+
+
+def test_an_organism_that_is_sent_as_the_code_is_growth():
+    culture = observation("606-4", hasMember=[{"reference": "Observation/isolate"}])
+
+    for code in (coded(SNOMED, "91288006"), local("Listeria monocytogenes")):
+        isolate = observation(code, "++", id="isolate")
+        assert Patient("meningitis").assessment(culture, isolate).verdict == "bacterial"
+
+
+def test_a_member_takes_its_material_from_a_panel_with_a_local_name():
+    protein = observation(local("Total protein"), (3, "g/L"), id="protein")
+    panel = report(local("CSF chemistry"), "", result=[{"reference": "Observation/protein"}])
+
+    assert Patient("meningitis").is_reassured(protein)
+    assert not Patient("meningitis").is_reassured(protein, panel)
+
+
+def test_a_return_to_earlier_content_with_no_version_does_not_reassure():
+    high, low = (observation(coded(LOINC, "33959-8"), (value, "ng/mL")) for value in (25, 0.1))
+
+    assert Patient("meningitis").is_reassured(high, low)
+    assert "which version of Observation/added" in " ".join(Patient("meningitis").assessment(high, low, high).missing)
