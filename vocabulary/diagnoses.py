@@ -3,7 +3,7 @@
     python -m vocabulary.diagnoses RELEASE
 
 The free releases have no is-a links, so each code goes by the rules that read a sender's words. They are in
-`services/ingest/terminology/data/diagnosis-words.toml`.
+`services/ingest/terminology/data/diagnosis_words.toml`.
 """
 
 import argparse
@@ -13,10 +13,10 @@ from pathlib import Path
 from textwrap import wrap
 
 from services.ingest.terminology.codes import DERIVED, IRRELEVANT
-from services.ingest.terminology.diagnosis_rules import QUALIFIERS, THINGS
-from services.ingest.terminology.diagnosis_words import WORD_LIST
-from services.ingest.terminology.phrases import words_of
-from services.ingest.terminology.snomed_names import DISORDER, PROCEDURE, TAGS, meanings_by_name, split_tag
+from services.ingest.terminology.diagnoses.phrases import words_of
+from services.ingest.terminology.diagnoses.rules import QUALIFIERS, THINGS
+from services.ingest.terminology.diagnoses.words import WORD_LIST
+from services.ingest.terminology.snomed.names import DISORDER, PROCEDURE, TAGS, meanings_by_name, split_tag
 from services.ingest.terminology.table_writing import Meaning, write_table
 from vocabulary.organisms import read_names
 
@@ -69,7 +69,7 @@ def derive(names: Mapping[str, str], folder: Path) -> None:
     named = {code: (name, tag or DISORDER) for code, (name, tag) in split.items()}
     found = {code: meanings_by_name(name, tag) for code, (name, tag) in named.items() if tag in TAGS}
     meanings = {code: meant for code, meant in found.items() if meant}
-    write_table(folder / "snomed-diagnoses.tsv", NOTICE, {code: Meaning(meant) for code, meant in meanings.items()})
+    write_table(folder / "snomed_diagnoses.tsv", NOTICE, {code: Meaning(meant) for code, meant in meanings.items()})
     lines = [f"# {line}" for line in NOTICE]
     for label, words in harmless_words(named, meanings).items():
         lines += [f"{label}\t{some}" for some in wrap(" ".join(sorted(words)), 110)]

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from services.ingest.terminology.codes import DERIVED, IRRELEVANT
-from services.ingest.terminology.drug_names import AND, ANTIBIOTIC, is_excused, with_combinations
-from services.ingest.terminology.drug_words import (
+from services.ingest.terminology.drugs.names import AND, ANTIBIOTIC, is_excused, with_combinations
+from services.ingest.terminology.drugs.words import (
     Role,
     Route,
     drug_words,

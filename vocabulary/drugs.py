@@ -9,7 +9,7 @@ Each RELEASE is the folder of an RxNorm release (RRF) or of a SNOMED CT one (RF2
   code, name                             for SNOMED CT's concepts
 
 An ingredient that no rule puts in a class becomes irrelevant. After a new release, read what it adds to
-drugname-all.tsv, and put any new antibiotic or immunosuppressant in its class.
+drugname_drugs.tsv, and put any new antibiotic or immunosuppressant in its class.
 """
 
 import argparse
@@ -18,10 +18,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from services.ingest.terminology import ndc
 from services.ingest.terminology.codes import DERIVED, Term
-from services.ingest.terminology.drug_names import ANTIBIOTIC, NAME_SYSTEM, DrugNames, systemic_drugs
-from services.ingest.terminology.drug_words import LONGEST_PHRASE, Route, drug_words, key_of, roles, words_of
+from services.ingest.terminology.drugs import ndc
+from services.ingest.terminology.drugs.names import ANTIBIOTIC, NAME_SYSTEM, DrugNames, systemic_drugs
+from services.ingest.terminology.drugs.words import LONGEST_PHRASE, Route, drug_words, key_of, roles, words_of
 from services.ingest.terminology.table_writing import Meaning, write_table
 from vocabulary.drug_release import Release, RxConcept, read_release
 from vocabulary.drug_rules import Contents, DrugRules, contents_of_all
@@ -139,12 +139,12 @@ def derive(releases: Sequence[Path], folder: Path = DERIVED) -> None:
         raise ValueError("None of these is a release of RxNorm, from which every table is derived.")
     by_code = _contents_by_code(release.concepts, rules)
     names = _name_meanings(release, by_code, rules)
-    write_table(folder / "rxnorm-drugs.tsv", _RXNORM_NOTICE, {c: rules.meaning_of(each) for c, each in by_code.items()})
-    write_table(folder / f"{NAME_SYSTEM}-all.tsv", _RXNORM_NOTICE, names)
+    write_table(folder / "rxnorm_drugs.tsv", _RXNORM_NOTICE, {c: rules.meaning_of(each) for c, each in by_code.items()})
+    write_table(folder / f"{NAME_SYSTEM}_drugs.tsv", _RXNORM_NOTICE, names)
     if release.packages:
-        write_table(folder / f"{ndc.SYSTEM}-drugs.tsv", _RXNORM_NOTICE, _ndc_meanings(release, by_code, rules))
+        write_table(folder / f"{ndc.SYSTEM}_drugs.tsv", _RXNORM_NOTICE, _ndc_meanings(release, by_code, rules))
     if release.snomed:
-        write_table(folder / "snomed-drugs.tsv", _SNOMED_NOTICE, _snomed_meanings(release, names, rules))
+        write_table(folder / "snomed_drugs.tsv", _SNOMED_NOTICE, _snomed_meanings(release, names, rules))
 
 
 def main() -> None:

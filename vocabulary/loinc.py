@@ -13,8 +13,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from services.ingest.terminology.codes import DERIVED, IRRELEVANT
-from services.ingest.terminology.result_names import ANYWHERE_IN_NAME, DERIVED_NAMES, REPORTED_MATERIAL
-from services.ingest.terminology.result_words import key_of, name_reducer
+from services.ingest.terminology.results.names import ANYWHERE_IN_NAME, DERIVED_NAMES, REPORTED_MATERIAL
+from services.ingest.terminology.results.words import key_of, name_reducer
 from services.ingest.terminology.table_writing import Meaning, write_table
 from vocabulary.loinc_release import LoincCode, read_loinc
 from vocabulary.loinc_rules import LoincRules, Reading, antimicrobials_in
@@ -78,7 +78,7 @@ def derive(releases: Sequence[Path], folder: Path = DERIVED) -> None:
         code.code: Meaning((reading.concept,), reading.name, REPORTED_MATERIAL.get(reading.material, ""))
         for code, reading in readings.items()
     }
-    write_table(folder / "loinc-tests.tsv", NOTICE, meanings)
+    write_table(folder / "loinc_tests.tsv", NOTICE, meanings)
 
     names = _names(readings)
     names["susceptibility", ANYWHERE_IN_NAME] = {key_of(name_reducer().words_of(drug)) for drug in antimicrobials}

@@ -15,7 +15,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from services.ingest.terminology.codes import DERIVED
-from services.ingest.terminology.organisms import MIXED, SPECIES_LIST, OrganismNames
+from services.ingest.terminology.cultures.organisms import MIXED, SPECIES_LIST, OrganismNames
 from services.ingest.terminology.table_writing import Meaning, write_table
 
 NOTICE = (
@@ -110,7 +110,7 @@ def derive(names: Mapping[str, str], folder: Path) -> None:
     species = species_list(organisms)
     known = OrganismNames(species)
     meanings = {code: meaning for code, name in organisms.items() if (meaning := meaning_of(name, known))}
-    write_table(folder / "snomed-organisms.tsv", NOTICE, meanings)
+    write_table(folder / "snomed_organisms.tsv", NOTICE, meanings)
     (folder / SPECIES_LIST.name).write_text(species, encoding="utf-8")
 
 

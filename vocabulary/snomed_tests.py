@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from services.ingest.terminology.codes import DERIVED, IRRELEVANT
-from services.ingest.terminology.result_names import read_result_name
+from services.ingest.terminology.results.names import read_result_name
 from services.ingest.terminology.table_writing import Meaning, write_table
 from services.ingest.terminology.terms import Terminology
 from shared.config.files import read_toml
@@ -67,7 +67,7 @@ def derive(names: Mapping[str, str], folder: Path = DERIVED) -> None:
     meanings = {
         code: meaning for code, name in {**names, **rules.additions}.items() if (meaning := rules.meaning_of(name))
     }
-    write_table(folder / "snomed-tests.tsv", NOTICE, meanings)
+    write_table(folder / "snomed_tests.tsv", NOTICE, meanings)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from febris.terminal import say
 from services.ingest.terminology.codes import IRRELEVANT
-from services.ingest.terminology.inheritance import added_meanings
-from services.ingest.terminology.releases import read_release
+from services.ingest.terminology.snomed.inheritance import added_meanings
+from services.ingest.terminology.snomed.releases import read_release
 from services.ingest.terminology.table_writing import write_table
 from services.ingest.terminology.terms import Terminology
 from shared.errors import FebrisError
@@ -22,7 +22,7 @@ def run(release_folder: Path, out: Path) -> None:
         raise FebrisError(f"{out} is a file. Give --out a folder, which need not exist yet.")
     release = read_release(release_folder)
     meanings = added_meanings(release, Terminology())
-    write_table(out / "snomed-release.tsv", _NOTICE, meanings)
+    write_table(out / "snomed_release.tsv", _NOTICE, meanings)
     irrelevant = sum(meaning.terms == (IRRELEVANT,) for meaning in meanings.values())
     say(
         f"Of {len(release.names):,} active SNOMED CT concepts, {len(meanings) - irrelevant:,} gained a meaning "

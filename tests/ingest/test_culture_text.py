@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from services.ingest.terminology.cultures import Growth, organisms_named_in, read_growth
+from services.ingest.terminology.cultures.growth import Growth, organisms_named_in, read_growth
 from services.ingest.terminology.site import Site
 from services.ingest.terminology.terms import Terminology
 from tests.support.hospital import terminology

@@ -8,15 +8,15 @@ from pathlib import Path
 import pytest
 
 from services.ingest.terminology.codes import DERIVED
-from services.ingest.terminology.diagnosis_words import concept_of, meanings_in
+from services.ingest.terminology.diagnoses.words import concept_of, meanings_in
 from services.ingest.terminology.ranges import codes_in
-from services.ingest.terminology.snomed_names import meanings_by_name, split_tag
+from services.ingest.terminology.snomed.names import meanings_by_name, split_tag
 from shared.config.files import read_toml
 from tests.support.hospital import terminology
 from vocabulary.diagnoses import derive
 from vocabulary.organisms import read_names
 
-FILES = "findings", "infections", "conditions", "irrelevant-diagnoses"
+FILES = "findings", "infections", "conditions", "irrelevant_diagnoses"
 
 PUBLISHED = {
     "icd10": "ICD_10_CM_2024_release/icd10cm-codes-2024.txt",
@@ -188,7 +188,7 @@ def test_the_committed_tables_are_what_the_script_derives(corpus, tmp_path):
 
     derived = {path.name: path.read_text() for path in tmp_path.iterdir()}
 
-    assert derived == {name: (DERIVED / name).read_text() for name in ("snomed-diagnoses.tsv", "diagnosis-words.txt")}
+    assert derived == {name: (DERIVED / name).read_text() for name in ("snomed_diagnoses.tsv", "diagnosis_words.txt")}
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from services.ingest.terminology.diagnosis_names import findings_named_in, read_diagnosis_name
-from services.ingest.terminology.diagnosis_rules import rules
-from services.ingest.terminology.diagnosis_words import concept_of, meanings_in
+from services.ingest.terminology.diagnoses.names import findings_named_in, read_diagnosis_name
+from services.ingest.terminology.diagnoses.rules import rules
+from services.ingest.terminology.diagnoses.words import concept_of, meanings_in
 from services.ingest.terminology.naming import Naming
 from tests.support.hospital import terminology
 

@@ -5,15 +5,15 @@ import re
 import pytest
 
 from services.ingest.terminology.codes import DERIVED, CodeTables
-from services.ingest.terminology.drug_names import AND
-from services.ingest.terminology.drug_words import drug_words, key_of, roles
+from services.ingest.terminology.drugs.names import AND
+from services.ingest.terminology.drugs.words import drug_words, key_of, roles
 from services.ingest.terminology.site import Site
 from services.ingest.terminology.terms import Terminology
 from tests.ingest.medicines import RXNORM, SNOMED, UNIDENTIFIED, concept, read_as
 from vocabulary.drug_rules import DrugRules
 from vocabulary.drugs import derive
 
-TABLES = "drugname-all.tsv", "rxnorm-drugs.tsv", "ndc-drugs.tsv", "snomed-drugs.tsv"
+TABLES = "drugname_drugs.tsv", "rxnorm_drugs.tsv", "ndc_drugs.tsv", "snomed_drugs.tsv"
 RELEASES = (
     "vocabulary/rxnorm.csv.gz",
     "vocabulary/rxnorm_ndc.csv.gz",
@@ -94,7 +94,7 @@ def test_each_rxnorm_code_is_named_for_the_drugs_that_it_means(corpus):
 
     wrong = [
         (drug, described[code])
-        for _, name, codes in lines_of("rxnorm-drugs.tsv")
+        for _, name, codes in lines_of("rxnorm_drugs.tsv")
         for drug in filter(None, name.split(AND))
         for code in codes
         if not is_named(drug, described[code].lower())

@@ -7,8 +7,8 @@ import pytest
 
 from febris.demo import records
 from services.ingest.terminology.codes import DERIVED
-from services.ingest.terminology.cultures import Growth, growth_of, read_growth
-from services.ingest.terminology.organisms import organism_names
+from services.ingest.terminology.cultures.growth import Growth, growth_of, read_growth
+from services.ingest.terminology.cultures.organisms import organism_names
 from services.ingest.terminology.table_writing import Meaning
 from tests.support.hospital import terminology
 from vocabulary import organisms
@@ -19,7 +19,7 @@ def growth_of_code(code):
 
 
 def table():
-    for line in (DERIVED / "snomed-organisms.tsv").read_text().splitlines():
+    for line in (DERIVED / "snomed_organisms.tsv").read_text().splitlines():
         if line.startswith("organism:"):
             yield from line.split("\t")[3].split()
 
@@ -81,7 +81,7 @@ def test_the_committed_tables_are_what_the_rules_give(corpus, tmp_path):
     organisms.derive(organisms.read_names(corpus / "vocabulary" / "snomed_gps.csv.gz"), tmp_path)
 
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
-        name: (DERIVED / name).read_text() for name in ("snomed-organisms.tsv", "species.txt")
+        name: (DERIVED / name).read_text() for name in ("snomed_organisms.tsv", "species.txt")
     }
 
 

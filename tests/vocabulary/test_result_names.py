@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from services.ingest.terminology import result_names
 from services.ingest.terminology.naming import Naming
-from services.ingest.terminology.result_names import read_result_name
+from services.ingest.terminology.results import names as result_names
+from services.ingest.terminology.results.names import read_result_name
 from services.ingest.terminology.terms import Terminology
 from shared.config.files import read_toml
 from vocabulary.loinc_release import read_loinc

@@ -94,7 +94,7 @@ def test_a_snomed_code_has_its_concept(code, concept):
     assert [term.family for term in TERMS.lookup("http://snomed.info/sct", code)] == [concept]
 
 
-@pytest.mark.parametrize("table", ["loinc-tests.tsv", "snomed-tests.tsv", "test-names.txt"])
+@pytest.mark.parametrize("table", ["loinc_tests.tsv", "snomed_tests.tsv", "test_names.txt"])
 def test_a_derived_table_uses_only_concepts_that_exist(table):
     lines = (DERIVED / table).read_text(encoding="utf-8").splitlines()
 
@@ -129,5 +129,5 @@ def test_the_committed_tables_are_what_the_rules_derive(corpus, tmp_path):
     loinc.derive([releases / f"{name}.csv.gz" for name in ("loinc", "loinc_top2000", "loinc_orders")], tmp_path)
     snomed_tests.derive(read_names(releases / "snomed_gps.csv.gz"), tmp_path)
 
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["loinc-tests.tsv", "snomed-tests.tsv", "test-names.txt"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["loinc_tests.tsv", "snomed_tests.tsv", "test_names.txt"]
     assert [path.name for path in tmp_path.iterdir() if path.read_bytes() != (DERIVED / path.name).read_bytes()] == []

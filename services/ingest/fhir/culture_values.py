@@ -4,8 +4,8 @@ from services.ingest.fhir.reader import Reader
 from services.ingest.fhir.resources import Codeable
 from services.ingest.fhir.sent_values import Valued, amount_of, as_sent, is_flagged, notes_of, text_of
 from services.ingest.terminology.codes import Term
-from services.ingest.terminology.colony_counts import Count, count_of_quantity
-from services.ingest.terminology.cultures import (
+from services.ingest.terminology.cultures.colony_counts import Count, count_of_quantity
+from services.ingest.terminology.cultures.growth import (
     NO_GROWTH,
     Growth,
     growth_of,
@@ -14,7 +14,7 @@ from services.ingest.terminology.cultures import (
     organisms_named_in,
     read_growth,
 )
-from services.ingest.terminology.organisms import UNIDENTIFIED
+from services.ingest.terminology.cultures.organisms import UNIDENTIFIED
 from services.ingest.terminology.terms import Concept
 from services.ingest.terminology.values import LONGEST_TEXT, Amount, UnusableError, Value, amount_in, tidy
 

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from services.ingest.fhir.reader import Reader, remembered
 from services.ingest.fhir.resources import Codeable
 from services.ingest.terminology.codes import IGNORE, IRRELEVANT, Term
-from services.ingest.terminology.diagnosis_words import MORE_EXACT, RESEMBLES, Reading, concept_of, read_words
-from services.ingest.terminology.gestation import GESTATION, weeks_allowed
-from services.ingest.terminology.snomed_names import A_TEST, TAGS, split_tag
+from services.ingest.terminology.diagnoses.gestation import GESTATION, weeks_allowed
+from services.ingest.terminology.diagnoses.words import MORE_EXACT, RESEMBLES, Reading, concept_of, read_words
+from services.ingest.terminology.snomed.names import A_TEST, TAGS, split_tag
 from services.ingest.terminology.values import LONGEST_TEXT, Value
 from shared.chart.facts import UNKNOWN_DIAGNOSIS, Fact, Kind
 

@@ -23,8 +23,8 @@ from services.ingest.fhir.resources import (
     Medicine,
     Quantity,
 )
-from services.ingest.terminology.drug_names import ANTIBIOTIC
-from services.ingest.terminology.drug_words import Route
+from services.ingest.terminology.drugs.names import ANTIBIOTIC
+from services.ingest.terminology.drugs.words import Route
 from shared.chart.facts import Fact, Kind, Rank, Status
 from shared.chart.time import DAY, HOUR
 

@@ -4,7 +4,7 @@ from services.ingest.fhir.culture_values import values_of_growth
 from services.ingest.fhir.diagnoses import diagnoses_in
 from services.ingest.fhir.reader import Reader
 from services.ingest.fhir.resources import Codeable
-from services.ingest.terminology.cultures import (
+from services.ingest.terminology.cultures.growth import (
     NO_GROWTH,
     growth_of,
     is_only_a_comment,
@@ -12,7 +12,7 @@ from services.ingest.terminology.cultures import (
     organisms_named_in,
     read_growth,
 )
-from services.ingest.terminology.diagnosis_names import findings_named_in
+from services.ingest.terminology.diagnoses.names import findings_named_in
 from services.ingest.terminology.values import LONGEST_TEXT, Value
 from shared.chart.facts import UNKNOWN_DIAGNOSIS, UNKNOWN_RESULT, UNREAD_TEST
 

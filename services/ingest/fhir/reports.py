@@ -18,7 +18,7 @@ from services.ingest.fhir.results import rank_of
 from services.ingest.fhir.unknown_results import naming_of, panel_values, unknown_values, unread_values
 from services.ingest.fhir.values import impression
 from services.ingest.terminology.codes import IGNORE, Term
-from services.ingest.terminology.cultures import NO_GROWTH, read_growth
+from services.ingest.terminology.cultures.growth import NO_GROWTH, read_growth
 from services.ingest.terminology.naming import Naming
 from services.ingest.terminology.terms import Concept
 from services.ingest.terminology.values import LONGEST_TEXT, Value

@@ -13,9 +13,9 @@ from services.ingest.fhir.mentions import (
 from services.ingest.fhir.reader import Reader, remembered
 from services.ingest.fhir.resources import Codeable, Observation
 from services.ingest.fhir.sent_values import Valued, amount_of, as_sent, has_unread_value, is_flagged, notes_of, text_of
-from services.ingest.terminology.cultures import NO_GROWTH, Growth, growth_of, is_only_a_comment, read_growth
+from services.ingest.terminology.cultures.growth import NO_GROWTH, Growth, growth_of, is_only_a_comment, read_growth
 from services.ingest.terminology.naming import Naming
-from services.ingest.terminology.result_names import read_result_name
+from services.ingest.terminology.results.names import read_result_name
 from services.ingest.terminology.values import LONGEST_TEXT, Value
 from shared.chart.facts import CRITICAL, SAMPLE_PANEL, UNKNOWN_RESULT, UNREAD_TEST
 from shared.clinical.laboratory import BACTERIOLOGY, CULTURES, URINALYSIS_PANELS

@@ -16,8 +16,8 @@ from services.ingest.fhir.sent_values import (
     text_of,
 )
 from services.ingest.terminology.codes import Term
-from services.ingest.terminology.cultures import NO_GROWTH, is_only_a_comment, is_only_a_denial, is_understood
-from services.ingest.terminology.grades import NEGATIVE, POSITIVE, grade_in, grade_of
+from services.ingest.terminology.cultures.growth import NO_GROWTH, is_only_a_comment, is_only_a_denial, is_understood
+from services.ingest.terminology.results.grades import NEGATIVE, POSITIVE, grade_in, grade_of
 from services.ingest.terminology.terms import Concept
 from services.ingest.terminology.values import UnusableError, Value, amount_in, quantity, tidy
 

@@ -5,7 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-DERIVED = Path(__file__).parent / "data" / "derived"
+DATA = Path(__file__).parent / "data"
+DERIVED = DATA / "derived"
 
 IRRELEVANT = "irrelevant"
 """Means a test, a diagnosis or a medicine that is known to bear on no model."""
@@ -35,8 +36,8 @@ class Term(NamedTuple):
 
 
 def tables_of(system: str, folder: Path) -> Iterable[Path]:
-    """A table is named for its code system and then its subject, as `snomed-organisms.tsv` is."""
-    return sorted(folder.glob(f"{system}-*.tsv")) if system.isalnum() else ()
+    """A table is named for its code system and then its subject, as `snomed_organisms.tsv` is."""
+    return sorted(folder.glob(f"{system}_*.tsv")) if system.isalnum() else ()
 
 
 @cache
@@ -56,7 +57,7 @@ class CodeTables:
 
     def __init__(self, folders: Sequence[Path]) -> None:
         for folder in folders:
-            if not any(folder.glob("*-*.tsv")):
+            if not any(folder.glob("*_*.tsv")):
                 fault = "has no tables of codes" if folder.is_dir() else "is not a folder"
                 raise ValueError(f'"{folder}" in vocabularies {fault}. Run `febris vocabulary RELEASE --out {folder}`')
         self._folders = folders

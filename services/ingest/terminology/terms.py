@@ -19,7 +19,7 @@ from shared.errors import FebrisError
 from shared.modelling.assessment import OWN_SYSTEMS
 
 _DATA = Path(__file__).parent / "data"
-_DIAGNOSES = "findings", "infections", "conditions", "irrelevant-diagnoses"
+_DIAGNOSES = "findings", "infections", "conditions", "irrelevant_diagnoses"
 _DOTTED = frozenset({"icd9", "icd9pcs", "icd10", "icd10pcs"})
 _WHOLE_TEXT = frozenset({"grade", "absence", "reply", "plain", "impression"})
 _REMEMBERED = 20_000
@@ -155,7 +155,7 @@ class Terminology:
         return self.concepts[concept].name if concept in self.concepts else concept.replace("-", " ").capitalize()
 
     def growth_in(self, text: str) -> list[str]:
-        from services.ingest.terminology.cultures import read_growth  # which needs this class
+        from services.ingest.terminology.cultures.growth import read_growth  # which needs this class
 
         return sorted({growth.group for growth in read_growth(self, text)})
 

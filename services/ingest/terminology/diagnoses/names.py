@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from services.ingest.terminology.diagnosis_words import concept_of, meanings_in, read_words
+from services.ingest.terminology.diagnoses.words import concept_of, meanings_in, read_words
 from services.ingest.terminology.naming import Naming
 from services.ingest.terminology.terms import Terminology
 

@@ -63,7 +63,7 @@ class DrugWords(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 @cache
 def drug_words() -> DrugWords:
-    return msgspec.convert(read_toml(Path(__file__).parent / "data" / "drug_words.toml"), DrugWords)
+    return msgspec.convert(read_toml(Path(__file__).parents[1] / "data" / "drug_words.toml"), DrugWords)
 
 
 def _folded(text: str) -> str:

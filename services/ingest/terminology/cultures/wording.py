@@ -9,8 +9,8 @@ from functools import cache
 from typing import NamedTuple
 
 from services.ingest.terminology.codes import DERIVED
-from services.ingest.terminology.colony_counts import Count, mark_counts, with_plain_powers
-from services.ingest.terminology.organisms import Organism, as_whole_words, organism_names
+from services.ingest.terminology.cultures.colony_counts import Count, mark_counts, with_plain_powers
+from services.ingest.terminology.cultures.organisms import Organism, as_whole_words, organism_names
 from shared.config.files import read_toml
 
 CLAUSE_END = re.compile(r"[.;,\n]")

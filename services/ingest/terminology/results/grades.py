@@ -2,7 +2,7 @@
 
 import re
 
-from services.ingest.terminology.cultures import is_only_a_denial
+from services.ingest.terminology.cultures.growth import is_only_a_denial
 from services.ingest.terminology.terms import Concept, Terminology
 from services.ingest.terminology.values import Amount, UnusableError, amount_in
 

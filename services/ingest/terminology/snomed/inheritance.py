@@ -5,10 +5,10 @@ from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
 from services.ingest.terminology.codes import IRRELEVANT, Term
-from services.ingest.terminology.diagnosis_words import RESEMBLES, meanings_set_aside, without_needless
-from services.ingest.terminology.gestation import GESTATION
-from services.ingest.terminology.releases import Release
-from services.ingest.terminology.snomed_names import A_TEST, TAGS, meanings_by_name
+from services.ingest.terminology.diagnoses.gestation import GESTATION
+from services.ingest.terminology.diagnoses.words import RESEMBLES, meanings_set_aside, without_needless
+from services.ingest.terminology.snomed.names import A_TEST, TAGS, meanings_by_name
+from services.ingest.terminology.snomed.releases import Release
 from services.ingest.terminology.table_writing import Meaning
 from services.ingest.terminology.terms import Terminology
 from shared.errors import FebrisError

@@ -14,19 +14,19 @@ import msgspec
 
 from services.ingest.terminology.codes import DERIVED, IRRELEVANT
 from services.ingest.terminology.naming import Naming
-from services.ingest.terminology.result_words import ReducedName, Words, key_of, name_reducer
+from services.ingest.terminology.results.words import ReducedName, Words, key_of, name_reducer
 from services.ingest.terminology.terms import Terminology
 from shared.chart.facts import UNREAD_TEST
 from shared.config.files import read_toml
 
-DERIVED_NAMES = DERIVED / "test-names.txt"
+DERIVED_NAMES = DERIVED / "test_names.txt"
 ANYWHERE_IN_NAME = "part"
 """Stands in place of a material in the derived list, for an organism or a drug that marks any name that holds it."""
 
 REPORTED_MATERIAL = {"blood": "blood", "csf": "csf", "urine": "urine", "sterile": "other", "other": "other"}
 """What a Fact says for each material that the lists tell apart. An unspecified fluid has none."""
 
-_FILE = Path(__file__).parent / "data" / "result_names.toml"
+_FILE = Path(__file__).parents[1] / "data" / "result_names.toml"
 _LONGEST_NAME = 300
 _LONGEST_PHRASE = 3
 _BRACKETED = re.compile(r"\(([^()]*)\)")

@@ -13,7 +13,7 @@ from shared.config.files import read_toml
 
 Words = tuple[str, ...]
 
-_FILE = Path(__file__).parent / "data" / "result_words.toml"
+_FILE = Path(__file__).parents[1] / "data" / "result_words.toml"
 _LONGEST_PHRASE = 4
 _UNIT = re.compile(
     r"(?:\b(?:mc?g|[unpk]?g|[munp]?mol|mosm|meq|[mk]?i?u|k|mm|ml|x? ?10[*^e]?\d{1,2}) ?)?"

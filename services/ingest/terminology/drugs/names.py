@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from services.ingest.terminology.codes import DERIVED, IGNORE, IRRELEVANT, CodeTables, Term
-from services.ingest.terminology.drug_words import (
+from services.ingest.terminology.drugs.words import (
     Role,
     Route,
     drug_words,

@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from services.ingest.terminology.codes import Term
-from services.ingest.terminology.colony_counts import Count
-from services.ingest.terminology.culture_wording import Remainder, remainder_of
-from services.ingest.terminology.organisms import MIXED, UNIDENTIFIED, Organism, organism_names
+from services.ingest.terminology.cultures.colony_counts import Count
+from services.ingest.terminology.cultures.organisms import MIXED, UNIDENTIFIED, Organism, organism_names
+from services.ingest.terminology.cultures.wording import Remainder, remainder_of
 from services.ingest.terminology.terms import Terminology
 
 NO_GROWTH = "no-growth"

@@ -8,14 +8,14 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from services.ingest.terminology.codes import DERIVED
-from services.ingest.terminology.diagnosis_rules import QUALIFIERS, TESTS, THINGS, Rule, rules
-from services.ingest.terminology.gestation import GESTATION, Birth, gestation_in
-from services.ingest.terminology.phrases import words_of
+from services.ingest.terminology.diagnoses.gestation import GESTATION, Birth, gestation_in
+from services.ingest.terminology.diagnoses.phrases import words_of
+from services.ingest.terminology.diagnoses.rules import QUALIFIERS, TESTS, THINGS, Rule, rules
 
 RESEMBLES = "resembles"
 """The family of a term, such as `resembles:uti`, that raises a doubt about a concept without establishing it."""
 
-WORD_LIST = DERIVED / "diagnosis-words.txt"
+WORD_LIST = DERIVED / "diagnosis_words.txt"
 
 _LASTING = frozenset({
     "csf-shunt", "diabetes-unspecified", "kidney-damage", "other-diabetes", "prematurity", "reflux", "transplant",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import duckdb
 
-from services.ingest.terminology.snomed_names import DISORDER, PROCEDURE, split_tag
+from services.ingest.terminology.snomed.names import DISORDER, PROCEDURE, split_tag
 from shared.errors import FebrisError
 
 _FULLY_SPECIFIED_NAME, _IS_A = "900000000000003001", "116680003"

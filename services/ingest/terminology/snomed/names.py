@@ -3,7 +3,7 @@
 import re
 
 from services.ingest.terminology.codes import IRRELEVANT
-from services.ingest.terminology.diagnosis_words import read_words
+from services.ingest.terminology.diagnoses.words import read_words
 
 DISORDER, PROCEDURE = "disorder", "procedure"
 TAGS = frozenset({DISORDER, "finding", "situation", "event", PROCEDURE, "regime/therapy"})

@@ -1,0 +1,1 @@
+"""What grew in a culture or was seen in a stain, from a laboratory's codes and words."""

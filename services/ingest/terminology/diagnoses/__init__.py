@@ -1,0 +1,1 @@
+"""The words of diagnoses, procedures and reports' conclusions."""

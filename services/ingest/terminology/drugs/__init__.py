@@ -1,0 +1,1 @@
+"""The names, routes and package codes of medicines."""

@@ -1,0 +1,1 @@
+"""The names of tests, and results that are sent as grades."""

@@ -1,0 +1,1 @@
+"""Reading a release of SNOMED CT, and working out what its concepts mean."""
