@@ -1,7 +1,6 @@
 """How an adult's exposure group becomes an assessment."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 
 from msgspec.structs import replace
 
@@ -90,7 +89,7 @@ class IedModel:
         has_two_years = first is not None and first + LOOK_BACK <= chart.as_of
         dangers = dangers_in(Present(chart), AGAINST_BASELINE)
         doubts = doubts_about(Present(chart), SCOPE)
-        history.changes += _leaving_times(chart, [*chain(*dangers.values()), *(doubt.fact for doubt in doubts)])
+        history.changes += _leaving_times(chart, [*facts_behind(dangers), *(doubt.fact for doubt in doubts)])
         assessment = self._assessment(chart, history, dangers, doubts, has_two_years)
         if self._personal:
             assessment = _with_probability(assessment, self._personal, chart, has_two_years and history.seen_lately)

@@ -53,7 +53,7 @@ def infection(chart: Chart, admission: Admission) -> str | None:
     if _had_pneumonia(chart, admission) and any(map(near.holds, chart.facts("chest-film"))):
         return PNEUMONIA
     cultured = any(test.material == "blood" for test in tests)
-    if cultured and RAISED_LACTATE.find(admitted, near) and HYPOTENSION.find(admitted, near):
+    if cultured and any(RAISED_LACTATE.find(admitted, near)) and any(HYPOTENSION.find(admitted, near)):
         return SEPSIS
     return UNKNOWN if any(test.fact.problem for test in tests) else None
 

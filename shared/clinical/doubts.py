@@ -43,7 +43,6 @@ MOST_DOUBTS = 20
 _DRUG_CLASSES = (*MEDICINE_CONCEPTS, "vasoactive", "immunosuppressant", "corticosteroid")
 _MEDICINE_KINDS = (Kind.PRESCRIPTION, Kind.DOSE, Kind.STATEMENT, Kind.DISPENSE)
 _FROM = {"urine": ", from urine,", "csf": ", from cerebrospinal fluid,"}
-_OVER_FOR = days(7)  # an unknown diagnosis that ended this long ago bears on nothing
 
 
 class Doubt(NamedTuple):
@@ -178,9 +177,13 @@ def _other_germs_in_csf(occasion: Occasion, scope: Scope) -> Iterator[Doubt]:
 
 def _unknown_diagnoses(occasion: Occasion, scope: Scope) -> Iterator[Doubt]:
     for fact in occasion.chart.facts(UNKNOWN_DIAGNOSIS):
-        if fact.answer is None and fact.kind is Kind.CONDITION and (fact.end or FOREVER) < occasion.moment - _OVER_FOR:
-            continue
-        if _holds(scope.window(occasion, fact.answer or UNKNOWN_DIAGNOSIS), fact):
+        concept = fact.answer or UNKNOWN_DIAGNOSIS
+        if fact.answer is None and scope.unknown_results is not None:
+            # Where only the present illness is asked about, an old complaint or an illness that is over is no doubt.
+            is_over = fact.kind is Kind.CONDITION and fact.end is not None
+            if is_over or fact.kind in (Kind.REASON, Kind.RESULT):
+                concept = UNKNOWN_RESULT
+        if _holds(scope.window(occasion, concept), fact):
             yield Doubt(f"a known code for {_called(fact)}", fact)
 
 
@@ -237,10 +240,14 @@ _CHECKS = (
 )
 
 
-def doubts_about(occasion: Occasion, scope: Scope) -> list[Doubt]:
+def every_doubt(occasion: Occasion, scope: Scope) -> Iterator[Doubt]:
     """The records that could bear on a reassuring verdict, and that Febris has not understood."""
-    found = chain.from_iterable(check(occasion, scope) for check in _CHECKS)
-    return list({doubt.missing: doubt for doubt in islice(found, MOST_DOUBTS)}.values())
+    return chain.from_iterable(check(occasion, scope) for check in _CHECKS)
+
+
+def doubts_about(occasion: Occasion, scope: Scope) -> list[Doubt]:
+    """As many of the doubts as an assessment names, each once."""
+    return list({doubt.missing: doubt for doubt in islice(every_doubt(occasion, scope), MOST_DOUBTS)}.values())
 
 
 def inputs_within(concepts: Collection[str], since: float, until: float | None = None) -> dict[str, Reach]:

@@ -5,6 +5,7 @@ A guard reads the chart afresh each time. Nothing here is cached, so no guard ca
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Generic, Protocol, TypeVar
 
 from shared.chart.chart import Chart
@@ -13,6 +14,8 @@ from shared.clinical.windows import Window
 
 OURS = "Febris"
 """The source of a guard that no study gave. It has had no clinical review."""
+
+_MOST_FACTS = 5  # for one guard, so that neither its cost nor an assessment grows with every reading of a monitor
 
 
 class Occasion(Protocol):
@@ -77,7 +80,7 @@ def dangers_in(occasion: AnOccasion, guards: Sequence[Guard[AnOccasion]]) -> Dan
     for guard in guards:
         if guard.sign.concepts and guard.sign.concepts.isdisjoint(on_record):
             continue
-        if facts := list(guard.sign.find(occasion, guard.window(occasion))):
+        if facts := list(islice(guard.sign.find(occasion, guard.window(occasion)), _MOST_FACTS)):
             dangers.setdefault(guard.says, []).extend(facts)
     return dangers
 
@@ -92,5 +95,4 @@ def dangers_in_words(dangers: Dangers) -> str:
 
 
 def facts_behind(dangers: Dangers) -> list[Fact]:
-    """A few facts for each danger, so that an assessment's basis does not grow with every reading of a monitor."""
-    return [fact for facts in dangers.values() for fact in facts[:3]]
+    return [fact for facts in dangers.values() for fact in facts]

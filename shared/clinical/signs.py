@@ -42,7 +42,7 @@ def chronic_diagnosis(description: str, *concepts: str) -> AnySign:
 
 
 def result(description: str, concept: str, test: Callable[[Fact], object]) -> AnySign:
-    return Sign(description, frozenset({concept}), lambda _, window: window.results(concept, test))
+    return Sign(description, frozenset({concept}), lambda _, window: window.each_result(concept, test))
 
 
 def at_least(name: str, concept: str, limit: float, unit: str) -> AnySign:
@@ -93,11 +93,11 @@ def neutropenia(*, below_1e9_l: float) -> AnySign:
     return Sign(description, frozenset({*NEUTROPHIL_CONCEPTS, "neutropenia"}), find)
 
 
-def _low_pressures(occasion: Occasion, window: Window) -> list[Fact]:
+def _low_pressures(occasion: Occasion, window: Window) -> Iterator[Fact]:
     """Under the 5th centile, as in Pediatric Advanced Life Support."""
     months = occasion.chart.age_in_months(occasion.moment) or 0.0
     least = 60 if months < 1 else min(70 + 2 * (months // 12), 90)
-    return window.results("systolic-pressure", lambda fact: fact.low is not None and fact.low < least)
+    return window.each_result("systolic-pressure", lambda fact: fact.low is not None and fact.low < least)
 
 
 def _vasoactive_drugs(*, orders_count: bool) -> Callable[[Occasion, Window], Iterator[Fact]]:

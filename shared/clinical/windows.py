@@ -3,7 +3,7 @@
 Where a record's time is vague or missing, it lies in every window that it could lie in.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -78,11 +78,14 @@ class Window:
     def holds_sample(self, collected: Collection) -> bool:
         return self.overlaps(collected.earliest, collected.latest)
 
-    def results(self, concept: str, test: Callable[[Fact], object] | None = None) -> list[Fact]:
+    def each_result(self, concept: str, test: Callable[[Fact], object] | None = None) -> Iterator[Fact]:
         """The results of a concept that pass a test, and whose sample may have been collected in the window."""
         nearby = self.chart.around(concept, self.start - DAY, self.end + DAY)
         passed = (fact for fact in filter(test, nearby) if fact.kind is not Kind.ORDER)
-        return [fact for fact in passed if self.holds_sample(collection_of(self.chart, fact))]
+        return (fact for fact in passed if self.holds_sample(collection_of(self.chart, fact)))
+
+    def results(self, concept: str, test: Callable[[Fact], object] | None = None) -> list[Fact]:
+        return list(self.each_result(concept, test))
 
     def holds_diagnosis(self, diagnosis: Fact, while_active: float = FOREVER) -> bool:
         """Whether a diagnosis, a symptom or a procedure may have held in the window.

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from docs.write_guard_tables import with_current_tables
+from febris.catalogue import SPECS
 from services.ingest.terminology.terms import Terminology
 from shared.config.settings import load_settings
 from shared.errors import FebrisError
@@ -42,3 +44,11 @@ def test_a_wrong_variable_is_named_with_its_form_but_not_its_value(tmp_path, var
         load_settings({"FEBRIS_HOME": str(tmp_path), f"FEBRIS_{variable}": value})
 
     assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
+def test_a_model_s_card_lists_the_guards_that_it_runs(spec):
+    card = (DOCS / "models" / f"{spec.name}.md").read_text()
+
+    assert spec.guards
+    assert card == with_current_tables(spec, card), "run `make guard-tables`"

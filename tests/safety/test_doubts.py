@@ -55,7 +55,6 @@ ORDINARY = {
     "eczema in words": condition({"text": "Eczema"}, days_before=300),
     "a fever in words": condition({"text": "Fever"}),
     "a cold": condition("J06.9"),
-    "an unknown illness that is over": condition({"text": "Zorb syndrome"}, days_before=400, clinicalStatus=RESOLVED),
     "paracetamol": medicine("Panadol 120 mg/5 mL"),
     "an inhaler": medicine("Fluticasone inhaler", days_before=300),
     "a short course of steroids": medicine("Prednisolone", days_before=2),
@@ -135,3 +134,11 @@ def test_a_return_to_earlier_content_with_no_version_does_not_reassure():
 
     assert Patient("meningitis").is_reassured(high, low)
     assert "which version of Observation/added" in " ".join(Patient("meningitis").assessment(high, low, high).missing)
+
+
+@pytest.mark.parametrize(("model", "is_reassured"), [("uti", True), ("sbi", True), ("ied", False), ("dmsa", False)])
+def test_an_unknown_illness_that_is_over_matters_only_to_a_model_that_asks_about_the_past(model, is_reassured):
+    over = condition({"text": "Zorb syndrome"}, days_before=400, clinicalStatus=RESOLVED)
+    complaint = observation("75325-1", "Zorbing", effectiveDateTime=iso(THEN - 400 * DAY))
+
+    assert [Patient(model).is_reassured(record) for record in (over, complaint)] == [is_reassured] * 2

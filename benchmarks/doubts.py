@@ -1,0 +1,69 @@
+"""The share of real encounters in which a record would keep a model from reassuring, for want of being understood.
+
+    FEBRIS_CORPUS=FOLDER python -m benchmarks.doubts
+
+The real patients are adults, so each encounter is put to the doubts of `sbi` as if it began with a PICU admission.
+"""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from febris.commands.reading import Files
+from febris.offline import Scratch
+from services.ingest.terminology.site import BUILT_IN
+from services.ingest.terminology.terms import Terminology
+from services.sbi.guards import SCOPE
+from shared.chart.chart import Chart
+from shared.chart.facts import UNKNOWN_DIAGNOSIS, UNKNOWN_RESULT
+from shared.chart.time import DAY
+from shared.clinical.doubts import every_doubt
+
+KINDS = {UNKNOWN_RESULT: "A result", UNKNOWN_DIAGNOSIS: "A diagnosis or procedure", "medicine": "A medicine"}
+ANY, OTHER = "Any doubt", "Another"
+FEEDS = {
+    "MIMIC-IV, with the `mimic` profile": (["mimic-iv-demo"], BUILT_IN / "mimic.toml"),
+    "MIMIC-IV, with no profile": (["mimic-iv-demo"], None),
+    "Epic's and Cerner's test patients, with no profile": (["cerner-ecrnow", "epic-cerner-nhsnlink"], None),
+    "Synthea's simulated patients": (["synthea-bundles"], None),
+}
+
+
+class Visit(NamedTuple):
+    """An encounter's first day."""
+
+    chart: Chart
+    moment: float
+    end: float
+    encounters: frozenset[str]
+
+
+def visits_in(folders: Sequence[Path], profile: Path | None) -> Iterator[Visit]:
+    with closing(Scratch(None)) as scratch:
+        Files(folders).read(Terminology.of(profile), lambda reading, _: scratch.save(reading.records))
+        for patient in scratch.patients():
+            chart = scratch.chart(patient, None)
+            for encounter in chart.facts("encounter"):
+                if encounter.time is not None:
+                    yield Visit(chart, encounter.time, encounter.time + DAY, frozenset({encounter.source}))
+
+
+def main() -> None:
+    corpus = os.environ.get("FEBRIS_CORPUS") or sys.exit("Set FEBRIS_CORPUS to the folder of outside data.")
+    columns = [ANY, *KINDS.values(), OTHER]
+    print(f"| Feed | Encounters | {' | '.join(columns)} |")
+    for feed, (folders, profile) in FEEDS.items():
+        visits, in_doubt = 0, Counter[str]()
+        for visit in visits_in([Path(corpus, "fhir", folder) for folder in folders], profile):
+            kinds = {KINDS.get(doubt.fact.concept or "", OTHER) for doubt in every_doubt(visit, SCOPE)}
+            visits += 1
+            in_doubt.update(kinds and {ANY, *kinds})
+        print(f"| {feed} | {visits} | {' | '.join(f'{in_doubt[column] / visits:.0%}' for column in columns)} |")
+
+
+if __name__ == "__main__":
+    main()
