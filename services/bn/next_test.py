@@ -37,7 +37,9 @@ _TESTS = {
         "a dipstick for leucocyte esterase", ("urine-esterase",), ("3+", "2+", "trace or 1+", "negative")
     ),
     "Urin_Leuc": _Test(
-        "microscopy for white cells", ("urine-wbc", "urine-wbc-per-volume"), ("over 100", "10 to 100", "under 10")
+        "microscopy for white cells",
+        ("urine-wbc", "urine-wbc-per-volume"),
+        ("over 100 per µL", "10 to 100 per µL", "under 10 per µL"),
     ),
     "Microscopy_bacts": _Test("microscopy for bacteria", ("urine-bacteria",), ("many", "moderate", "few", "none")),
     "CRPLevel": _Test("CRP", ("crp",), ("over 70", "15 to 70", "under 15")),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from shared.chart.chart import Chart
-from shared.chart.facts import Fact, Kind, type_of
+from shared.chart.facts import SAMPLE_PANEL, UNKNOWN_DIAGNOSIS, UNKNOWN_RESULT, Fact, Kind, type_of
 from shared.dicom.requests import SCAN
 from shared.modelling.assessment import Issued
 
@@ -17,7 +17,8 @@ _KINDS = {
     Kind.DISPENSE: "dispensed",
     Kind.STATEMENT: "said to be taken",
 }
-_UNTOLD = frozenset({"stay", "coded", "commensal", "indication"})
+_UNTOLD = frozenset({"stay", "coded", "commensal", "indication", SAMPLE_PANEL})
+_NOT_UNDERSTOOD = (UNKNOWN_RESULT, UNKNOWN_DIAGNOSIS)
 
 
 class Input(NamedTuple):
@@ -40,8 +41,16 @@ class Stretch(NamedTuple):
 def _value(fact: Fact) -> str:
     if fact.concept == SCAN:
         return ""
-    answer = "" if fact.answer == "present" else (fact.answer or "")
-    return ", ".join(filter(None, [fact.sent or answer, _KINDS.get(fact.kind)]))
+    answer = "" if fact.answer == "present" or fact.concept in _NOT_UNDERSTOOD else (fact.answer or "")
+    name = "" if fact.concept in _NOT_UNDERSTOOD else fact.name
+    return ", ".join(filter(None, [fact.sent or name or answer, _KINDS.get(fact.kind)]))
+
+
+def _input(fact: Fact, chart: Chart, name_of: Callable[[str], str]) -> Input:
+    name, problem = name_of(fact.concept or ""), fact.problem
+    if fact.concept in _NOT_UNDERSTOOD:
+        name, problem = fact.name or type_of(fact.source), problem or "Febris has not understood this."
+    return Input(name, _value(fact), chart.when(fact), fact.slack > 0, problem)
 
 
 def inputs(issued: Issued, chart: Chart, name_of: Callable[[str], str]) -> list[Input]:
@@ -49,10 +58,7 @@ def inputs(issued: Issued, chart: Chart, name_of: Callable[[str], str]) -> list[
     found: dict[Input, None] = {}
     for key in issued.assessment.basis:
         facts = [fact for fact in chart.resolve(key) if fact.concept and fact.concept not in _UNTOLD]
-        for fact in facts:
-            found[Input(name_of(fact.concept or ""), _value(fact), chart.when(fact), fact.slack > 0, fact.problem)] = (
-                None
-            )
+        found |= dict.fromkeys(_input(fact, chart, name_of) for fact in facts)
         if not chart.has(key):
             found[Input(type_of(key), "no longer kept, or changed since", None, False)] = None
     return sorted(found, key=lambda each: (-(each.time or -1e18), each.name))

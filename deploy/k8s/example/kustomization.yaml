@@ -4,7 +4,7 @@ kind: Kustomization
 namespace: febris
 resources: [../base, gateway.yaml, to-ehr.yaml, to-pacs.yaml]
 images:
-  - {name: febris, newName: registry.hospital.example/febris, newTag: 0.1.0}
+  - {name: febris, newName: registry.hospital.example/febris, newTag: 0.2.0}
 configMapGenerator:
   - name: febris-settings
     behavior: merge
