@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: install install-imaging demo test test-cluster lint bench bench-cluster bench-training graphs guard-tables
+.PHONY: install install-imaging demo test test-cluster lint bench bench-cluster bench-training graphs guard-tables vocabulary
 
 install: .venv/installed
 
@@ -39,6 +39,15 @@ graphs: install
 
 guard-tables: install
 	$(BIN)/python docs/write_guard_tables.py
+
+# Name each release with LOINC=, RXNORM= and SNOMED=. The defaults are the files that the committed tables came from.
+LOINC ?= $(addprefix $(FEBRIS_CORPUS)/vocabulary/,loinc.csv.gz loinc_top2000.csv.gz loinc_orders.csv.gz)
+RXNORM ?= $(addprefix $(FEBRIS_CORPUS)/vocabulary/,rxnorm.csv.gz rxnorm_ndc.csv.gz) \
+	$(addprefix $(FEBRIS_CORPUS)/terminology/,antibiotic_products.csv antibiotic_ingredients.csv)
+SNOMED ?= $(FEBRIS_CORPUS)/vocabulary/snomed_gps.csv.gz
+
+vocabulary: install
+	$(BIN)/python -m vocabulary --loinc $(LOINC) --rxnorm $(RXNORM) --snomed $(SNOMED)
 
 bench-training: .venv/installed-dev
 	$(BIN)/python -m benchmarks.uti_training

@@ -1,1 +1,5 @@
-"""The rules that derive the built-in code tables from a release of each vocabulary. They are not installed."""
+"""The rules that derive the built-in tables from a release of each vocabulary. This package is not installed."""
+
+from pathlib import Path
+
+RULES = Path(__file__).parent / "rules"

@@ -1,29 +1,21 @@
-"""Derives the meanings of SNOMED CT's disorders, findings and procedures, and harmless words, from a release's names.
-
-    python -m vocabulary.diagnoses RELEASE
+"""Deriving the table of SNOMED CT's disorders, findings and procedures, and a list of harmless words.
 
 The free releases have no is-a links, so each code goes by the rules that read a sender's words. They are in
 `services/ingest/terminology/data/diagnosis_words.toml`.
 """
 
-import argparse
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from textwrap import wrap
 
-from services.ingest.terminology.codes import DERIVED, IRRELEVANT
+from services.ingest.terminology.codes import IRRELEVANT
+from services.ingest.terminology.data_files import Labels
 from services.ingest.terminology.diagnoses.phrases import words_of
 from services.ingest.terminology.diagnoses.rules import QUALIFIERS, THINGS
 from services.ingest.terminology.diagnoses.words import WORD_LIST
 from services.ingest.terminology.snomed.names import DISORDER, PROCEDURE, TAGS, meanings_by_name, split_tag
-from services.ingest.terminology.table_writing import Meaning, write_table
-from vocabulary.organisms import read_names
-
-NOTICE = (
-    "Derived by `python -m vocabulary.diagnoses`. Do not edit. Model-labelled, with no clinical review.",
-    "Has content from the SNOMED CT Global Patient Set, (c) SNOMED International, under the licence CC BY 4.0.",
-)
+from services.ingest.terminology.table_writing import Meaning, write_lists, write_table
+from vocabulary import notices
 
 _NAMES_A_THING = re.compile(
     r".{3,}(osis|iasis|pathy|algia|oma|plasia|trophy|cele|rrhea|rrhagia|ism|opia|phobia|mania|megaly|emia|ectomy|otomy|"
@@ -48,7 +40,7 @@ def _words_in(names: Iterable[str]) -> set[str]:
 
 def harmless_words(
     named: Mapping[str, tuple[str, str]], meanings: Mapping[str, tuple[str, ...]]
-) -> dict[str, set[str]]:
+) -> dict[Labels, set[str]]:
     """The things are words that only irrelevant names have. The qualifiers are the words for parts of the body."""
     irrelevant = [
         name
@@ -60,7 +52,7 @@ def harmless_words(
     things |= _words_in(name for name in irrelevant if re.fullmatch(r"\w+|\S+ syndrome", name))
     places = _words_in(name for name, tag in named.values() if tag == "body structure")
     found = {THINGS: things - relevant - places, QUALIFIERS: places}
-    return {label: {word for word in words if not _BEARS_ON_A_MODEL.match(word)} for label, words in found.items()}
+    return {(label,): {word for word in words if not _BEARS_ON_A_MODEL.match(word)} for label, words in found.items()}
 
 
 def derive(names: Mapping[str, str], folder: Path) -> None:
@@ -69,20 +61,7 @@ def derive(names: Mapping[str, str], folder: Path) -> None:
     named = {code: (name, tag or DISORDER) for code, (name, tag) in split.items()}
     found = {code: meanings_by_name(name, tag) for code, (name, tag) in named.items() if tag in TAGS}
     meanings = {code: meant for code, meant in found.items() if meant}
-    write_table(folder / "snomed_diagnoses.tsv", NOTICE, {code: Meaning(meant) for code, meant in meanings.items()})
-    lines = [f"# {line}" for line in NOTICE]
-    for label, words in harmless_words(named, meanings).items():
-        lines += [f"{label}\t{some}" for some in wrap(" ".join(sorted(words)), 110)]
-    (folder / WORD_LIST.name).write_text("\n".join(lines) + "\n", encoding="utf-8")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Derive the table of diagnoses from a release of SNOMED CT.")
-    parser.add_argument("release", type=Path, help="an RF2 folder, or a table with the columns code and name")
-    parser.add_argument("--out", type=Path, default=DERIVED, help="the folder to write to")
-    arguments = parser.parse_args()
-    derive(read_names(arguments.release), arguments.out)
-
-
-if __name__ == "__main__":
-    main()
+    write_table(
+        folder / "snomed_diagnoses.tsv", notices.SNOMED, {code: Meaning(meant) for code, meant in meanings.items()}
+    )
+    write_lists(folder / WORD_LIST.name, notices.SNOMED, harmless_words(named, meanings))

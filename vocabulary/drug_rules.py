@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
-from services.ingest.terminology.codes import DERIVED, IRRELEVANT
+from services.ingest.terminology.codes import IRRELEVANT
+from services.ingest.terminology.data_files import DATA
 from services.ingest.terminology.drugs.names import AND, ANTIBIOTIC, is_excused, with_combinations
 from services.ingest.terminology.drugs.words import (
     Role,
@@ -19,9 +19,10 @@ from services.ingest.terminology.drugs.words import (
 )
 from services.ingest.terminology.table_writing import Meaning
 from shared.config.files import read_toml
-from vocabulary.drug_release import RxConcept
+from shared.errors import FebrisError
+from vocabulary import RULES
+from vocabulary.releases.rxnorm import RxConcept
 
-_RULES = Path(__file__).parent / "rules"
 _VASOACTIVE, _IMMUNOSUPPRESSANT = "drug:vasoactive", "drug:immunosuppressant"
 
 
@@ -33,7 +34,7 @@ class Contents(NamedTuple):
 
 
 def contents_of_all(products: Iterable[Contents]) -> Contents:
-    """For a name or a package that covers several products. It is local only if each that matters is."""
+    """Combines the products that one name or package covers. It is local only if every relevant product is."""
     relevant = [product for product in products if product.drugs]
     counted = [product for product in relevant if product.route is not Route.LOCAL]
     route = min((product.route for product in counted or relevant), default=Route.UNSTATED)
@@ -53,9 +54,9 @@ def _form_of(name: str) -> Route:
 
 class DrugRules:
     def __init__(self) -> None:
-        self._classes = read_toml(_RULES / "drug_classes.toml")
-        self._names = read_toml(_RULES / "drug_names.toml")
-        antibiotics = (term for term in read_toml(DERIVED.parent / "medicines.toml") if term.startswith(ANTIBIOTIC))
+        self._classes = read_toml(RULES / "drug_classes.toml")
+        self._names = read_toml(RULES / "drug_names.toml")
+        antibiotics = (term for term in read_toml(DATA / "medicines.toml") if term.startswith(ANTIBIOTIC))
         self._terms = {term.partition(":")[2]: term for term in antibiotics if term not in self.class_names}
         for drug_class, drugs in self._classes["classes"].items():
             self._terms |= dict.fromkeys(drugs, f"drug:{drug_class}")
@@ -79,7 +80,7 @@ class DrugRules:
         return names | {drug: Contents(frozenset([drug])) for drug in self._terms}
 
     def term_of(self, drug: str) -> str | None:
-        """None for a word that is no drug of any class."""
+        """The drug's term, such as `drug:vasoactive`, or None if it is in no class."""
         if drug in self._terms:
             return self._terms[drug]
         if re.fullmatch(drug_words().antibiotic_stems, drug):
@@ -121,6 +122,6 @@ class DrugRules:
             return Meaning((IRRELEVANT,), AND.join(drugs))
         terms = {drug: self.term_of(drug) for drug in drugs}
         if unlisted := [drug for drug, term in terms.items() if term is None]:
-            raise ValueError(f'"{unlisted[0]}" has other names in drug_names.toml, but is in no class.')
+            raise FebrisError(f'"{unlisted[0]}" has other names in drug_names.toml, but is in no class.')
         route = ["route:systemic"] if contents.route is Route.SYSTEMIC else []
         return Meaning((*dict.fromkeys(filter(None, terms.values())), *route), AND.join(drugs))

@@ -1,42 +1,18 @@
-"""Derive the tables of drug codes and drug names.
+"""Deriving the table of drug names, and those of the RxNorm, NDC and SNOMED CT codes for medicines."""
 
-    python -m vocabulary.drugs RELEASE...
-
-Each RELEASE is the folder of an RxNorm release (RRF) or of a SNOMED CT one (RF2), or a CSV file with the columns
-  rxcui, tty, name, ingredients, brand   for RxNorm's concepts, with `|` between ingredients
-  rxnorm, name                           for more of them, known by name alone
-  ndc11, rxcui                           for their packages
-  code, name                             for SNOMED CT's concepts
-
-An ingredient that no rule puts in a class becomes irrelevant. After a new release, read what it adds to
-drugname_drugs.tsv, and put any new antibiotic or immunosuppressant in its class.
-"""
-
-import argparse
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from services.ingest.terminology.codes import DERIVED, Term
+from services.ingest.terminology.codes import Term
 from services.ingest.terminology.drugs import ndc
 from services.ingest.terminology.drugs.names import ANTIBIOTIC, NAME_SYSTEM, DrugNames, systemic_drugs
 from services.ingest.terminology.drugs.words import LONGEST_PHRASE, Route, drug_words, key_of, roles, words_of
 from services.ingest.terminology.table_writing import Meaning, write_table
-from vocabulary.drug_release import Release, RxConcept, read_release
+from vocabulary import notices
 from vocabulary.drug_rules import Contents, DrugRules, contents_of_all
-
-_DERIVED_BY = "Derived by `python -m vocabulary.drugs`. Do not edit. Model-labelled, with no clinical review."
-_RXNORM_NOTICE = (
-    _DERIVED_BY,
-    "From RxNorm, courtesy of the U.S. National Library of Medicine (NLM), National Institutes of Health,",
-    "Department of Health and Human Services. NLM is not responsible for this product and does not endorse it.",
-    "It may not reflect the current release.",
-)
-_SNOMED_NOTICE = (
-    _DERIVED_BY,
-    "From the SNOMED CT Global Patient Set, (c) SNOMED International, under the licence CC BY 4.0.",
-)
+from vocabulary.releases.rxnorm import RxConcept, RxNormRelease
 
 _SHORTEST_NAME = 3
 _SNOMED_MEDICINE = re.compile(r"(.*) \((?:substance|product|medicinal product(?: form)?|clinical drug)\)")
@@ -66,7 +42,7 @@ def _names_in(concept: RxConcept, contents: Contents, rules: DrugRules) -> Itera
         yield re.split(r",|\s\(", name)[0], of_ingredient  # as in "sennosides, USP"
 
 
-def _name_meanings(release: Release, by_code: Mapping[str, Contents], rules: DrugRules) -> dict[str, Meaning]:
+def _name_meanings(release: RxNormRelease, by_code: Mapping[str, Contents], rules: DrugRules) -> dict[str, Meaning]:
     named = defaultdict(set)
     for code, contents in by_code.items():
         for name, of_name in _names_in(release.concepts[code], contents, rules):
@@ -93,7 +69,7 @@ def _is_fit_for_a_name(key: str) -> bool:
     return not all(word in roles() for word in words)
 
 
-def _ndc_meanings(release: Release, by_code: Mapping[str, Contents], rules: DrugRules) -> dict[str, Meaning]:
+def _ndc_meanings(release: RxNormRelease, by_code: Mapping[str, Contents], rules: DrugRules) -> dict[str, Meaning]:
     products: dict[str, set[Contents]] = defaultdict(set)
     layouts = defaultdict(set)
     for package, codes in release.packages.items():
@@ -112,12 +88,12 @@ def _ndc_meanings(release: Release, by_code: Mapping[str, Contents], rules: Drug
     return meanings
 
 
-def _snomed_meanings(release: Release, names: Mapping[str, Meaning], rules: DrugRules) -> dict[str, Meaning]:
+def _snomed_meanings(snomed: Mapping[str, str], names: Mapping[str, Meaning], rules: DrugRules) -> dict[str, Meaning]:
     """The free set has no links from a product to its ingredients, so each name is read as an order's would be."""
     terms = {key: [Term.parse(term, name=each.name) for term in each.terms] for key, each in names.items()}
     reader = DrugNames(lambda key: terms.get(key, ()))
     meanings = {}
-    for code, full_name in release.snomed.items():
+    for code, full_name in snomed.items():
         if not (found := _SNOMED_MEDICINE.fullmatch(full_name)):
             continue
         reading = reader.read_text(found[1])
@@ -133,30 +109,14 @@ def _snomed_meanings(release: Release, names: Mapping[str, Meaning], rules: Drug
     return meanings
 
 
-def derive(releases: Sequence[Path], folder: Path = DERIVED) -> None:
-    release, rules = read_release(releases), DrugRules()
-    if not release.concepts:
-        raise ValueError("None of these is a release of RxNorm, from which every table is derived.")
+def derive(release: RxNormRelease, snomed: Mapping[str, str], folder: Path) -> None:
+    """`snomed` has the fully specified name of each SNOMED CT code."""
+    rules = DrugRules()
     by_code = _contents_by_code(release.concepts, rules)
+    codes = {code: rules.meaning_of(contents) for code, contents in by_code.items()}
     names = _name_meanings(release, by_code, rules)
-    write_table(folder / "rxnorm_drugs.tsv", _RXNORM_NOTICE, {c: rules.meaning_of(each) for c, each in by_code.items()})
-    write_table(folder / f"{NAME_SYSTEM}_drugs.tsv", _RXNORM_NOTICE, names)
+    write_table(folder / "rxnorm_drugs.tsv", notices.RXNORM, codes)
+    write_table(folder / f"{NAME_SYSTEM}_drugs.tsv", notices.RXNORM, names)
+    write_table(folder / "snomed_drugs.tsv", notices.SNOMED, _snomed_meanings(snomed, names, rules))
     if release.packages:
-        write_table(folder / f"{ndc.SYSTEM}_drugs.tsv", _RXNORM_NOTICE, _ndc_meanings(release, by_code, rules))
-    if release.snomed:
-        write_table(folder / "snomed_drugs.tsv", _SNOMED_NOTICE, _snomed_meanings(release, names, rules))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("releases", metavar="RELEASE", nargs="+", type=Path)
-    parser.add_argument("--out", type=Path, default=DERIVED, help="the folder to write to")
-    arguments = parser.parse_args()
-    try:
-        derive(arguments.releases, arguments.out)
-    except (OSError, ValueError) as error:
-        parser.error(str(error))
-
-
-if __name__ == "__main__":
-    main()
+        write_table(folder / f"{ndc.SYSTEM}_drugs.tsv", notices.RXNORM, _ndc_meanings(release, by_code, rules))

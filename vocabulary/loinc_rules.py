@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from shared.config.files import read_toml
-from vocabulary.loinc_release import LoincCode
+from vocabulary import RULES
+from vocabulary.releases.loinc import LoincCode
 
-RULES = Path(__file__).parent / "rules"
 _RULE_FILES = ("loinc_microbiology.toml", "loinc_inputs.toml", "loinc_others.toml")
 _ORGANISM = "(organism)"
 _NO_SPECIES = r"sp|spp|species|dna|rna|rrna|ag|ab|identified|toxin|serogroup|serotype|group|panel|gene|isolate"

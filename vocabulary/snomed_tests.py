@@ -1,37 +1,27 @@
-"""Derives the table of SNOMED CT's tests from the names of the observable entities and procedures in a release.
-
-    python -m vocabulary.snomed_tests RELEASE
+"""Deriving the table of SNOMED CT's tests from the names of the observable entities and procedures in a release.
 
 The rules are in `rules/snomed_tests.toml`. A test that none of them fits is irrelevant if its name would be, were it
 the display of a local code. Any other stays unknown.
 """
 
-import argparse
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from services.ingest.terminology.codes import DERIVED, IRRELEVANT
+from services.ingest.terminology.codes import IRRELEVANT
 from services.ingest.terminology.results.names import read_result_name
 from services.ingest.terminology.table_writing import Meaning, write_table
 from services.ingest.terminology.terms import Terminology
 from shared.config.files import read_toml
-from vocabulary.organisms import read_names
+from vocabulary import RULES, notices
 
-NOTICE = (
-    "Derived by `python -m vocabulary.snomed_tests`. Do not edit. Model-labelled, with no clinical review.",
-    "Has content from the SNOMED CT Global Patient Set, (c) SNOMED International, under the licence CC BY 4.0.",
-    "The identifiers from the UK edition are not in that set. They are (c) NHS England and SNOMED International.",
-)
-
-_RULES = Path(__file__).parent / "rules" / "snomed_tests.toml"
 _OBSERVABLE, _PROCEDURE = " (observable entity)", " (procedure)"
 _MEASURING = re.compile(r"\b(?:measurement|count|level|test)\b", re.IGNORECASE)
 
 
 class SnomedTestRules:
     def __init__(self) -> None:
-        lists = read_toml(_RULES)
+        lists = read_toml(RULES / "snomed_tests.toml")
         self._blood = lists["blood"]
         self._rules = [
             (self._compile(rule["names"]), Meaning((rule["concept"],), material=rule.get("material", "")))
@@ -61,16 +51,10 @@ class SnomedTestRules:
         return None
 
 
-def derive(names: Mapping[str, str], folder: Path = DERIVED) -> None:
+def derive(names: Mapping[str, str], folder: Path) -> None:
     """`names` has the fully specified name of each code in the release."""
     rules = SnomedTestRules()
     meanings = {
         code: meaning for code, name in {**names, **rules.additions}.items() if (meaning := rules.meaning_of(name))
     }
-    write_table(folder / "snomed_tests.tsv", NOTICE, meanings)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Derive the table of tests from a release of SNOMED CT.")
-    parser.add_argument("release", type=Path, help="an RF2 folder, or a table with the columns code and name")
-    derive(read_names(parser.parse_args().release))
+    write_table(folder / "snomed_tests.tsv", notices.SNOMED_WITH_UK_TESTS, meanings)

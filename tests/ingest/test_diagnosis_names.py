@@ -4,11 +4,18 @@ import time
 
 import pytest
 
-from services.ingest.terminology.diagnoses.names import findings_named_in, read_diagnosis_name
+from services.ingest.terminology.diagnoses.conclusions import findings_named_in
 from services.ingest.terminology.diagnoses.rules import rules
-from services.ingest.terminology.diagnoses.words import concept_of, meanings_in
+from services.ingest.terminology.diagnoses.words import concept_of, meanings_in, read_words
 from services.ingest.terminology.naming import Naming
 from tests.support.hospital import terminology
+
+
+def read_diagnosis_name(terms, name):
+    """The findings that a name resembles. It is irrelevant only if all of it is of things that bear on no model."""
+    reading = read_words(name)
+    resembles = tuple(dict.fromkeys(each for each in map(concept_of, reading.meanings) if each in terms.concepts))
+    return Naming(is_irrelevant=reading.is_understood and not resembles, resembles=resembles)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@
 
 import pytest
 
-from services.ingest.terminology.codes import DERIVED, tables_of
+from services.ingest.terminology.codes import tables_of
+from services.ingest.terminology.data_files import DATA, DERIVED, read_lists
 from shared.config.files import read_toml
 
 VERHOEFF_PERMUTATION = (1, 5, 7, 6, 2, 8, 3, 0, 9, 4)
@@ -32,14 +33,13 @@ def passes_verhoeff(code):
 
 def codes_of(system):
     """Each code of a system in the data files and the derived tables, with the name of its file."""
-    for path in DERIVED.parent.glob("*.toml"):
+    for path in DATA.glob("*.toml"):
         for table in read_toml(path).values():
             if isinstance(table, dict):
                 yield from ((path.name, code) for code in table.get(system, ()))
     for path in tables_of(system, DERIVED):
-        for line in path.read_text(encoding="utf-8").splitlines():
-            if not line.startswith("#"):
-                yield from ((path.name, code) for code in line.split("\t")[-1].split())
+        for codes in read_lists(path).values():
+            yield from ((path.name, code) for code in codes)
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,16 @@
 """What the name of a test with an unknown code may show."""
 
-import csv
-import gzip
 import time
 
 import pytest
 
+from services.ingest.terminology.data_files import DATA
 from services.ingest.terminology.naming import Naming
-from services.ingest.terminology.results import names as result_names
 from services.ingest.terminology.results.names import read_result_name
 from services.ingest.terminology.terms import Terminology
 from shared.config.files import read_toml
-from vocabulary.loinc_release import read_loinc
+from vocabulary.releases.csv_files import read_csv
+from vocabulary.releases.loinc import read_loinc
 
 TERMS = Terminology()
 
@@ -115,7 +114,7 @@ def test_a_very_long_name_is_read_at_once():
 
 
 def test_the_lists_use_only_concepts_that_exist():
-    tests = read_toml(result_names.DERIVED_NAMES.parents[1] / "result_names.toml")["tests"]
+    tests = read_toml(DATA / "result_names.toml")["tests"]
     used = {concept for test in tests for concept in (*test["concepts"], *test.get("by_material", {}).values())}
 
     assert used - TERMS.concepts.keys() == {"irrelevant"}
@@ -123,8 +122,8 @@ def test_the_lists_use_only_concepts_that_exist():
 
 @pytest.mark.parametrize("hospital", ["mimic", "mimic_chart", "amsterdam"])
 def test_real_names_are_irrelevant_only_where_their_loinc_codes_are(corpus, hospital):
-    with gzip.open(corpus / "vocabulary" / f"local_tests_{hospital}.csv.gz", "rt", encoding="utf-8") as file:
-        rows = [(row["name_english"] or row["name"], row["loinc"]) for row in csv.DictReader(file)]
+    local_tests = read_csv(corpus / "vocabulary" / f"local_tests_{hospital}.csv.gz", ["name", "loinc"])
+    rows = [(row["name_english"] or row["name"], row["loinc"]) for row in local_tests]
     coded = [(name, term.family) for name, code in rows for term in TERMS.lookup("http://loinc.org", code)]
     needless = ("irrelevant", "other-urinalysis")
     # Respiratory and stool viruses are irrelevant by name. Amsterdam calls its INR a prothrombin time.

@@ -12,7 +12,7 @@ from services.ingest.terminology.cultures.growth import (
     organisms_named_in,
     read_growth,
 )
-from services.ingest.terminology.diagnoses.names import findings_named_in
+from services.ingest.terminology.diagnoses.conclusions import findings_named_in
 from services.ingest.terminology.values import LONGEST_TEXT, Value
 from shared.chart.facts import UNKNOWN_DIAGNOSIS, UNKNOWN_RESULT, UNREAD_TEST
 

@@ -5,8 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-DATA = Path(__file__).parent / "data"
-DERIVED = DATA / "derived"
+from services.ingest.terminology.data_files import read_lists
 
 IRRELEVANT = "irrelevant"
 """Means a test, a diagnosis or a medicine that is known to bear on no model."""
@@ -34,6 +33,11 @@ class Term(NamedTuple):
         family, _, answer = meaning.partition(":")
         return cls(family, answer or None, unit, name, material or None)
 
+    @property
+    def written(self) -> str:
+        """The meaning as a data file or a site profile writes it."""
+        return f"{self.family}:{self.answer}" if self.answer else self.family
+
 
 def tables_of(system: str, folder: Path) -> Iterable[Path]:
     """A table is named for its code system and then its subject, as `snomed_organisms.tsv` is."""
@@ -42,18 +46,16 @@ def tables_of(system: str, folder: Path) -> Iterable[Path]:
 
 @cache
 def _read(table: Path, changed_at: float) -> dict[str, tuple[Term, ...]]:
-    """Each line has meanings, a name, a material and codes, parted by tabs. Spaces part codes, and `;` meanings."""
+    """The codes are listed under their meanings, a name and a material. `changed_at` keeps the cache current."""
     found: dict[str, tuple[Term, ...]] = {}
-    for line in table.read_text(encoding="utf-8").splitlines():
-        if line and not line.startswith("#"):
-            meanings, name, material, codes = line.split("\t")
-            terms = tuple(Term.parse(meaning, None, name, material) for meaning in meanings.split(";"))
-            found.update(dict.fromkeys(codes.split(), terms))
+    for (meanings, name, material), codes in read_lists(table).items():
+        terms = tuple(Term.parse(meaning, None, name, material) for meaning in meanings.split(";"))
+        found.update(dict.fromkeys(codes, terms))
     return found
 
 
 class CodeTables:
-    """The derived tables in some folders. A system's are read when one of its codes is first met."""
+    """The derived tables in some folders. The tables of a code system are read when it is first looked up."""
 
     def __init__(self, folders: Sequence[Path]) -> None:
         for folder in folders:

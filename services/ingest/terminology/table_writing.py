@@ -1,10 +1,11 @@
-"""Writing a derived table of codes, in the form that `codes.py` reads."""
+"""Writing derived tables of codes and lists of words, in the form that `data_files.read_lists` reads."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from textwrap import wrap
 from typing import NamedTuple
+
+from services.ingest.terminology.data_files import Labels
 
 _WIDTH = 110
 
@@ -17,14 +18,30 @@ class Meaning(NamedTuple):
     material: str = ""
 
 
-def write_table(path: Path, notice: Sequence[str], meanings: Mapping[str, Meaning]) -> None:
-    """The same meanings always give the same file, so that a new release shows as a small difference."""
-    codes = defaultdict(list)
-    for code, meaning in sorted(meanings.items()):
-        codes[meaning].append(code)
+def _wrapped(entries: Iterable[str], separator: str) -> Iterator[str]:
+    """Joins the entries, as many to a line as will fit."""
+    line: list[str] = []
+    for entry in entries:
+        if line and len(separator.join([*line, entry])) > _WIDTH:
+            yield separator.join(line)
+            line = []
+        line.append(entry)
+    if line:
+        yield separator.join(line)
+
+
+def write_lists(path: Path, notice: Sequence[str], lists: Mapping[Labels, Iterable[str]], separator: str = " ") -> None:
+    """Writes labelled lists below a notice. All is sorted, so that a new release shows as a small difference."""
     lines = [f"# {line}" for line in notice]
-    for meaning in sorted(codes):
-        for some in wrap(" ".join(codes[meaning]), _WIDTH, break_on_hyphens=False, break_long_words=False):
-            lines.append("\t".join([";".join(meaning.terms), meaning.name, meaning.material, some]))
+    for labels in sorted(lists):
+        lines += ["\t".join([*labels, entries]) for entries in _wrapped(sorted(lists[labels]), separator)]
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def write_table(path: Path, notice: Sequence[str], meanings: Mapping[str, Meaning]) -> None:
+    """Writes one list for each meaning, with the codes that have it."""
+    codes: dict[Labels, list[str]] = defaultdict(list)
+    for code, meaning in meanings.items():
+        codes[";".join(meaning.terms), meaning.name, meaning.material].append(code)
+    write_lists(path, notice, codes)

@@ -10,7 +10,9 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from services.ingest.terminology.codes import DERIVED, IGNORE, IRRELEVANT, UNLISTED, CodeTables, Term
+from services.ingest.terminology.codes import IGNORE, IRRELEVANT, UNLISTED, CodeTables, Term
+from services.ingest.terminology.cultures.growth import read_growth
+from services.ingest.terminology.data_files import DATA, DERIVED, read_data
 from services.ingest.terminology.ranges import codes_in
 from services.ingest.terminology.site import LocalCode, Site, read_site
 from services.ingest.terminology.units import Unit, Units
@@ -18,7 +20,6 @@ from shared.config.files import read_toml
 from shared.errors import FebrisError
 from shared.modelling.assessment import OWN_SYSTEMS
 
-_DATA = Path(__file__).parent / "data"
 _DIAGNOSES = "findings", "infections", "conditions", "irrelevant_diagnoses"
 _DOTTED = frozenset({"icd9", "icd9pcs", "icd10", "icd10pcs"})
 _WHOLE_TEXT = frozenset({"grade", "absence", "reply", "plain", "impression"})
@@ -45,6 +46,7 @@ class Concept(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def _comparable(system: str, code: str) -> str:
+    """ICD codes are sent with and without their dots, and in either case."""
     return code.replace(".", "").strip().upper() if system in _DOTTED else code.strip()
 
 
@@ -59,8 +61,8 @@ class Terminology:
     def __init__(self, site: Site | None = None) -> None:
         self.site = site = site or Site()
         self.zone = site.zone()
-        self.units = Units(msgspec.convert(read_toml(_DATA / "units.toml"), dict[str, dict[str, Unit]]), site.units)
-        addresses = read_toml(_DATA / "systems.toml")
+        self.units = Units(read_data("units.toml", dict[str, dict[str, Unit]]), site.units)
+        addresses = read_toml(DATA / "systems.toml")
         self._systems = {address: name for name in addresses for address in addresses[name]} | site.systems
         self.concepts: dict[str, Concept] = {}
         self._codes: dict[tuple[str, str], list[Term]] = defaultdict(list)
@@ -69,7 +71,7 @@ class Terminology:
         self._terms = {IGNORE}
         self._derived = CodeTables([*map(Path, site.vocabularies), DERIVED])
         for name in ("measurements", "microbiology", *_DIAGNOSES, "answers", "organisms", "medicines"):
-            for text, table in read_toml(_DATA / f"{name}.toml").items():
+            for text, table in read_toml(DATA / f"{name}.toml").items():
                 self._define(text, table, addresses.keys())
         for system in OWN_SYSTEMS:  # what Febris wrote back may return in the feed
             self._local[system, "*"] = Term(IGNORE)
@@ -136,7 +138,11 @@ class Terminology:
         if name in ("icd9", "icd10"):
             terms += self._codes.get(("ccc", (_chronic_conditions(name).map(code) or "").strip().lower()), ())
         relevant = [term for term in dict.fromkeys(terms) if term.family != IRRELEVANT]
-        return tuple(relevant or terms[:1] or filter(None, [local]))
+        if relevant:
+            return tuple(relevant)
+        if terms:
+            return (terms[0],)
+        return (local,) if local else ()
 
     def _canonical(self, coding: str) -> str:
         system, _, code = coding.rpartition("|")
@@ -145,22 +151,23 @@ class Terminology:
 
     def meanings(self, coding: str) -> set[str]:
         system, _, code = coding.rpartition("|")
-        return {f"{term.family}:{term.answer}" if term.answer else term.family for term in self.lookup(system, code)}
+        return {term.written for term in self.lookup(system, code)}
 
     def name_of(self, coding: str) -> str:
+        """The system and the code, and then in brackets the name of a concept that the code means."""
         names = sorted(self.concepts[key].name for key in self.meanings(coding) & self.concepts.keys())
-        return " ".join([*coding.split("|"), *(f"({name})" for name in names if "hronic" not in name)][:3])
+        specific = [f"({name})" for name in names if "chronic" not in name.lower()]
+        return " ".join([*coding.split("|"), *specific][:3])
 
     def title_of(self, concept: str) -> str:
         return self.concepts[concept].name if concept in self.concepts else concept.replace("-", " ").capitalize()
 
     def growth_in(self, text: str) -> list[str]:
-        from services.ingest.terminology.cultures.growth import read_growth  # which needs this class
-
+        """The groups of the organisms that a culture's text names, or `no-growth`."""
         return sorted({growth.group for growth in read_growth(self, text)})
 
     def answers(self, family: str) -> Iterable[str]:
-        """In the order of the data file."""
+        """The answers of one family that have words, in the order of the data file."""
         return self._words[family].keys()
 
     def _worded(self, family: str, text: str) -> tuple[str, ...]:

@@ -3,13 +3,12 @@
 import re
 from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from services.ingest.terminology.codes import Term
 from services.ingest.terminology.cultures.colony_counts import Count
 from services.ingest.terminology.cultures.organisms import MIXED, UNIDENTIFIED, Organism, organism_names
 from services.ingest.terminology.cultures.wording import Remainder, remainder_of
-from services.ingest.terminology.terms import Terminology
 
 NO_GROWTH = "no-growth"
 
@@ -25,6 +24,12 @@ _ADDITION = re.compile(
 )
 
 _remainder = lru_cache(maxsize=1024)(remainder_of)
+
+
+class WordedAnswers(Protocol):
+    """The part of a `Terminology` that is needed here: which answers of a family a text holds."""
+
+    def worded(self, family: str, text: str, /) -> tuple[str, ...]: ...
 
 
 class Growth(NamedTuple):
@@ -83,8 +88,13 @@ def _counts_left(rest: Remainder) -> list[Count]:
     return [rest.counts[int(number)] for sign, number in _MARK.findall(rest.text) if sign == "#"]
 
 
+def _can_be_one(count: Count | None, other: Count | None) -> bool:
+    """Two names with different counts are two isolates."""
+    return count is None or other is None or count == other
+
+
 def _isolates(rest: Remainder) -> list[Growth]:
-    """One for each organism. "Gram-negative rods, identified as E. coli" is one organism, and keeps its count."""
+    """Gives each organism once. "Gram-negative rods, identified as E. coli" is one organism, and keeps its count."""
     counts = _counts_by_organism(rest)
     additions = {int(before or after) for before, after in _ADDITION.findall(rest.text)}
     present = {int(number): rest.organisms[int(number)] for sign, number in _MARK.findall(rest.text) if sign == "§"}
@@ -95,13 +105,16 @@ def _isolates(rest: Remainder) -> list[Growth]:
     for number, organism in sorted(present.items(), key=lambda item: vagueness[item[1]]):
         count = counts.get(number)
         if number not in additions:
-            fitting = (other for other, has in isolates.items() if None in (has, count) or has == count)
+            fitting = (other for other, its_count in isolates.items() if _can_be_one(count, its_count))
             organism = next((other for other in fitting if organism.describes(other)), organism)
         isolates[organism] = max(filter(None, (count, isolates.get(organism))), default=None)
     left = _counts_left(rest)
     if len(isolates) == 1 and left and not counts:
         isolates = dict.fromkeys(isolates, max(left))
-    return [Growth(o.group, o.name, is_commensal=o.is_commensal).counted(count) for o, count in isolates.items()]
+    return [
+        Growth(organism.group, organism.name, is_commensal=organism.is_commensal).counted(count)
+        for organism, count in isolates.items()
+    ]
 
 
 def _may_hide_a_pathogen(isolates: list[Growth], rest: Remainder) -> bool:
@@ -111,7 +124,9 @@ def _may_hide_a_pathogen(isolates: list[Growth], rest: Remainder) -> bool:
 
 
 def _without_organism(rest: Remainder) -> list[Growth]:
-    counted = growth_of_count(max(counts)) if (counts := _counts_left(rest)) else None
+    """Reads a text that names no organism, by its counts and its phrases."""
+    counts = _counts_left(rest)
+    counted = growth_of_count(max(counts)) if counts else None
     if counted and counted.group != NO_GROWTH:
         return [counted]
     unknown_words = set(rest.unknown_words)
@@ -130,14 +145,14 @@ def _without_organism(rest: Remainder) -> list[Growth]:
     return [Growth(NO_GROWTH)] if is_negative else []
 
 
-def _by_site(terms: Terminology, text: str) -> list[Growth]:
+def _by_site(terms: WordedAnswers, text: str) -> list[Growth]:
     """What the site profile says that the whole text means."""
     phrase = " ".join(text.split()).rstrip("*. !")
     answers = (Term(family, answer) for family in ("organism", "growth") for answer in terms.worded(family, phrase))
     return [growth for term in answers if (growth := growth_of(term))]
 
 
-def read_growth(terms: Terminology, text: str) -> list[Growth]:
+def read_growth(terms: WordedAnswers, text: str) -> list[Growth]:
     """Reads the result of a culture or a stain. The list is empty where the text settles nothing.
 
     Any sign of growth outweighs a "no growth" beside it.
@@ -151,7 +166,7 @@ def read_growth(terms: Terminology, text: str) -> list[Growth]:
     return [*isolates, Growth(UNIDENTIFIED)] if _may_hide_a_pathogen(isolates, rest) else isolates
 
 
-def organisms_named_in(terms: Terminology, text: str) -> list[Growth]:
+def organisms_named_in(terms: WordedAnswers, text: str) -> list[Growth]:
     """The bacteria and fungi that a text says are present.
 
     The text may be about anything, so a word such as "positive", "mixed" or "growth" means nothing by itself.
@@ -184,7 +199,7 @@ def is_only_a_denial(text: str) -> bool:
     return "denial" in _remainder(text).phrases and _has_only(text, {"denial"})
 
 
-def is_only_a_comment(terms: Terminology, text: str) -> bool:
+def is_only_a_comment(terms: WordedAnswers, text: str) -> bool:
     """Whether a text holds no result: it is a standing comment, or says that the test is pending or was not done."""
     says_why = _remainder(text).phrases - {"heading"} or terms.worded("wording", text)
     return bool(says_why) and _has_only(text, {"not_done"})

@@ -2,19 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
 import msgspec
 
-from services.ingest.terminology.codes import DERIVED
-from shared.config.files import read_toml
+from services.ingest.terminology.data_files import DERIVED, Labels, read_data, read_lists
 
 E_COLI, UNIDENTIFIED, MIXED = "e-coli", "unidentified", "mixed"
 
 SPECIES_LIST = DERIVED / "species.txt"
-"""Each line has a genus and then its species. `vocabulary.organisms` derives it."""
+"""Lists the species of each genus."""
 
 # The next word is looked at but not consumed, since it may start a name of its own.
 _WORD_AND_NEXT = re.compile(r"(?<![^\W\d_])([^\W\d_]+)(?=(\.?\s*)([a-z]*))", re.IGNORECASE)
@@ -70,15 +69,16 @@ def as_whole_words(pattern: str) -> re.Pattern[str]:
 class OrganismNames:
     """The table in `organism_names.toml`, with a list of species by which a shortened genus is spelt out."""
 
-    def __init__(self, species_list: str) -> None:
-        self._file = msgspec.convert(read_toml(DERIVED.parent / "organism_names.toml"), _NameFile)
+    def __init__(self, derived_species: Mapping[Labels, Iterable[str]]) -> None:
+        self._file = read_data("organism_names.toml", _NameFile)
         self.groups = {genus: group for group, genera in self._file.genera.items() for genus in genera.split()}
         self._genus_of_word = {genus.lower(): genus for genus in self.groups} | self._file.genus_words
         self._not_latin = set(self._file.not_latin.split())
         self._genera_of_species: dict[str, list[str]] = defaultdict(list)
-        derived = [line.split(maxsplit=1) for line in species_list.splitlines() if not line.startswith("#")]
-        for genus, all_species in (*derived, *self._file.species.items()):
-            for species in all_species.split():
+        species_of_genera = [(genus, species) for (genus,), species in derived_species.items()]
+        species_of_genera += [(genus, species.split()) for genus, species in self._file.species.items()]
+        for genus, all_species in species_of_genera:
+            for species in all_species:
                 self._genera_of_species[species].append(genus)
         numbered = (f"(?P<p{number}>{phrase.words})" for number, phrase in enumerate(self._file.phrases))
         self._phrases = as_whole_words("|".join(numbered))
@@ -136,4 +136,4 @@ class OrganismNames:
 
 @cache
 def organism_names() -> OrganismNames:
-    return OrganismNames(SPECIES_LIST.read_text(encoding="utf-8"))
+    return OrganismNames(read_lists(SPECIES_LIST))

@@ -8,9 +8,9 @@ import re
 from functools import cache
 from typing import NamedTuple
 
-from services.ingest.terminology.codes import DERIVED
 from services.ingest.terminology.cultures.colony_counts import Count, mark_counts, with_plain_powers
 from services.ingest.terminology.cultures.organisms import Organism, as_whole_words, organism_names
+from services.ingest.terminology.data_files import DATA
 from shared.config.files import read_toml
 
 CLAUSE_END = re.compile(r"[.;,\n]")
@@ -37,7 +37,7 @@ class Remainder(NamedTuple):
 
 class _Wording:
     def __init__(self) -> None:
-        data = read_toml(DERIVED.parent / "culture_wording.toml")
+        data = read_toml(DATA / "culture_wording.toml")
         self._parts: dict[str, str] = data["parts"]
         self.phrases = {kind: self._compile("|".join(patterns)) for kind, patterns in data["phrases"].items()}
         self.queried_yeast = self._compile(data["queried_yeast"])

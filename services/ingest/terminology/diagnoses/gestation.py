@@ -40,7 +40,8 @@ def gestation_in(text: str) -> Birth:
         fewest, most = EARLIEST_WEEK, most - 1
     elif found["open"]:
         fewest, most = (EARLIEST_WEEK, most) if found["open"].lower() == "less" else (fewest, LAST_PRETERM_WEEK)
-    is_of_birth = bool(found["ex"] or "er" in found["unit"].lower() or (_BORN.search(text) and _OF_BIRTH.search(text)))
+    says_weeker = "er" in found["unit"].lower()
+    is_of_birth = bool(found["ex"] or says_weeker or (_BORN.search(text) and _OF_BIRTH.search(text)))
     other_words = _OF_BIRTH.sub(" ", f"{text[: found.start()]} {text[found.end() :]}") if is_of_birth else text
     return Birth((min(fewest, most), most), is_of_birth, other_words)
 

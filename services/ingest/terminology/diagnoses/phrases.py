@@ -1,11 +1,12 @@
 """Finding listed phrases in a name or a sentence, word by word. The time taken is linear in the text."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Generic, NamedTuple, TypeVar
+
+from services.ingest.terminology.text import without_accents
 
 Label = TypeVar("Label")
 
@@ -35,13 +36,12 @@ class Word(NamedTuple):
     clause: int
     """Counts the marks and the joining words before it."""
     statement: int
-    """Counts the same but for "or", so that "no pain or fever" is one statement of two clauses."""
+    """Counts them too, except for "or", so that "no pain or fever" is one statement of two clauses."""
 
 
 def words_of(text: str) -> list[Word]:
     """The words in lower case and US spelling, without accents or fillers. A question mark is the word `query`."""
-    plain = unicodedata.normalize("NFKD", text.replace("\u2019", "'").casefold())
-    plain = "".join(_latin(letter) for letter in plain) if not plain.isascii() else plain
+    plain = _in_latin_letters(text.replace("\u2019", "'").casefold())
     plain = _BRITISH.sub(lambda found: _US_SPELLINGS[found[0]], plain.replace("'s", ""))
     words, clause, statement = [], 0, 0
     for found in _WORD_OR_MARK.findall(_FALSE_BREAK.sub("", plain)):
@@ -56,11 +56,11 @@ def words_of(text: str) -> list[Word]:
     return words
 
 
-def _latin(letter: str) -> str:
-    """Drops an accent. A letter of another script becomes `qq`, so that its word stays and is not recognised."""
-    if unicodedata.combining(letter):
-        return ""
-    return "qq" if letter.isalpha() and not letter.isascii() else letter
+def _in_latin_letters(text: str) -> str:
+    """Drops accents. A letter of another script becomes `qq`, so that its word stays and is not recognised."""
+    if text.isascii():
+        return text
+    return "".join("qq" if letter.isalpha() and not letter.isascii() else letter for letter in without_accents(text))
 
 
 class _Slot(NamedTuple):
@@ -83,7 +83,7 @@ def _slot(written: str) -> _Slot:
 
 
 def listed(phrases: str, lists: Mapping[str, str]) -> Iterator[str]:
-    """The phrases that commas part, with each `@name` replaced by the phrases of that list."""
+    """Splits a list of phrases at its commas, with each `@name` replaced by the phrases of that list."""
     for written in phrases.split(","):
         phrase = written.strip()
         if phrase.startswith("@") and " " not in phrase:

@@ -2,13 +2,11 @@
 
 from collections import defaultdict
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
+from services.ingest.terminology.data_files import DATA
 from services.ingest.terminology.diagnoses.phrases import Phrases, listed
 from shared.config.files import read_toml
-
-_DATA = Path(__file__).parents[1] / "data"
 
 THINGS, TESTS, QUALIFIERS = "things", "tests", "qualifiers"
 """The labels of the lists of harmless words."""
@@ -30,10 +28,10 @@ class Rules:
     def __init__(self) -> None:
         self.phrases: Phrases[str] = Phrases()
         self.set_off_by: dict[str, list[Rule]] = defaultdict(list)
-        written = read_toml(_DATA / "diagnosis_words.toml")
+        written = read_toml(DATA / "diagnosis_words.toml")
         self._lists: dict[str, str] = written["lists"]
         self._labels: set[str] = set()
-        for label, phrases in (read_toml(_DATA / "harmless_diagnoses.toml") | written["cues"]).items():
+        for label, phrases in (read_toml(DATA / "harmless_diagnoses.toml") | written["cues"]).items():
             self._index(phrases, label)
         for table in written["rule"]:
             unless = self._index(table.get("unless", ""))

@@ -7,7 +7,7 @@ from functools import cache
 from operator import itemgetter
 from typing import NamedTuple
 
-from services.ingest.terminology.codes import DERIVED
+from services.ingest.terminology.data_files import DERIVED, read_lists
 from services.ingest.terminology.diagnoses.gestation import GESTATION, Birth, gestation_in
 from services.ingest.terminology.diagnoses.phrases import words_of
 from services.ingest.terminology.diagnoses.rules import QUALIFIERS, TESTS, THINGS, Rule, rules
@@ -52,9 +52,7 @@ class Reading(NamedTuple):
 @cache
 def _derived_words() -> dict[str, str]:
     """Each word with the list that it belongs to."""
-    lines = WORD_LIST.read_text(encoding="utf-8").splitlines()
-    rows = (line.split("\t") for line in lines if not line.startswith("#"))
-    return {word: label for label, words in rows for word in words.split()}
+    return {word: label for (label,), words in read_lists(WORD_LIST).items() for word in words}
 
 
 class _Text:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from services.ingest.terminology.codes import DERIVED, IGNORE, IRRELEVANT, CodeTables, Term
+from services.ingest.terminology.codes import IGNORE, IRRELEVANT, CodeTables, Term
+from services.ingest.terminology.data_files import DERIVED
 from services.ingest.terminology.drugs.words import (
     Role,
     Route,
@@ -22,7 +23,7 @@ UNNAMED_ANTIBIOTIC = "an unnamed antibiotic"
 NAME_SYSTEM = "drugname"
 """Names are kept as a derived table too. Each name's key stands where a code would."""
 AND = " + "
-"""Parts the drugs of a combination in a table's name column."""
+"""Separates the drugs of a combination in a table's name column."""
 MEDICINE_FAMILIES = (ANTIBIOTIC, "drug", IRRELEVANT, IGNORE)
 """A term of one of these families identifies a medicine."""
 
@@ -46,7 +47,7 @@ class Reading(NamedTuple):
     """What one description of a medicine says: a text, or a code."""
 
     mentions: tuple[Mention, ...] = ()
-    """Of the drugs that bear on a model."""
+    """Only the drugs that bear on a model are kept."""
     is_known: bool = False
     """It names a drug, and all of it was understood."""
     has_unknown_addition: bool = False
@@ -105,7 +106,7 @@ class DrugNames:
         return [Term(ANTIBIOTIC, phrase[:100])] if re.fullmatch(drug_words().antibiotic_stems, phrase) else []
 
     def _products(self, tokens: Sequence[str]) -> list[_Product]:
-        """Parts a text into clauses at each conjunction or preposition, and a clause into products.
+        """Splits a text into clauses at each conjunction or preposition, and a clause into products.
 
         A product ends at a comma or at the next name. A name stays with the one before it only if it follows that
         directly, or follows a slash, a hyphen or a bracket.
@@ -126,7 +127,8 @@ class DrugNames:
                 product.route = Route.SYSTEMIC
             elif role is None:
                 if product.has_name and not is_joined:
-                    products.append(product := _Product(product.is_aside, product.clause))
+                    product = _Product(product.is_aside, product.clause)
+                    products.append(product)
                 if terms := self._terms_of(phrase):
                     product.terms += terms
                 else:
@@ -156,7 +158,7 @@ class DrugNames:
 
 
 def route_among(terms: Iterable[Term]) -> Route:
-    """By the terms `route:local` and `route:systemic`."""
+    """The route that the terms `route:local` and `route:systemic` give, if either is there."""
     routes = (Route[term.answer.upper()] for term in terms if term.family == "route" and term.answer)
     return max(routes, default=Route.UNSTATED)
 
@@ -170,7 +172,7 @@ def _drug_in(term: Term, name: str) -> Drug | None:
 
 
 def _role_of(phrase: str) -> Role | None:
-    """None for what may be a drug's name."""
+    """A phrase that has no role may be a drug's name."""
     role = _MARKS.get(phrase) or roles().get(phrase)
     return Role.FILLER if role is None and re.fullmatch(drug_words().filler_pattern, phrase) else role
 

@@ -1,21 +1,20 @@
 """The words of a medicine's description that are not drug names: forms, routes, units and instructions."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, IntEnum, auto
 from functools import cache
-from pathlib import Path
 
 import msgspec
 
-from shared.config.files import read_toml
+from services.ingest.terminology.data_files import read_data
+from services.ingest.terminology.text import without_accents
 
 LONGEST_PHRASE = 6
 """In words. No longer name or phrase is looked for."""
 
 _WORD = re.compile(r"[^\W\d_][^\W_]*")
-# A hyphen between spaces parts two things, as a comma does. Any other hyphen joins them.
+# A hyphen between spaces separates two things, as a comma does. Any other hyphen joins them.
 _WORD_OR_MARK = re.compile(rf"{_WORD.pattern}|[;+&,/(\[\n]|(?<!\s)-|-(?!\s)| - ")
 
 
@@ -63,13 +62,12 @@ class DrugWords(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 @cache
 def drug_words() -> DrugWords:
-    return msgspec.convert(read_toml(Path(__file__).parents[1] / "data" / "drug_words.toml"), DrugWords)
+    return read_data("drug_words.toml", DrugWords)
 
 
 def _folded(text: str) -> str:
     """Lower case, with no accents, apostrophes or trade marks."""
-    letters = unicodedata.normalize("NFKD", re.sub("['\u2019®™]", "", text))
-    return "".join(letter for letter in letters if not unicodedata.combining(letter)).casefold()
+    return without_accents(re.sub("['\u2019®™]", "", text)).casefold()
 
 
 def words_of(text: str) -> list[str]:
@@ -78,7 +76,7 @@ def words_of(text: str) -> list[str]:
 
 
 def words_and_marks_of(text: str) -> list[str]:
-    """The words, and among them the punctuation that joins or parts two drugs."""
+    """The words, and among them the punctuation that joins or separates two drugs."""
     return _WORD_OR_MARK.findall(_folded(text))
 
 

@@ -5,28 +5,28 @@ the whole of it is a test that no model needs ("Lactate dehydrogenase"). Any oth
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
-from pathlib import Path
 
 import msgspec
 
-from services.ingest.terminology.codes import DERIVED, IRRELEVANT
+from services.ingest.terminology.codes import IRRELEVANT
+from services.ingest.terminology.data_files import DERIVED, read_data, read_lists
 from services.ingest.terminology.naming import Naming
-from services.ingest.terminology.results.words import ReducedName, Words, key_of, name_reducer
+from services.ingest.terminology.results.words import ReducedName, key_of, name_reducer
 from services.ingest.terminology.terms import Terminology
+from services.ingest.terminology.text import Words, split_into_phrases
 from shared.chart.facts import UNREAD_TEST
-from shared.config.files import read_toml
 
 DERIVED_NAMES = DERIVED / "test_names.txt"
+"""Lists the names of tests under their concept and their material."""
+BETWEEN_NAMES = "|"
 ANYWHERE_IN_NAME = "part"
 """Stands in place of a material in the derived list, for an organism or a drug that marks any name that holds it."""
 
 REPORTED_MATERIAL = {"blood": "blood", "csf": "csf", "urine": "urine", "sterile": "other", "other": "other"}
 """What a Fact says for each material that the lists tell apart. An unspecified fluid has none."""
 
-_FILE = Path(__file__).parents[1] / "data" / "result_names.toml"
 _LONGEST_NAME = 300
 _LONGEST_PHRASE = 3
 _BRACKETED = re.compile(r"\(([^()]*)\)")
@@ -65,16 +65,6 @@ class _Lists(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     irrelevant_families: list[_Family]
 
 
-def _read_derived_names() -> dict[tuple[str, str], set[str]]:
-    """Each line has a concept, a material and names, parted by tabs. A `|` parts the names."""
-    names: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for line in DERIVED_NAMES.read_text(encoding="utf-8").splitlines():
-        if not line.startswith("#"):
-            concept, material, keys = line.split("\t")
-            names[concept, material].update(keys.split("|"))
-    return names
-
-
 class _KnownNames:
     """The project's own lists of names, and the list that rules have derived from LOINC."""
 
@@ -87,7 +77,7 @@ class _KnownNames:
             _Family(self._keys(family.names), self._keys(family.other_words), family.materials)
             for family in lists.irrelevant_families
         ]
-        self._derived = _read_derived_names()
+        self._derived = {labels: set(keys) for labels, keys in read_lists(DERIVED_NAMES, BETWEEN_NAMES).items()}
 
     def _keys(self, names: Iterable[str]) -> frozenset[str]:
         return frozenset(key_of(self._reducer.reduce(name).words) for name in names) - {""}
@@ -152,17 +142,13 @@ class _KnownNames:
 
     def _tests_within(self, words: Words) -> tuple[list[_Test], Words]:
         """The tests that phrases name, and the other words. "Pulse oximetry" is one phrase, and not also a pulse."""
-        tests, other_words = [], []
-        start = 0
-        while start < len(words):
-            phrases = (words[start : start + length] for length in range(_LONGEST_PHRASE, 0, -1))
-            phrase = next((each for each in phrases if key_of(each) in self._by_phrase), None)
-            if phrase:
-                tests.append(self._by_phrase[key_of(phrase)])
-                start += len(phrase)
+        tests: list[_Test] = []
+        other_words: list[str] = []
+        for phrase in split_into_phrases(words, lambda each: key_of(each) in self._by_phrase, _LONGEST_PHRASE):
+            if test := self._by_phrase.get(key_of(phrase)):
+                tests.append(test)
             else:
-                other_words.append(words[start])
-                start += 1
+                other_words += phrase
         return tests, tuple(other_words)
 
 
@@ -177,7 +163,7 @@ def _naming(concepts: Sequence[str], material: str | None) -> Naming:
 
 @cache
 def _known_names() -> _KnownNames:
-    return _KnownNames(msgspec.convert(read_toml(_FILE), _Lists))
+    return _KnownNames(read_data("result_names.toml", _Lists))
 
 
 @lru_cache(maxsize=16384)

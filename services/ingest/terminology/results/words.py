@@ -1,19 +1,15 @@
 """Reducing the name of a test to the words that say what it measures, and to the material that it names."""
 
 import re
-import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from shared.config.files import read_toml
+from services.ingest.terminology.data_files import read_data
+from services.ingest.terminology.text import Words, split_into_phrases, without_accents
 
-Words = tuple[str, ...]
-
-_FILE = Path(__file__).parents[1] / "data" / "result_words.toml"
 _LONGEST_PHRASE = 4
 _UNIT = re.compile(
     r"(?:\b(?:mc?g|[unpk]?g|[munp]?mol|mosm|meq|[mk]?i?u|k|mm|ml|x? ?10[*^e]?\d{1,2}) ?)?"
@@ -53,26 +49,11 @@ def _singular(word: str) -> str:
 
 def _split(name: str) -> Words:
     """Case, accents, punctuation, units, plurals and British spelling make no difference to the words."""
-    text = name.casefold()
-    if not text.isascii():
-        letters = unicodedata.normalize("NFKD", text).replace("\u03bc", "u")
-        text = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    text = without_accents(name.casefold()).replace("\u03bc", "u")
     text = _UNIT.sub(" ", text).replace("'s", "s")
     for british, american in _BRITISH_SPELLINGS:
         text = text.replace(british, american)
     return tuple(_singular(word) for word in _WORD.findall(text))
-
-
-def _replace(words: Words, replacements: Mapping[Words, Words]) -> Words:
-    """Goes from left to right, and takes the longest phrase that fits at each place."""
-    replaced: list[str] = []
-    start = 0
-    while start < len(words):
-        phrases = (words[start : start + length] for length in range(_LONGEST_PHRASE, 1, -1))
-        phrase = next((each for each in phrases if each in replacements), words[start : start + 1])
-        replaced += replacements.get(phrase, phrase)
-        start += len(phrase)
-    return tuple(replaced)
 
 
 class NameReducer:
@@ -89,7 +70,8 @@ class NameReducer:
 
     def words_of(self, name: str) -> Words:
         """The name without units and filler, and with one spelling for each group of synonyms."""
-        return _replace(_split(name), self._replacements)
+        phrases = split_into_phrases(_split(name), self._replacements.__contains__, _LONGEST_PHRASE)
+        return tuple(word for phrase in phrases for word in self._replacements.get(phrase, phrase))
 
     def reduce(self, name: str) -> ReducedName:
         """Only one material is taken out, so that "Blood, urine" is a test for blood that is made on urine."""
@@ -111,4 +93,4 @@ class NameReducer:
 
 @cache
 def name_reducer() -> NameReducer:
-    return NameReducer(msgspec.convert(read_toml(_FILE), _Lists))
+    return NameReducer(read_data("result_words.toml", _Lists))

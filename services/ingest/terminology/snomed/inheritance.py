@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
-from services.ingest.terminology.codes import IRRELEVANT, Term
+from services.ingest.terminology.codes import IRRELEVANT
 from services.ingest.terminology.diagnoses.gestation import GESTATION
 from services.ingest.terminology.diagnoses.words import RESEMBLES, meanings_set_aside, without_needless
 from services.ingest.terminology.snomed.names import A_TEST, TAGS, meanings_by_name
@@ -15,10 +15,6 @@ from shared.errors import FebrisError
 
 _OF_ORGANISMS = frozenset({"organism", "flora", "virus"})
 _OF_SPECIMENS = frozenset({"specimen", "collection"})
-
-
-def _written(term: Term) -> str:
-    return f"{term.family}:{term.answer}" if term.answer else term.family
 
 
 class Inheritance:
@@ -58,7 +54,7 @@ class Inheritance:
         known = self._known_above.get(code, frozenset())
         on_the_way = known | ({code} & self._built_in.keys())
         for ancestor in sorted(known):
-            for meaning in (_written(term) for term in self._built_in[ancestor] if term.family in self._findings):
+            for meaning in (term.written for term in self._built_in[ancestor] if term.family in self._findings):
                 between = (each for each in on_the_way if ancestor in self._known_above[each])
                 if not any(meaning in self._set_aside(each) for each in between):
                     yield meaning
@@ -71,15 +67,15 @@ class Inheritance:
             meanings += [meaning for meaning in by_name if meaning not in (IRRELEVANT, A_TEST)]
             if not meanings:
                 nearest = (term for ancestor in self._nearest(code) for term in self._built_in[ancestor])
-                meanings = [_written(term) for term in nearest if term.family == RESEMBLES] or list(by_name)
-        known = {_written(term) for term in self._built_in.get(code, ())}
+                meanings = [term.written for term in nearest if term.family == RESEMBLES] or list(by_name)
+        known = {term.written for term in self._built_in.get(code, ())}
         added = tuple(meaning for meaning in without_needless([*known, *meanings]) if meaning not in known)
         return Meaning(added) if added else None
 
     def _from_nearest(self, code: str, families: frozenset[str]) -> tuple[str, ...]:
         """An organism counts as a commensal only if each of its nearest ancestors does."""
         inherited = [
-            [_written(term) for term in self._built_in[ancestor] if term.family in families]
+            [term.written for term in self._built_in[ancestor] if term.family in families]
             for ancestor in self._nearest(code)
         ]
         meanings = dict.fromkeys(meaning for each in inherited for meaning in each)

@@ -16,7 +16,7 @@ _TAGGED = re.compile(r"(.*) \(([A-Za-z/ +&]+)\)")
 
 
 def split_tag(fully_specified_name: str) -> tuple[str, str]:
-    """Parts "Asthma (disorder)" into its name and its tag, which is empty if there is none."""
+    """Splits "Asthma (disorder)" into its name and its tag, which is empty if there is none."""
     tagged = _TAGGED.fullmatch(fully_specified_name.strip())
     return (tagged[1], tagged[2]) if tagged else (fully_specified_name.strip(), "")
 

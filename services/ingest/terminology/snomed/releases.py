@@ -1,10 +1,12 @@
 """Reading the SNOMED CT concepts and is-a links of a hospital's own release, in OHDSI Athena's layout or in RF2."""
 
 import gzip
+import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import duckdb
 
@@ -39,16 +41,18 @@ class Release(NamedTuple):
     """Concepts that each one is a kind of: its parents, and perhaps ancestors further up."""
 
 
+def is_rf2(folder: Path) -> bool:
+    return any(path.is_file() for path in folder.rglob("sct2_*"))
+
+
 def read_release(folder: Path) -> Release:
     if not folder.is_dir():
         raise FebrisError(f"{folder} is not a folder. Unpack the release, and name the folder that holds its files.")
     files = sorted(path for path in folder.rglob("*") if path.is_file())
+    read_layout = _read_rf2 if is_rf2(folder) else _read_athena
     with duckdb.connect() as database:
         try:
-            if any(path.name.startswith("sct2_") for path in files):
-                release = _read_rf2(database, folder, files)
-            else:
-                release = _read_athena(database, folder, files)
+            release = read_layout(database, folder, files)
         except duckdb.Error as error:
             cause = " ".join(str(error).splitlines()[:3])
             raise FebrisError(f"A file in {folder} cannot be read: {cause}. Unpack the release again.") from error
@@ -59,19 +63,23 @@ def read_release(folder: Path) -> Release:
     return release
 
 
-def _header_of(path: Path) -> str:
+@contextmanager
+def opened(path: Path) -> Iterator[IO[str]]:
+    """Opens a release's text file, which may be gzipped. A fault in reading it becomes an error that names it."""
+    open_file = gzip.open if path.suffix == ".gz" else open
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig", errors="replace") as lines:
-            return lines.readline(10_000).strip()
-    except (OSError, EOFError) as error:
+        with open_file(path, "rt", encoding="utf-8-sig", errors="replace", newline="") as file:
+            yield file
+    except (OSError, EOFError, zlib.error) as error:
         raise FebrisError(f"{path} cannot be read: {error}. Unpack the release again.") from error
 
 
 def _open_table(database: duckdb.DuckDBPyConnection, table: str, paths: Sequence[Path], needed: Sequence[str]) -> None:
-    """Makes one view of some files. Those parted by tabs have no quoting, and those parted by commas have."""
+    """Makes one view of some files. A tab-separated file has no quoting, but a comma-separated one has."""
     relations = []
     for path in paths:
-        header = _header_of(path)
+        with opened(path) as file:
+            header = file.readline(10_000).strip()
         delimiter, quote = ("\t", "") if "\t" in header else (",", '"')
         columns = [column.strip('" ').lower() for column in header.split(delimiter)]
         if missing := [column for column in needed if column.lower() not in columns]:
@@ -122,23 +130,23 @@ def _read_rf2(database: duckdb.DuckDBPyConnection, folder: Path, files: Sequence
 
 
 def _read_athena(database: duckdb.DuckDBPyConnection, folder: Path, files: Sequence[Path]) -> Release:
-    opened = set()
+    present = set()
     for table, columns in _ATHENA_COLUMNS.items():
         names = {f"{table}.{ending}{packing}" for ending in ("csv", "tsv", "txt") for packing in ("", ".gz")}
         if paths := [path for path in files if path.name.lower() in names]:
             _open_table(database, table, paths, columns)
-            opened.add(table)
-    if "concept" not in opened:
+            present.add(table)
+    if "concept" not in present:
         raise FebrisError(f"{folder} is no release: it has neither Athena's CONCEPT.csv nor RF2's sct2_Concept_*.")
     database.execute(f"CREATE TABLE snomed AS SELECT * FROM concept WHERE vocabulary_id = 'SNOMED' AND {_IS_VALID}")
     named = database.execute("SELECT concept_code, coalesce(concept_name, ''), concept_class_id FROM snomed").fetchall()
     return Release(
         {code: (name, _TAGS_BY_ATHENA_CLASS.get(kind, "")) for code, name, kind in named},
-        _grouped(_athena_links(database, opened)),
+        _grouped(_athena_links(database, present)),
     )
 
 
-def _athena_links(database: duckdb.DuckDBPyConnection, opened: set[str]) -> list[tuple[str, str]]:
+def _athena_links(database: duckdb.DuckDBPyConnection, present: set[str]) -> list[tuple[str, str]]:
     """The parents, or else every ancestor. That table is far larger, and leaves out concepts that are not standard."""
     sources = {
         "concept_relationship": f"concept_id_1, concept_id_2 FROM concept_relationship "
@@ -146,7 +154,7 @@ def _athena_links(database: duckdb.DuckDBPyConnection, opened: set[str]) -> list
         "concept_ancestor": "descendant_concept_id, ancestor_concept_id FROM concept_ancestor",
     }
     for table, selection in sources.items():
-        if table in opened:
+        if table in present:
             links = database.execute(f"""
                 SELECT narrow.concept_code, broad.concept_code FROM (SELECT {selection}) AS link(narrow_id, broad_id)
                 JOIN snomed AS narrow ON narrow.concept_id = narrow_id

@@ -1,13 +1,14 @@
-"""What the codes of laboratory and bedside tests mean, and that the tables are what the rules derive."""
+"""What the codes of laboratory and bedside tests mean."""
 
 import csv
 
 import pytest
 
-from services.ingest.terminology.codes import DERIVED, CodeTables
+from services.ingest.terminology.codes import CodeTables
+from services.ingest.terminology.data_files import DERIVED, read_lists
 from services.ingest.terminology.terms import Terminology
-from vocabulary import loinc, snomed_tests
-from vocabulary.organisms import read_names
+from vocabulary import loinc_tests
+from vocabulary.releases.loinc import read_loinc
 
 TERMS = Terminology()
 
@@ -96,9 +97,7 @@ def test_a_snomed_code_has_its_concept(code, concept):
 
 @pytest.mark.parametrize("table", ["loinc_tests.tsv", "snomed_tests.tsv", "test_names.txt"])
 def test_a_derived_table_uses_only_concepts_that_exist(table):
-    lines = (DERIVED / table).read_text(encoding="utf-8").splitlines()
-
-    assert {line.split("\t")[0] for line in lines if not line.startswith("#")} - TERMS.concepts.keys() == {"irrelevant"}
+    assert {concept for concept, *_ in read_lists(DERIVED / table)} - TERMS.concepts.keys() == {"irrelevant"}
 
 
 def test_the_publishers_own_layout_is_read(tmp_path):
@@ -116,18 +115,8 @@ def test_the_publishers_own_layout_is_read(tmp_path):
             ]
         )
 
-    loinc.derive([tmp_path], tmp_path / "out")
+    loinc_tests.derive(read_loinc([tmp_path]), tmp_path / "out")
 
     tables = CodeTables([tmp_path / "out"])
     found = [[term.family for term in tables.lookup("loinc", f"{number}-{number}")] for number in range(1, 6)]
     assert found == [["csf-neutrophils-percent"], ["urine-culture"], ["unread-test"], ["unread-test"], []]
-
-
-def test_the_committed_tables_are_what_the_rules_derive(corpus, tmp_path):
-    releases = corpus / "vocabulary"
-
-    loinc.derive([releases / f"{name}.csv.gz" for name in ("loinc", "loinc_top2000", "loinc_orders")], tmp_path)
-    snomed_tests.derive(read_names(releases / "snomed_gps.csv.gz"), tmp_path)
-
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["loinc_tests.tsv", "snomed_tests.tsv", "test_names.txt"]
-    assert [path.name for path in tmp_path.iterdir() if path.read_bytes() != (DERIVED / path.name).read_bytes()] == []

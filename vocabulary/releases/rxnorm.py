@@ -1,7 +1,5 @@
-"""Reading what the drug tables are derived from: RxNorm's concepts and packages, and SNOMED CT's names."""
+"""Reading RxNorm's concepts and packages, from the publisher's RRF files or from CSV files."""
 
-import csv
-import gzip
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,7 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from vocabulary.organisms import read_names
+from services.ingest.terminology.snomed.releases import opened
+from shared.errors import FebrisError
+from vocabulary.releases.csv_files import read_csv
 
 # Each of these leads from a product or a brand towards its ingredients.
 _TOWARDS_INGREDIENTS = frozenset(
@@ -17,6 +17,11 @@ _TOWARDS_INGREDIENTS = frozenset(
 )
 _SYNONYMS = frozenset({"SY", "TMSY", "PSN", "ET"})
 _DOSE_FORMS = frozenset({"DF", "DFG"})
+
+# The columns of each kind of CSV file.
+_CONCEPTS = ("rxcui", "tty", "name", "ingredients", "brand")
+_PACKAGES = ("ndc11", "rxcui")
+_NAMES_ONLY = ("rxnorm", "name")
 
 
 class RxConcept(NamedTuple):
@@ -28,12 +33,10 @@ class RxConcept(NamedTuple):
 
 
 @dataclass
-class Release:
+class RxNormRelease:
     concepts: dict[str, RxConcept] = field(default_factory=dict)
     packages: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     """The RxNorm codes of each 11-digit NDC."""
-    snomed: dict[str, str] = field(default_factory=dict)
-    """Each code's fully specified name."""
 
 
 def _brand_in(name: str) -> str:
@@ -41,25 +44,21 @@ def _brand_in(name: str) -> str:
     return found[1] if found else ""
 
 
-def _read_row(row: Mapping[str, str], release: Release) -> None:
-    """A flat table is known by its columns. The first row that describes a code stands."""
+def _read_row(row: Mapping[str, str], release: RxNormRelease) -> None:
+    """The kind of file is known by its columns. The first row that describes a code stands."""
     if not row.get("rxcui", "0").isdigit():  # an export may write a missing code as NA
         return
-    if "ndc11" in row:
+    if all(column in row for column in _PACKAGES):
         release.packages[row["ndc11"]].add(row["rxcui"])
-    elif "rxcui" in row:
+    elif all(column in row for column in _CONCEPTS):
         ingredients = tuple(filter(None, row["ingredients"].split("|")))
         release.concepts.setdefault(row["rxcui"], RxConcept(row["name"], row["tty"], ingredients, row["brand"]))
-    elif "rxnorm" in row:
-        release.concepts.setdefault(row["rxnorm"], RxConcept(row["name"], brand=_brand_in(row["name"])))
-    elif "code" in row:
-        release.snomed.setdefault(row["code"], row["name"])
     else:
-        raise ValueError(f"A table with the columns {', '.join(row)} is of no known kind.")
+        release.concepts.setdefault(row["rxnorm"], RxConcept(row["name"], brand=_brand_in(row["name"])))
 
 
 def _rrf_rows(path: Path) -> Iterator[list[str]]:
-    with path.open(encoding="utf-8") as lines:
+    with opened(path) as lines:
         for line in lines:
             yield line.split("|")
 
@@ -73,7 +72,7 @@ def _reachable(code: str, links: Mapping[str, set[str]]) -> set[str]:
     return found
 
 
-def _read_rrf(folder: Path, release: Release) -> None:
+def _read_rrf(folder: Path, release: RxNormRelease) -> None:
     named: dict[str, tuple[str, str]] = {}
     for row in _rrf_rows(folder / "RXNCONSO.RRF"):
         code, source, term_type, name = row[0], row[11], row[12], row[14]
@@ -98,22 +97,22 @@ def _read_rrf(folder: Path, release: Release) -> None:
             release.packages[value].add(code)
 
 
-def _read_folder(folder: Path, release: Release) -> None:
-    if rrf := next(folder.rglob("RXNCONSO.RRF"), None):
-        _read_rrf(rrf.parent, release)
-    else:
-        release.snomed |= read_names(folder)
+def _rrf_folder_in(folder: Path) -> Path:
+    concepts = next(folder.rglob("RXNCONSO.RRF"), None)
+    if concepts is None:
+        raise FebrisError(f"{folder} is no release of RxNorm. Name a folder that holds RXNCONSO.RRF.")
+    return concepts.parent
 
 
-def read_release(paths: Iterable[Path]) -> Release:
-    """Each path is the folder of an RxNorm or a SNOMED CT release, or a CSV file, which may be gzipped."""
-    release = Release()
+def read_rxnorm(paths: Iterable[Path]) -> RxNormRelease:
+    """Each path is a CSV file, which may be gzipped, or the folder of a release."""
+    release = RxNormRelease()
     for path in paths:
         if path.is_dir():
-            _read_folder(path, release)
-            continue
-        opener = gzip.open if path.suffix == ".gz" else open
-        with opener(path, "rt", encoding="utf-8-sig", newline="") as lines:
-            for row in csv.DictReader(lines):
+            _read_rrf(_rrf_folder_in(path), release)
+        else:
+            for row in read_csv(path, _CONCEPTS, _PACKAGES, _NAMES_ONLY):
                 _read_row(row, release)
+    if not release.concepts:
+        raise FebrisError("None of the files given for RxNorm holds its concepts. Name the release's folder.")
     return release

@@ -1,11 +1,11 @@
 """Reading LOINC's codes with their axes, from the publisher's `Loinc.csv` or from a list of codes and long names."""
 
-import csv
-import gzip
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
+
+from vocabulary.releases.csv_files import read_csv
 
 _PUBLISHERS_COLUMNS = {
     "loinc_num": "loinc",
@@ -14,6 +14,7 @@ _PUBLISHERS_COLUMNS = {
     "scale_typ": "scale",
     "method_typ": "method",
 }
+_AXES = ("component", "property", "time", "system", "scale", "method", "class")
 
 # A long name reads "Component [Property] in System by Method", and only the component is always there.
 _LONG_NAME = re.compile(
@@ -59,10 +60,9 @@ class LoincCode(NamedTuple):
 
 
 def _rows(path: Path) -> Iterator[dict[str, str]]:
-    opener = gzip.open if path.suffix == ".gz" else open
-    with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-        for row in csv.DictReader(file):
-            yield {_PUBLISHERS_COLUMNS.get(column.lower(), column.lower()): cell for column, cell in row.items()}
+    """The rows of a file, with the publisher's names for the columns changed to the short ones."""
+    for row in read_csv(path, ("loinc_num", "long_common_name"), ("loinc", "long_name")):
+        yield {_PUBLISHERS_COLUMNS.get(column, column): cell for column, cell in row.items()}
 
 
 def _component(text: str) -> str:
@@ -71,8 +71,8 @@ def _component(text: str) -> str:
 
 
 def _from_axes(row: Mapping[str, str]) -> LoincCode:
-    axes = (row[axis] for axis in ("property", "time", "system", "scale", "method", "class"))
-    return LoincCode(row["loinc"], row["long_name"], _component(row["component"]), *axes)
+    component, *others = (row[axis] for axis in _AXES)
+    return LoincCode(row["loinc"], row["long_name"], _component(component), *others)
 
 
 def _from_long_name(row: Mapping[str, str]) -> LoincCode:
@@ -101,7 +101,7 @@ def read_loinc(paths: Iterable[Path]) -> list[LoincCode]:
     named_only: dict[str, LoincCode] = {}
     for path in paths:
         for row in _rows(path / "LoincTable" / "Loinc.csv" if path.is_dir() else path):
-            if "component" in row:
+            if all(axis in row for axis in _AXES):
                 with_axes[row["loinc"]] = _from_axes(row)
             elif row["loinc"] not in named_only or "class" in row:
                 named_only[row["loinc"]] = _from_long_name(row)

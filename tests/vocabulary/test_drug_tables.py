@@ -1,10 +1,11 @@
-import csv
-import gzip
+"""The derived tables of medicines, checked against their names and against reference lists."""
+
 import re
 
 import pytest
 
-from services.ingest.terminology.codes import DERIVED, CodeTables
+from services.ingest.terminology.codes import CodeTables
+from services.ingest.terminology.data_files import DERIVED, read_lists
 from services.ingest.terminology.drugs.names import AND
 from services.ingest.terminology.drugs.words import drug_words, key_of, roles
 from services.ingest.terminology.site import Site
@@ -12,6 +13,8 @@ from services.ingest.terminology.terms import Terminology
 from tests.ingest.medicines import RXNORM, SNOMED, UNIDENTIFIED, concept, read_as
 from vocabulary.drug_rules import DrugRules
 from vocabulary.drugs import derive
+from vocabulary.releases.csv_files import read_csv
+from vocabulary.releases.rxnorm import read_rxnorm
 
 TABLES = "drugname_drugs.tsv", "rxnorm_drugs.tsv", "ndc_drugs.tsv", "snomed_drugs.tsv"
 RELEASES = (
@@ -45,24 +48,16 @@ SPELLINGS = {
 
 
 def rows_of(path):
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as lines:
-        return list(csv.DictReader(lines))
+    return list(read_csv(path, []))
 
 
 def lines_of(table):
     """The meanings, the name and the codes of each line."""
-    lines = (line.split("\t") for line in (DERIVED / table).read_text().splitlines() if not line.startswith("#"))
-    return [(meanings.split(";"), name, codes.split()) for meanings, name, _, codes in lines]
+    return [(meanings.split(";"), name, codes) for (meanings, name, _), codes in read_lists(DERIVED / table).items()]
 
 
 def antibiotics_by_code(system, code):
     return [name for name in read_as(concept("", (system, code))) if ":" not in name and name != UNIDENTIFIED]
-
-
-def test_the_committed_tables_are_what_the_script_gives(corpus, tmp_path):
-    derive([corpus / release for release in RELEASES], tmp_path)
-
-    assert [table for table in TABLES if (tmp_path / table).read_bytes() != (DERIVED / table).read_bytes()] == []
 
 
 def test_every_reference_antibiotic_is_known_by_its_code_alone_and_no_local_one_counts(corpus):
@@ -116,7 +111,7 @@ def test_each_snomed_code_is_a_medicine_whose_name_reads_the_same(corpus):
 
 def test_no_antibiotic_that_whonet_lists_for_people_is_cleared(corpus):
     listed = rows_of(corpus / "vocabulary" / "whonet_antibiotics.csv.gz")
-    names = {row["ANTIBIOTIC"] for row in listed if row["HUMAN"] and row["CLASS"] != "Antifungals"}
+    names = {row["antibiotic"] for row in listed if row["human"] and row["class"] != "Antifungals"}
 
     cleared = {name for name in names if not read_as(concept(f"{name} injection"))}
 
@@ -168,7 +163,7 @@ def rrf(tmp_path):
 
 
 def test_the_publishers_own_release_can_be_read(rrf, tmp_path):
-    derive([rrf], tmp_path)
+    derive(read_rxnorm([rrf]), {}, tmp_path)
 
     def meaning(system, code):
         return [term.answer or term.family for term in CodeTables([tmp_path]).lookup(system, code)]

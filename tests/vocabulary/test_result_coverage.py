@@ -1,14 +1,13 @@
 """The derived codes of tests, checked against their names, and against the commonest codes in use."""
 
-import csv
-import gzip
 import re
 
 import pytest
 
 from services.ingest.terminology.terms import Terminology
-from vocabulary.loinc_release import read_loinc
-from vocabulary.organisms import read_names
+from vocabulary.releases.csv_files import read_csv
+from vocabulary.releases.loinc import read_loinc
+from vocabulary.releases.snomed import read_snomed
 from vocabulary.snomed_tests import SnomedTestRules
 
 TERMS = Terminology()
@@ -186,8 +185,7 @@ def test_every_code_for_an_input_in_the_top_2000_has_the_right_concept():
 
 
 def test_the_inputs_are_in_the_top_2000_and_few_of_the_rest_are_unknown(corpus):
-    with gzip.open(corpus / "vocabulary" / "loinc_top2000.csv.gz", "rt", encoding="utf-8") as file:
-        top = {row["loinc"] for row in csv.DictReader(file)}
+    top = {row["loinc"] for row in read_csv(corpus / "vocabulary" / "loinc_top2000.csv.gz", ["loinc"])}
 
     assert {code for codes in TOP_2000_INPUTS.values() for code in codes.split()} <= top
     assert sum(bool(concepts_of("http://loinc.org", code)) for code in top) / len(top) > 0.96
@@ -200,7 +198,7 @@ def test_every_loinc_name_fits_its_concept(corpus):
 
 
 def test_every_snomed_name_of_a_test_fits_its_concept(corpus):
-    names = read_names(corpus / "vocabulary" / "snomed_gps.csv.gz") | SnomedTestRules().additions
+    names = read_snomed(corpus / "vocabulary" / "snomed_gps.csv.gz") | SnomedTestRules().additions
     tests = {code: name for code, name in names.items() if name.endswith(("(observable entity)", "(procedure)"))}
 
     assert misnamed("http://snomed.info/sct", tests) == []

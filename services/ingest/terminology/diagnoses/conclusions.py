@@ -1,10 +1,9 @@
-"""What the words of a diagnosis, a procedure or a report's conclusion suggest. They can only raise a doubt."""
+"""The findings that a report's conclusion names. Its words can only raise a doubt."""
 
 import re
 from collections.abc import Iterable
 
-from services.ingest.terminology.diagnoses.words import concept_of, meanings_in, read_words
-from services.ingest.terminology.naming import Naming
+from services.ingest.terminology.diagnoses.words import concept_of, meanings_in
 from services.ingest.terminology.terms import Terminology
 
 _DENIED_LIST = re.compile(
@@ -17,13 +16,6 @@ _WRAPPED_LINE = re.compile(r"(?<=[a-z,]) ?\r?\n(?= ?[a-z])")
 
 def _concepts(terms: Terminology, meanings: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(concept for concept in map(concept_of, meanings) if concept in terms.concepts))
-
-
-def read_diagnosis_name(terms: Terminology, name: str) -> Naming:
-    """The findings that a name resembles. It is irrelevant only if all of it is of things that bear on no model."""
-    reading = read_words(name)
-    resembles = _concepts(terms, reading.meanings)
-    return Naming(is_irrelevant=reading.is_understood and not resembles, resembles=resembles)
 
 
 def findings_named_in(terms: Terminology, prose: str) -> tuple[str, ...]:

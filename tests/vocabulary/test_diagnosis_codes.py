@@ -7,14 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from services.ingest.terminology.codes import DERIVED
+from services.ingest.terminology.data_files import DATA
 from services.ingest.terminology.diagnoses.words import concept_of, meanings_in
 from services.ingest.terminology.ranges import codes_in
 from services.ingest.terminology.snomed.names import meanings_by_name, split_tag
 from shared.config.files import read_toml
 from tests.support.hospital import terminology
-from vocabulary.diagnoses import derive
-from vocabulary.organisms import read_names
+from vocabulary.releases.snomed import read_snomed
 
 FILES = "findings", "infections", "conditions", "irrelevant_diagnoses"
 
@@ -70,7 +69,7 @@ def published_names(system):
 
 def listed(system):
     """Each meaning in the data files, with the codes and prefixes that are written under it."""
-    tables = (read_toml(Path(DERIVED.parent, f"{name}.toml")) for name in FILES)
+    tables = (read_toml(Path(DATA, f"{name}.toml")) for name in FILES)
     return [
         (meaning, code)
         for table in tables
@@ -171,7 +170,7 @@ def test_each_listed_code_of_a_concept_is_published(system):
 
 
 def test_each_listed_snomed_code_has_the_name_of_its_concept(corpus):
-    names = OUTSIDE_THE_FREE_SET | read_names(corpus / "vocabulary" / "snomed_gps.csv.gz")
+    names = OUTSIDE_THE_FREE_SET | read_snomed(corpus / "vocabulary" / "snomed_gps.csv.gz")
 
     worded = {code: meanings_by_name(*split_tag(names[code])) for _, code in listed("snomed")}
     unlike = {names[code] for meaning, code in listed("snomed") if meaning not in worded[code]}
@@ -181,14 +180,6 @@ def test_each_listed_snomed_code_has_the_name_of_its_concept(corpus):
         *("Disease (disorder)", "Clinical finding (finding)", "Procedure (procedure)", "Problem (finding)"),
         "Lumbar puncture (procedure)",  # as a test, whose results may come under its code
     }
-
-
-def test_the_committed_tables_are_what_the_script_derives(corpus, tmp_path):
-    derive(read_names(corpus / "vocabulary" / "snomed_gps.csv.gz"), tmp_path)
-
-    derived = {path.name: path.read_text() for path in tmp_path.iterdir()}
-
-    assert derived == {name: (DERIVED / name).read_text() for name in ("snomed_diagnoses.tsv", "diagnosis_words.txt")}
 
 
 @pytest.mark.parametrize(
