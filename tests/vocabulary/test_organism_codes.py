@@ -28,7 +28,7 @@ def table():
         ("112283007", Growth("e-coli", "Escherichia coli")),
         ("91288006", Growth("other-gram-negative", "Acinetobacter baumannii")),
         ("73457008", Growth("other-gram-negative", "Proteus mirabilis")),
-        ("113973008", Growth("gram-positive", "Staphylococcus saprophyticus")),
+        ("19743000", Growth("gram-positive", "Staphylococcus saprophyticus")),
         ("60875001", Growth("gram-positive", "Staphylococcus epidermidis", is_commensal=True)),
         ("53326005", Growth("fungus", "Candida albicans")),
         ("87172008", Growth("unidentified", "Gram-negative rods")),
