@@ -17,6 +17,7 @@ NOT_UNDERSTOOD = {
     "a positive": observation(local(), "Detected"),
     "a no": observation(local("Zorb intact"), "No"),
     "a critical flag on routine chemistry": observation(local("Sodium"), (112, "mmol/L"), **flagged("LL")),
+    "a critical flag on an irrelevant test": observation("1925-7", (-22, "mmol/L"), **flagged("LL")),
     "a normal result from urine": observation(local(), (4, "mg/L"), **IN_RANGE, **of_specimen("Urine")),
     "a negative culture under a local code": observation(local("Blood culture"), "No growth"),
     "a value under a panel's code": observation("24356-8", "Cloudy, many cells"),

@@ -20,6 +20,7 @@ from services.ingest.fhir.resources import Codeable, Component, Observation, Qua
 from services.ingest.fhir.sent_values import Valued, as_sent, notes_of, quantity_as_sent
 from services.ingest.fhir.unknown_results import (
     NOT_READ,
+    critical_values,
     has_value,
     is_negative,
     naming_of,
@@ -102,8 +103,9 @@ def _values(result: Valued, concept: Concept | None, term: Term | None, reader: 
         return _without_test(result, reader)
     if term.family == IGNORE:
         return []
-    if concept is None:  # the test is irrelevant, but its words may not be
-        return _organisms_in(result, reader) + findings_mentioned(reader, words_of(result))
+    if concept is None:  # the test is irrelevant, but its words or its flag may not be
+        mentioned = _organisms_in(result, reader) + findings_mentioned(reader, words_of(result))
+        return mentioned + critical_values(result, reader)
     values = (_of_marker if concept.type == "marker" else values_of)(result, concept, term, reader)
     if concept.key in IMAGING and values[0].answer is None:
         words = "\n".join([words_of(result), *notes_of(result)])

@@ -160,14 +160,19 @@ def unread_values(result: Valued, material: str | None, reader: Reader) -> list[
     return [replace(value, material=material) for value in (unread, *organisms)]
 
 
+def critical_values(result: Valued, reader: Reader) -> list[Value]:
+    """A laboratory's critical flag means a very sick patient, even on a test that is otherwise irrelevant."""
+    if reader.answer("alarm", *result.interpretation):
+        return [Value(UNKNOWN_RESULT, answer=CRITICAL, name=name_of_test(result.code))]
+    return []
+
+
 def _doubts(result: Valued, naming: Naming, reader: Reader) -> list[Value]:
     """One for each concept that the test resembles. A bare code may resemble one by chance, so it stays unknown too."""
     resembled = set(naming.resembles) - {"panel"} if "other-microbiology" in naming.resembles else set(naming.resembles)
     answers: list[str | None] = [UNREAD_TEST if concept in NOT_READ else concept for concept in sorted(resembled)]
     if not answers or not result.code.texts:
         answers.append(None)
-    if reader.answer("alarm", *result.interpretation):
-        answers.append(CRITICAL)
     if _is_plainly_normal(result, reader):
         answers = [answer for answer in answers if answer not in (UNREAD_TEST, "glasgow-coma-score")]
     doubt = Value(UNKNOWN_RESULT, name=name_of_test(result.code))
@@ -184,7 +189,7 @@ def unknown_values(result: Valued, reader: Reader) -> list[Value]:
         return values
     if not has_value(result, reader) and not (organisms_mentioned(reader, name) and not result.data_absent_reason):
         return values
-    values += _organisms(result, naming, reader)
+    values += _organisms(result, naming, reader) + critical_values(result, reader)
     if not naming.is_irrelevant:
         values += _doubts(result, naming, reader)
         if not is_negative(result, reader):
