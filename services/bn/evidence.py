@@ -257,12 +257,13 @@ def _culture(inputs: Inputs, case: Case) -> None:
 
 def _collection(inputs: Inputs, case: Case) -> None:
     assert case.sample is not None
-    specimens = (test.specimen for test in case.sample.cultured + case.sample.urinalysis if test.specimen)
-    method = next((f for f in case.episode.chart.follow(specimens, upwards=True) if f.concept == "collection"), None)
-    if method and method.answer in _COLLECTIONS:
-        inputs.observe("CollMethod", _COLLECTIONS[method.answer], f"{method.answer.replace('-', ' ')} urine", [method])
+    method = case.sample.method
+    specimens = (test.specimen for test in case.sample.tests if test.specimen)
+    stated = [fact for fact in case.chart.follow(specimens, upwards=True) if fact.concept == "collection"][:1]
+    if method in _COLLECTIONS:
+        inputs.observe("CollMethod", _COLLECTIONS[method], f"{method.replace('-', ' ')} urine", stated)
     elif method:
-        inputs.basis.append(method)
+        inputs.basis += stated
         inputs.notes.append("The urine came from a bag or pad. The study had none, and they are often contaminated.")
 
 

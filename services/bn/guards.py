@@ -4,6 +4,9 @@ The network leans so hard on pyuria that a neonate with nitrites and E. coli fro
 comes out at under 1%.
 """
 
+import re
+from dataclasses import replace
+
 from services.bn.cases import Case
 from services.bn.episodes import RECENT
 from services.bn.evidence import HIGHEST
@@ -14,12 +17,13 @@ from shared.clinical import signs
 from shared.clinical.doubts import Scope, inputs_within
 from shared.clinical.fluids import has_pyuria
 from shared.clinical.guards import Guard, Sign
-from shared.clinical.isolates import FUNGUS, MIXED, Isolate
+from shared.clinical.isolates import FUNGUS, MIXED, UNIDENTIFIED, Isolate
 from shared.clinical.windows import Window
 
 YOUNG_INFANT = signs.younger_than(3 * MONTH, "Under 3 months old")
 DEFINITE_COLONIES = 50_000  # CFU/mL (American Academy of Pediatrics, 2011)
 
+_COLIFORM = re.compile("coliform|gram.negative (rod|bacill)|lactose.ferment", re.IGNORECASE)
 _MICROSCOPY = ("urine-wbc", "urine-wbc-per-volume", "urine-wbc-graded")
 
 
@@ -39,11 +43,11 @@ def _young_with_no_final_culture(case: Case, window: Window) -> list[Fact]:
     return list(YOUNG_INFANT.find(case, window)) if case.awaits_culture else []
 
 
-def _pretreated_with_no_final_culture(case: Case, _: Window) -> list[Fact]:
+def _pretreated_with_no_final_culture(case: Case, window: Window) -> list[Fact]:
     if not case.awaits_culture:
         return []
     collected = case.sample.collected_by if case.sample else case.episode.arrival
-    return [course.fact for course in case.treatment.courses if course.names and course.earliest_start <= collected]
+    return list(signs.ON_ANTIBIOTICS.find(case, replace(window, end=collected)))
 
 
 def _culture_with_no_result(case: Case, _: Window) -> list[Fact]:
@@ -69,6 +73,7 @@ AGAINST_UNLIKELY: list[Guard[Case]] = [
         signs.organisms("Any positive blood culture, stain or PCR", lambda isolate: isolate.test.material == "blood"),
         since=RECENT,
     ),
+    Guard("sepsis", signs.diagnosis("A diagnosis of sepsis or bacteraemia", "sepsis", "e-coli-sepsis"), since=RECENT),
     Guard("the urine has nitrite", signs.NITRITE, since=RECENT),
     Guard("the urine has, or may have, white cells or esterase", signs.PYURIA, since=RECENT),
     Guard("microscopy shows bacteria in the urine", signs.positive_test("Any grade", "urine-bacteria"), since=RECENT),
@@ -155,12 +160,17 @@ AGAINST_LIKELY: list[Guard[Case]] = [
 ]
 
 
+def _is_coliform(isolate: Isolate) -> bool:
+    """Many laboratories name a gram-negative rod in urine no further."""
+    return isolate.group == UNIDENTIFIED and bool(_COLIFORM.search(isolate.fact.name))
+
+
 def definite_infection(case: Case) -> Isolate | None:
     """The uropathogen, where there is pyuria and 50,000 CFU/mL of it alone from a catheter or an aspirate."""
     if case.sample is None or not any(has_pyuria(test.fact, certainly=True) for test in case.sample.urinalysis):
         return None
     isolates = case.culture.isolates
-    pathogens = [isolate for isolate in isolates if isolate.is_pathogen]
+    pathogens = [isolate for isolate in isolates if isolate.is_pathogen] or list(filter(_is_coliform, isolates))
     is_alone = len(case.culture.growth) == 1 and len({isolate.fact.name for isolate in pathogens} - {""}) <= 1
     if not pathogens or not is_alone or case.sample.method not in ("catheter", "aspirate"):
         return None

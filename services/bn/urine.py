@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from services.bn.episodes import Episode
 from shared.chart.chart import Chart
 from shared.chart.facts import UNKNOWN_RESULT, Fact, Kind, Status
-from shared.chart.time import FOREVER, MINUTE, first_given
+from shared.chart.time import FOREVER, first_given
 from shared.clinical.isolates import UNIDENTIFIED, Isolate, isolates_among
-from shared.clinical.laboratory import URINALYSIS_PANELS, Test, traced
+from shared.clinical.laboratory import ONE_VOID, URINALYSIS_PANELS, Test, traced
 
 URINALYSIS = (
     "urine-wbc",
@@ -22,7 +22,6 @@ URINALYSIS = (
 CULTURE = ("urine-culture", "culture", "isolate", "colony-count", "growth-mentioned")
 
 _VAGUE = ("colony-count", "growth-mentioned")
-_ONE_VOID = 30 * MINUTE  # one sample is often split into containers that are booked in minutes apart
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ def urine_tests(chart: Chart) -> list[Test]:
 
 
 def _is_another(sample: Sample, test: Test, visit: int | None, collected: float) -> bool:
-    if collected - sample.collected <= _ONE_VOID:
+    if collected - sample.collected <= ONE_VOID:
         return False
     specimens = {other.specimen for other in sample.tests} - {None}
     peers = sample.cultured if test.fact.concept in CULTURE else sample.urinalysis

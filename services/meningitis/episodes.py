@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
 
 from shared.chart.chart import Chart
-from shared.chart.facts import CRITICAL, UNKNOWN_RESULT, Fact
+from shared.chart.facts import CRITICAL, UNKNOWN_RESULT, UNREAD_TEST, Fact
 from shared.chart.time import DAY, FOREVER, HOUR
+from shared.clinical.blood import NEUTROPHIL_CONCEPTS
 from shared.clinical.fluids import CSF_CELLS, ONE_PUNCTURE, PLEOCYTOSIS, body_fluid_tests, csf_results, csf_white_cells
 from shared.clinical.isolates import FUNGUS, Isolate, isolates_among
 from shared.clinical.laboratory import Test, microbiology, traced
@@ -20,8 +22,13 @@ LASTS = 14 * DAY
 OF_THIS_ILLNESS = 2 * DAY
 """A result from this long before the puncture is evidence."""
 
-COUNTS = (*CSF_CELLS, "csf-neutrophils-percent", "fluid-neutrophils-percent")
+FLORID_PROTEIN, FLORID_GLUCOSE = 220, 34  # mg/dL
 
+COUNTS = (*CSF_CELLS, "csf-neutrophils-percent", "fluid-neutrophils-percent")
+OPENING_CONCEPTS = (*COUNTS, "csf-protein", "csf-glucose", "fluid-protein", "fluid-glucose", UNKNOWN_RESULT)
+"""Besides microbiology, the results that can open an episode."""
+
+_CHEMISTRY = ("csf-protein", "csf-glucose")
 _SAME_FLUID = 6 * HOUR  # a stain may be stamped this long before the count of the same fluid
 
 
@@ -76,20 +83,43 @@ def _bacteria(chart: Chart, tests: list[Test]) -> list[Isolate]:
     return [isolate for isolate in isolates_among(chart, tests) if isolate.group != FUNGUS]
 
 
-def _possible_counts(ever: Window) -> Iterator[Fact]:
-    """Results that may be a CSF count, or that show that one was made, where no count that can be read is near."""
+def _signs_of_a_count(ever: Window, unknown: list[Test]) -> Iterator[Fact]:
+    """Results that may hold a CSF count, or that show that one was made or is called for."""
     chart = ever.chart
-    unknown = [test for test in traced(chart, chart.facts(UNKNOWN_RESULT)) if test.material == "csf"]
-    yield from (test.fact for test in unknown if test.fact.answer in COUNTS)
-    vague = [test.fact for test in unknown if test.fact.answer in (None, CRITICAL) and not test.fact.is_normal]
-    vague += [fact for fact in csf_results(ever, "csf-neutrophils-percent") if fact.problem or fact.high]
+    of_fluid = [fact for concept in _CHEMISTRY for fact in csf_results(ever, concept)]
+    may_be_of_blood = {test.fact.source for test in unknown if test.fact.answer in NEUTROPHIL_CONCEPTS}
+    for test in unknown:
+        fact = test.fact
+        if test.material == "csf":
+            may_be_a_count = fact.answer in (None, CRITICAL, UNREAD_TEST) and not fact.is_normal
+        elif test.material is None and fact.answer in (None, *COUNTS):
+            is_named_for_a_fluid = fact.answer is not None and fact.source not in may_be_of_blood
+            may_be_a_count = is_named_for_a_fluid or _is_near(chart, fact, of_fluid)
+        else:
+            may_be_a_count = False
+        if may_be_a_count:
+            yield fact
+    yield from (fact for fact in csf_results(ever, "csf-neutrophils-percent") if fact.problem or fact.high)
     for test in body_fluid_tests(ever, "fluid-wbc") + body_fluid_tests(ever, "fluid-neutrophils"):
         if test.material is None and _may_be_raised(test.fact):
-            vague.append(test.fact)
-    counted = [collection_of(chart, count).time or 0.0 for count in csf_white_cells(ever) if count.low is not None]
-    for fact in vague:
-        if all(abs((collection_of(chart, fact).time or 0.0) - time) > ONE_PUNCTURE for time in counted):
-            yield fact
+            yield test.fact
+    yield from (fact for fact in of_fluid if fact.concept == "csf-protein" and (fact.low or 0) > FLORID_PROTEIN)
+    yield from (fact for fact in of_fluid if fact.concept == "csf-glucose" and (fact.high or inf) < FLORID_GLUCOSE)
+
+
+def _is_near(chart: Chart, fact: Fact, others: list[Fact]) -> bool:
+    """Whether it may be of the same puncture as one of the others."""
+    time = collection_of(chart, fact).time or 0.0
+    return any(abs(time - (collection_of(chart, other).time or 0.0)) <= ONE_PUNCTURE for other in others)
+
+
+def _possible_counts(ever: Window) -> Iterator[Fact]:
+    """A result that is named as a CSF count always opens an episode, and any other sign where no count can be read."""
+    chart = ever.chart
+    unknown = traced(chart, chart.facts(UNKNOWN_RESULT))
+    yield from (test.fact for test in unknown if test.material == "csf" and test.fact.answer in COUNTS)
+    counted = [count for count in csf_white_cells(ever) if count.low is not None]
+    yield from (fact for fact in _signs_of_a_count(ever, unknown) if not _is_near(chart, fact, counted))
 
 
 def _may_be_raised(count: Fact) -> bool:

@@ -77,6 +77,7 @@ AGAINST_VIRAL: list[Guard[Episode]] = [
     Guard("critical illness", signs.diagnosis("Invasive ventilation", "ventilation"), since=days(2), source=SCORE),
     *signs.shock("critical illness"),
     Guard("purpura", signs.PURPURA, since=days(7), source=SCORE),
+    Guard("few platelets", signs.FEW_PLATELETS, since=days(2)),
     Guard("a shunt", signs.chronic_diagnosis("A shunt or implant", "csf-shunt"), since=FOREVER, source=SCORE),
     Guard(
         "recent neurosurgery",

@@ -70,7 +70,7 @@ def _proof_of_bacteria(episode: Episode, values: Values) -> tuple[str, list[Fact
     if "csf_wbc_ul" in values and (in_blood := pathogens_in_blood(episode)):
         words = f"There is pleocytosis, and a bacterium that causes meningitis is in the blood{_named(in_blood)}."
         return words, [isolate.fact for isolate in in_blood]
-    if (florid := list(florid_findings(values))) and not innocent_count(episode, values):
+    if florid := list(florid_findings(episode, values)):
         return f"The cerebrospinal fluid is florid, with {' and '.join(florid)}.", []
     return None
 

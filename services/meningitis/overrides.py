@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import inf
 
-from services.meningitis.episodes import Episode
+from services.meningitis.episodes import FLORID_GLUCOSE, FLORID_PROTEIN, Episode
 from services.meningitis.rules import Values, shown
 from shared.chart.facts import NOTHING_GREW
 from shared.chart.time import days
@@ -11,6 +11,7 @@ from shared.clinical.isolates import Isolate, isolates_among
 
 MENINGITIS_PATHOGENS = (
     "neisseria meningitidis",
+    "gram-negative diplococci",
     "streptococcus pneumoniae",
     "streptococcus agalactiae",
     "streptococcus pyogenes",
@@ -20,7 +21,7 @@ MENINGITIS_PATHOGENS = (
 )
 
 FLORID_CELLS, FLORID_NEUTROPHILS = 4481, 1180  # per µL
-FLORID_PROTEIN, FLORID_GLUCOSE, FLORID_RATIO = 220, 34, 0.23  # mg/dL, mg/dL, and as a share of the blood's
+FLORID_RATIO = 0.23  # of the glucose in the blood
 
 NEWBORN, NEWBORN_CELLS = days(29), 19
 """Until this age, up to this many white cells per µL are normal."""
@@ -55,8 +56,11 @@ def has_enterovirus(episode: Episode) -> bool:
     return any(fact.answer not in NOTHING_GREW for fact in episode.results("csf-enterovirus"))
 
 
-def florid_findings(values: Values) -> Iterator[str]:
-    """Each of these was seen in none of the 284 viral cases of Spanos, Harrell and Durack (1989)."""
+def florid_findings(episode: Episode, values: Values) -> Iterator[str]:
+    """Each of these was seen in none of the 284 viral cases of Spanos, Harrell and Durack (1989).
+
+    Blood in the fluid, or being newborn, can raise its cells and its protein, but does not use up its glucose.
+    """
 
     def least(attribute: str) -> float:
         return values.get(attribute, (-inf, inf))[0]
@@ -64,12 +68,13 @@ def florid_findings(values: Values) -> Iterator[str]:
     def most(attribute: str) -> float:
         return values.get(attribute, (-inf, inf))[1]
 
-    if least("csf_wbc_ul") >= FLORID_CELLS:
-        yield f"{shown(values['csf_wbc_ul'])} white cells per µL"
-    if least("csf_neutrophils_ul") > FLORID_NEUTROPHILS:
-        yield f"{shown(values['csf_neutrophils_ul'])} neutrophils per µL"
-    if least("csf_protein_mg_dl") > FLORID_PROTEIN:
-        yield f"protein of {shown(values['csf_protein_mg_dl'])} mg/dL"
+    if not innocent_count(episode, values):
+        if least("csf_wbc_ul") >= FLORID_CELLS:
+            yield f"{shown(values['csf_wbc_ul'])} white cells per µL"
+        if least("csf_neutrophils_ul") > FLORID_NEUTROPHILS:
+            yield f"{shown(values['csf_neutrophils_ul'])} neutrophils per µL"
+        if least("csf_protein_mg_dl") > FLORID_PROTEIN:
+            yield f"protein of {shown(values['csf_protein_mg_dl'])} mg/dL"
     if most("csf_glucose_mg_dl") < FLORID_GLUCOSE:
         yield f"glucose of {shown(values['csf_glucose_mg_dl'])} mg/dL"
     elif most("csf_glucose_ratio") < FLORID_RATIO:

@@ -1,12 +1,11 @@
 """The meningitis model, as the runtime knows it."""
 
-from services.meningitis.episodes import COUNTS, OLDEST_MONTHS
+from services.meningitis.episodes import OLDEST_MONTHS, OPENING_CONCEPTS
 from services.meningitis.evidence import SYMPTOMS
 from services.meningitis.guards import AGAINST_VIRAL, SCOPE
 from services.meningitis.model import BACTERIAL, CONFLICT, VIRAL, MeningitisModel
 from services.meningitis.rules import RuleSet, package, published
 from shared.chart.chart import REFERENCES
-from shared.chart.facts import UNKNOWN_RESULT
 from shared.chart.time import DAY, FOREVER, MONTH
 from shared.clinical.laboratory import TRACING_CONCEPTS
 from shared.clinical.stays import STAY_CONCEPTS
@@ -42,7 +41,7 @@ SPEC = ModelSpec(
     guards={VIRAL: AGAINST_VIRAL},
     load=lambda folder, _: MeningitisModel(RuleSet.read(folder) if folder else published()),
     built_in=(Grade.PUBLISHED, "gowin-1"),
-    begins_with=frozenset({*COUNTS, UNKNOWN_RESULT, "birth", *TRACING_CONCEPTS}) - {REFERENCES},
+    begins_with=frozenset({*OPENING_CONCEPTS, "birth", *TRACING_CONCEPTS}) - {REFERENCES},
     is_outgrown=lambda chart: bool(chart.has_turned(months=OLDEST_MONTHS + 3, at=chart.as_of)),
     package=package,
     trainer="services.meningitis.trainer",

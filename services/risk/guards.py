@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 from services.risk.exposures import LOOK_BACK
 from shared.chart.chart import Chart
-from shared.chart.time import FOREVER
+from shared.chart.facts import Fact
+from shared.chart.time import FOREVER, days
 from shared.clinical import signs
 from shared.clinical.doubts import Scope, inputs_within
-from shared.clinical.guards import Guard
+from shared.clinical.guards import Guard, Sign
 from shared.clinical.isolates import Isolate
+from shared.clinical.windows import Window
 
 STUDY = "The study"
 
@@ -35,6 +37,13 @@ def _is_invasive_e_coli(isolate: Isolate) -> bool:
     return isolate.group == "e-coli" and isolate.test.material in ("blood", "csf")
 
 
+def _sepsis_with_e_coli_as_its_cause(_: Present, window: Window) -> list[Fact]:
+    chart = window.chart
+    causes = [chart.when(fact) or 0.0 for fact in window.diagnoses("e-coli-as-cause")]
+    sepses = window.diagnoses("sepsis")
+    return [fact for fact in sepses if any(abs((chart.when(fact) or 0.0) - time) <= days(14) for time in causes)]
+
+
 AGAINST_BASELINE: list[Guard[Present]] = [
     Guard("dialysis", signs.chronic_diagnosis("Dialysis of any kind", "dialysis"), since=LOOK_BACK, source=STUDY),
     Guard(
@@ -51,6 +60,16 @@ AGAINST_BASELINE: list[Guard[Present]] = [
     ),
     Guard("an earlier E. coli sepsis", signs.chronic_diagnosis("A diagnosis of it", "e-coli-sepsis"), since=FOREVER),
     Guard("an earlier E. coli sepsis", signs.organisms("E. coli in blood or CSF", _is_invasive_e_coli), LOOK_BACK),
+    Guard(
+        "an earlier E. coli sepsis",
+        Sign(
+            "Sepsis or bacteraemia, with E. coli coded as a cause within 14 days",
+            frozenset({"e-coli-as-cause"}),
+            _sepsis_with_e_coli_as_its_cause,
+            also_reads=frozenset({"sepsis"}),
+        ),
+        since=FOREVER,
+    ),
     Guard(
         "diabetes that is not of type 2",
         signs.chronic_diagnosis("Type 1 or secondary diabetes", "other-diabetes"),

@@ -9,10 +9,8 @@ from shared.clinical.doubts import Scope, inputs_within
 from shared.clinical.guards import Guard, Sign
 from shared.clinical.windows import Window
 
-ON_ADMISSION = days(2)
-"""An infection that is first recorded within this time is taken to have been there on arrival."""
-
-_MARKER_PEAK = days(3)  # CRP and procalcitonin go on rising after the arrival
+_BEFORE_DAY_5 = days(4)  # a diagnosis is often written down days after the illness began
+_WHENEVER = days(14)  # for as long as the child may be on the stewardship list
 
 
 def _death(admitted: Admitted, window: Window) -> list[Fact]:
@@ -35,25 +33,34 @@ def against_low_risk(*, orders_count: bool) -> list[Guard[Admitted]]:
             ),
             since=days(7),
         ),
-        Guard("an infection is diagnosed", signs.BACTERIAL_INFECTION, since=days(7), until=ON_ADMISSION),
-        Guard("an infection is diagnosed", signs.NON_VIRAL_MENINGITIS, since=days(7), until=ON_ADMISSION),
-        Guard("an infection is diagnosed", signs.OTHER_INFECTION, since=days(7), until=ON_ADMISSION),
+        Guard(
+            "a culture, Gram stain or PCR may show bacteria",
+            signs.organisms(
+                "A pathogen in blood or cerebrospinal fluid",
+                lambda isolate: isolate.is_pathogen and isolate.test.material in ("blood", "csf"),
+            ),
+            since=days(21),
+        ),
+        Guard("an infection is diagnosed", signs.BACTERIAL_INFECTION, since=days(7), until=_BEFORE_DAY_5),
+        Guard("an infection is diagnosed", signs.NON_VIRAL_MENINGITIS, since=days(7), until=_BEFORE_DAY_5),
+        Guard("an infection is diagnosed", signs.OTHER_INFECTION, since=days(7), until=_BEFORE_DAY_5),
         *signs.TUBERCULOSIS,
-        *signs.shock("shock or severe sepsis is diagnosed", orders_count=orders_count, diagnosed_until=ON_ADMISSION),
+        *signs.shock("shock or severe sepsis is diagnosed", orders_count=orders_count, diagnosed_until=_BEFORE_DAY_5),
         Guard("purpura", signs.PURPURA, since=days(7)),
+        Guard("few platelets", signs.FEW_PLATELETS, since=days(1)),
         Guard("coma", signs.coma_score(at_most=8), since=days(1)),
         Guard("coma", signs.diagnosis("A diagnosis of coma", "coma"), since=days(1)),
         Guard(
             "a very high CRP",
             signs.at_least("CRP", "crp", 80, "mg/L"),
             since=days(7),
-            until=_MARKER_PEAK,
+            until=_WHENEVER,
         ),
         Guard(
             "a very high procalcitonin",
             signs.at_least("Procalcitonin", "procalcitonin", 2, "ng/mL"),
             since=days(7),
-            until=_MARKER_PEAK,
+            until=_WHENEVER,
         ),
         Guard("the urine has, or may have, white cells or esterase", signs.PYURIA, since=days(2)),
         Guard("the urine has nitrite", signs.NITRITE, since=days(2)),
@@ -71,8 +78,6 @@ def against_low_risk(*, orders_count: bool) -> list[Guard[Admitted]]:
 SCOPE = Scope(
     against_low_risk(orders_count=True),
     # Of the model's inputs, these are the ones that an infection moves most. The rest are routine chemistry.
-    inputs_within(
-        (*(vital.concept for vital in REQUIRED), "bands-percent", "platelets", "esr"), since=days(1), until=hours(2)
-    ),
+    inputs_within((*(vital.concept for vital in REQUIRED), "bands-percent", "esr"), since=days(1), until=hours(2)),
     unknown_results=days(7),
 )

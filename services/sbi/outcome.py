@@ -4,7 +4,6 @@ from collections import defaultdict
 from math import floor
 
 from services.sbi.admissions import Admission, Admitted
-from services.sbi.guards import ON_ADMISSION
 from shared.chart.chart import Chart
 from shared.chart.facts import Kind, Status
 from shared.chart.time import DAY
@@ -19,6 +18,7 @@ MICROBIOLOGY, PNEUMONIA, SEPSIS = "microbiology", "pneumonia", "culture-negative
 UNKNOWN = "A culture could not be read, so the outcome is not known."
 
 _NO_INFECTION = (MIXED, FUNGUS)
+_ON_ADMISSION = 2 * DAY  # a pneumonia that is first recorded later was acquired in hospital
 _COURSE = 14 * DAY
 
 
@@ -38,8 +38,8 @@ def _is_proven(chart: Chart, tests: list[Test]) -> bool:
 
 
 def _had_pneumonia(chart: Chart, admission: Admission) -> bool:
-    """A firm diagnosis that was there on admission. One that is first recorded later was acquired in hospital."""
-    on_admission = Window(chart, admission.opens, admission.arrival + ON_ADMISSION, admission.encounters)
+    """A firm diagnosis that was there on admission, or that was coded for the stay at discharge."""
+    on_admission = Window(chart, admission.opens, admission.arrival + _ON_ADMISSION, admission.encounters)
     stated = on_admission.diagnoses("pneumonia", while_active=0.0)
     return any(fact.status is not Status.PRELIMINARY and fact.kind is not Kind.INDICATION for fact in stated)
 

@@ -21,6 +21,9 @@ The values are part of the stored format, and so stay as they are: an unknown re
 UNREAD_TEST, CRITICAL = "unread-test", "critical"
 """Answers of an unknown result that resembles no concept: its test is known but not read, or its flag is critical."""
 
+REJECTED_SPECIMEN = "rejected-specimen"
+"""The concept of a specimen that the laboratory found unfit to test."""
+
 SAMPLE_PANEL = "sample-panel"
 """The concept of a report or panel that no model reads, but whose name or code tells what its results were made on."""
 

@@ -13,6 +13,7 @@ from shared.chart.chart import REFERENCES
 from shared.chart.facts import (
     CRITICAL,
     NOTHING_GREW,
+    REJECTED_SPECIMEN,
     SAMPLE_PANEL,
     UNKNOWN_DIAGNOSIS,
     UNKNOWN_RESULT,
@@ -70,6 +71,11 @@ class Scope:
     unknown_diagnoses: float = FOREVER
 
     @cached_property
+    def guarded(self) -> frozenset[str]:
+        """The concepts that the guards read."""
+        return frozenset(concept for guard in self.guards for concept in guard.sign.concepts)
+
+    @cached_property
     def reaches(self) -> dict[str, list[Reach]]:
         """For each concept that matters, the reach of each guard or input that reads it."""
         found = {concept: [reach] for concept, reach in self.inputs.items()}
@@ -102,7 +108,7 @@ class Scope:
                 ("collection", "commensal"), 0.0
             )
         if self.unknown_results is not None:
-            context[REFERENCES] = 0.0
+            context |= dict.fromkeys((REFERENCES, REJECTED_SPECIMEN), 0.0)
         lasting = {concept: min(before, lifetime) + revisable_for for concept, before in keep.items()}
         return {concept: before and before + revisable_for for concept, before in context.items()} | lasting
 
@@ -146,7 +152,9 @@ def _could_matter(test: Test, scope: Scope) -> bool:
     needed_material = material_of_concept(fact.answer)
     if fact.answer not in scope.reaches or (needed_material and test.material not in (None, needed_material)):
         return False
-    return not fact.is_normal or is_sensitive or fact.answer in (*CULTURES, *STAINS)
+    # A guard's limit is not the laboratory's, so a number that a guard would read is a doubt even in its range.
+    is_guarded_number = fact.sent.lstrip("<>=")[:1].isdigit() and fact.answer in scope.guarded
+    return not fact.is_normal or is_sensitive or is_guarded_number or fact.answer in (*CULTURES, *STAINS)
 
 
 def _unknown_results(occasion: Occasion, scope: Scope) -> Iterator[Doubt]:
@@ -205,6 +213,20 @@ def _awaited_results(occasion: Occasion, scope: Scope) -> Iterator[Doubt]:
             yield from (Doubt(f"{part}, which {report.source} lists", report) for part in absent)
 
 
+def _rejected_specimens(occasion: Occasion, scope: Scope) -> Iterator[Doubt]:
+    """Results that stand although the laboratory found their specimen unfit."""
+    chart, window = occasion.chart, scope.window(occasion, UNKNOWN_RESULT)
+    if window and (rejected := {fact.source for fact in chart.facts(REJECTED_SPECIMEN)}):
+        for fact in chart.facts_of(sorted({*scope.reaches, *PANEL_CONCEPTS})):
+            has_result = fact.low is not None or fact.answer is not None or bool(fact.parts)
+            if (
+                has_result
+                and any(each.source in rejected for each in chart.resolve(fact.specimen))
+                and _holds(window, fact)
+            ):
+                yield Doubt(f"whether {fact.source} stands, as its specimen was rejected", fact)
+
+
 def _states(fact: Fact) -> tuple[object, ...]:
     return fact.concept, fact.low, fact.high, fact.answer, fact.problem, fact.time, fact.end, fact.status
 
@@ -235,6 +257,7 @@ _CHECKS = (
     _unknown_diagnoses,
     _unidentified_medicines,
     _awaited_results,
+    _rejected_specimens,
     _contested_versions,
     _future_records,
 )

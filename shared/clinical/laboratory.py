@@ -6,10 +6,14 @@ from dataclasses import dataclass
 
 from shared.chart.chart import REFERENCES, Chart
 from shared.chart.facts import NOTHING_GREW, SAMPLE_PANEL, Fact, Kind
+from shared.chart.time import MINUTE
 from shared.clinical.stays import encounter_of
 from shared.clinical.windows import DATING_CONCEPTS, Collection, collection_of, specimens_of
 
 NO_GROWTH = "no-growth"
+
+ONE_VOID = 30 * MINUTE
+"""One sample of urine is often split into containers that are booked in this far apart."""
 
 CULTURES = ("urine-culture", "blood-culture", "csf-culture", "sterile-culture", "culture")
 STAINS = ("gram-stain", "csf-gram-stain")
@@ -117,16 +121,27 @@ def _test(chart: Chart, fact: Fact, above: list[Fact]) -> Test:
     specimens = specimens_of(chart, specimen)
     results = [member for member in lineage if member.kind is not Kind.ORDER] or lineage
     resembled = (member.answer for member in above if member.concept == SAMPLE_PANEL)
+    collection, material = collection_of(chart, fact, above), _material(lineage, specimens)
     return Test(
         fact,
         root=results[-1].source,
-        collection=collection_of(chart, fact, above),
+        collection=collection,
         specimen=specimen,
         encounter=next((found for member in lineage if (found := encounter_of(chart, member))), None),
         within=frozenset({*(member.concept for member in above), *resembled}),
-        material=_material(lineage, specimens),
-        method=next((found.answer for found in specimens if found.concept == "collection"), None),
+        material=material,
+        method=_method(chart, specimens, collection) if material == "urine" else None,
     )
+
+
+def _method(chart: Chart, specimens: list[Fact], collection: Collection) -> str | None:
+    """By its specimen, or else by a result of the same time that says how the urine was collected."""
+    stated = [found for found in specimens if found.concept == "collection"]
+    if not stated and collection.time is not None:
+        near = chart.around("collection", collection.time - ONE_VOID, collection.time + ONE_VOID)
+        stated = [found for found in near if found.kind is Kind.RESULT and found.time is not None]
+    methods = {found.answer for found in stated}
+    return methods.pop() if len(methods) == 1 else None
 
 
 def microbiology(chart: Chart) -> list[Test]:

@@ -140,7 +140,8 @@ def _long_steroids(occasion: Occasion, window: Window) -> list[Fact]:
 
 
 def _antibiotics(_: Occasion, window: Window) -> list[Fact]:
-    return [course.fact for course in antibiotics(window.chart) if course.may_overlap(window)]
+    courses = [course.fact for course in antibiotics(window.chart) if course.may_overlap(window)]
+    return courses + window.diagnoses("long-term-antibiotics")
 
 
 def _pyuria(_: Occasion, window: Window) -> list[Fact]:
@@ -197,6 +198,7 @@ RAISED_LACTATE = result(
     "lactate",
     lambda fact: fact.high is not None and fact.high > HIGH_LACTATE,
 )
+FEW_PLATELETS = result("Platelets under 100 ×10⁹/L", "platelets", lambda fact: fact.low is not None and fact.low < 100)
 SHOCK_DIAGNOSIS = diagnosis("A diagnosis of shock of any kind, or of severe sepsis", "shock", "septic-shock")
 PURPURA = diagnosis("A diagnosis of purpura or petechiae", "purpura")
 BACTERIAL_INFECTION = diagnosis(
@@ -211,8 +213,8 @@ NON_VIRAL_MENINGITIS = diagnosis(
     "non-viral-meningitis",
 )
 ON_ANTIBIOTICS: AnySign = Sign(
-    "A dose, order, supply or reported course. With no end it lasts 14 days, or for as long as it is marked active",
-    frozenset(MEDICINE_CONCEPTS),
+    "A dose, order, supply or reported course that may reach into this time, or a diagnosis of long-term use",
+    frozenset({*MEDICINE_CONCEPTS, "long-term-antibiotics"}),
     _antibiotics,
 )
 PYURIA: AnySign = Sign(

@@ -354,3 +354,14 @@ def test_growth_in_a_newborn_s_urine_is_a_new_danger(reassuring):
 
     assert newborn.verdict == before.verdict
     assert set(newborn.assessment.dangers) - set(before.dangers) == {"the urine culture has growth"}
+
+
+@pytest.mark.parametrize("grown", ["Coliform >10^8 cfu/L", "Gram-negative rods >100,000 CFU/mL"])
+def test_a_catheter_may_be_named_by_a_result_and_a_coliform_is_a_uropathogen(reassuring, grown):
+    child = reassuring.child()
+    child.report(urine_wbc=8, culture=grown)
+    assert child.verdict == "uncertain"
+
+    child.report(culture="CSU", fields={"code": records.coded(records.LOINC, "31208-2")})
+
+    assert child.verdict == "likely"

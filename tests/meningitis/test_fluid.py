@@ -39,6 +39,9 @@ def score(assessment):
         ([result("35001-7", 4800, "x10^6/L")], "bacterial"),
         ([result("26517-3", 80, "%")], "insufficient-data"),
         ([result("x", 900, "/uL") | {"code": {"text": "CSF white cells"}}], "insufficient-data"),
+        ([result("x", 900, "/uL") | {"code": records.coded("urn:lab", "CSFWBC")}], "insufficient-data"),
+        ([result("x", 900, "/uL") | {"code": {"text": "WBC"}}], "insufficient-data"),
+        ([result("34564-5", "WBC 3200, 90% polys")], "insufficient-data"),
         ([result("x", 900, "/uL", "CSF") | {"code": records.coded("urn:lab", "77")}], "insufficient-data"),
     ],
 )
@@ -135,3 +138,10 @@ def test_the_puncture_is_no_neurosurgery_but_a_result_under_its_code_is_a_doubt(
 
     assert verdict([*story().values(), done]) == "viral"
     assert verdict([*story().values(), result("x", "Turbid, 2400 cells") | {"code": code}]) == "indeterminate"
+
+
+def test_a_bloody_tap_explains_cells_and_protein_but_not_a_very_low_glucose():
+    bloody = result("26454-9", 90_000, "/uL")
+
+    assert verdict([*story(csf_protein=260).values(), bloody]) == "conflict"
+    assert verdict([*story(csf_glucose=8).values(), bloody]) == "bacterial"

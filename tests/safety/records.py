@@ -30,8 +30,8 @@ def report(code, conclusion, **fields):
     return observation(code, **fields) | {"resourceType": "DiagnosticReport", "conclusion": conclusion}
 
 
-def of_specimen(material):
-    specimen = {"resourceType": "Specimen", "id": "sample", "type": {"text": material}}
+def of_specimen(material, status="available"):
+    specimen = {"resourceType": "Specimen", "id": "sample", "status": status, "type": {"text": material}}
     return {"contained": [specimen], "specimen": {"reference": "#sample"}}
 
 

@@ -24,6 +24,12 @@ NOT_UNDERSTOOD = {
     "a whole blood count as text": observation(local("FBC"), "WCC 0.3, Neut 0.0"),
     "a result in a note": observation("5802-4", "Negative", note=[{"text": "Repeat dipstick: positive"}]),
     "an organism in a note": observation("600-7", "No growth", note=[{"text": "Day 3: Zorbium nocens"}]),
+    "a count in another result's note": observation("2075-0", (99, "mmol/L"), note=[{"text": "Neutrophils 0.1"}]),
+    "a diagnosis in a result's note": observation("8310-5", (37, "Cel"), note=[{"text": "Looks septic"}]),
+    "a diagnosis in another's note": condition("R50.9", note=[{"text": "Treat as meningococcal sepsis"}]),
+    "a drug in another's note": medicine("Paracetamol", note=[{"text": "Also had benzylpenicillin from the GP"}]),
+    "a count that only its own range calls normal": observation(local("Neutrophils"), (1, "10*9/L"), **IN_RANGE),
+    "a negative of a rejected specimen": observation("600-7", "No growth", **of_specimen("Blood", "unsatisfactory")),
     "a susceptibility": observation("28-1", "Resistant"),
     "a drug level": observation("11253-2", (6, "ng/mL"), **IN_RANGE),
     "a report in an attachment": report(local("Zorb study"), "", presentedForm=[{"contentType": "application/pdf"}]),
@@ -51,6 +57,9 @@ ORDINARY = {
     "capillary refill": observation("44963-7", (2, "s")),
     "a pain score": observation(local("Pain score"), (3, "{score}")),
     "a standing comment": observation("600-7", "No growth", note=[{"text": "Positive results will be phoned."}]),
+    "a general remark": observation("33959-8", (0.1, "ng/mL"), note=[{"text": "Levels above 2 suggest sepsis."}]),
+    "a definition": observation("630-4", "No growth", note=[{"text": "Bacteriuria is defined as >100,000 CFU/mL."}]),
+    "a specimen's source": observation("31208-2", "Urine, clean catch"),
     "a clear chest film": report("36643-5", "No focal consolidation. No effusion."),
     "asthma": condition("J45.909", days_before=300),
     "eczema in words": condition({"text": "Eczema"}, days_before=300),
@@ -143,3 +152,20 @@ def test_an_unknown_illness_that_is_over_matters_only_to_a_model_that_asks_about
     complaint = observation("75325-1", "Zorbing", effectiveDateTime=iso(THEN - 400 * DAY))
 
     assert [Patient(model).is_reassured(record) for record in (over, complaint)] == [is_reassured] * 2
+
+
+@pytest.mark.parametrize(
+    ("model", "records"),
+    [
+        ("uti", [condition("P36.4")]),
+        ("uti", [condition("Z79.2", days_before=200)]),
+        ("meningitis", [condition("Z79.2", days_before=200)]),
+        ("meningitis", [observation("777-3", (12, "10*9/L"))]),
+        ("sbi", [observation("777-3", (12, "10*9/L"))]),
+        ("sbi", [observation("600-7", "Staphylococcus aureus", effectiveDateTime=iso(THEN - 10 * DAY))]),
+        ("ied", [condition("A41.9", days_before=90), condition("B96.20", days_before=88, id="cause")]),
+        ("dmsa", [observation(local("VUR grade"), "4")]),
+    ],
+)
+def test_a_further_sign_of_danger_blocks_its_model(model, records):
+    assert not Patient(model).is_reassured(*records)

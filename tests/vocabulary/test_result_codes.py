@@ -73,8 +73,8 @@ def test_a_test_for_one_organism_names_it(code, expected):
     assert meaning("http://loinc.org", code) == [expected]
 
 
-@pytest.mark.parametrize("code", ["8251-1", "22637-3", "19146-0", "31208-2"])
-def test_a_comment_a_diagnosis_or_a_specimen_source_is_not_called_irrelevant(code):
+@pytest.mark.parametrize("code", ["8251-1", "22637-3", "19146-0"])
+def test_a_comment_or_a_diagnosis_is_not_called_irrelevant(code):
     assert meaning("http://loinc.org", code) == []
 
 

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from services.ingest.fhir.diagnoses import diagnosis_facts
+from services.ingest.fhir.mentions import findings_mentioned, statements_of
 from services.ingest.fhir.reader import Reader, Stated, codes_of
 from services.ingest.fhir.resources import Clinical, Codeable, Condition, ImagingStudy, Procedure, ServiceRequest
 from shared.chart.facts import Fact, Kind, Rank, Status
@@ -100,8 +101,12 @@ def read_condition(condition: Condition, reader: Reader) -> Stated:
         answer="absent" if refuted else "present",
         encounter=reader.refer(condition.encounter, "Encounter"),
     )
+    facts = _one_for_each_finding(fact, condition.code, reader)
+    for doubt in [] if refuted else findings_mentioned(reader, statements_of(condition, reader)):
+        if all(doubt.answer != stated.concept for stated in facts):
+            facts.append(replace(fact, concept=doubt.concept, answer=doubt.answer, name=doubt.name))
     return Stated(
-        _one_for_each_finding(fact, condition.code, reader),
+        facts,
         Rank.RETRACTED if verified.has("entered-in-error") else rank,
         fact.noted,
         began=time,

@@ -15,6 +15,7 @@ from services.ingest.terminology.cultures.growth import (
     read_growth,
 )
 from services.ingest.terminology.cultures.organisms import UNIDENTIFIED
+from services.ingest.terminology.notes import statements_in
 from services.ingest.terminology.terms import Concept
 from services.ingest.terminology.values import LONGEST_TEXT, Amount, UnusableError, Value, amount_in, tidy
 
@@ -96,10 +97,10 @@ def _is_unknown_organism(result: Valued, concept: Concept, term: Term, reader: R
 def _require_a_plain_negative(result: Valued, reader: Reader) -> None:
     if is_flagged(result, reader):
         raise UnusableError("says that nothing grew but is flagged abnormal")
-    for note in notes_of(result):
-        shows_growth = any(growth.group != NO_GROWTH for growth in read_growth(reader.terms, note[:LONGEST_TEXT]))
+    for note in (statements_in(reader.terms, each[:LONGEST_TEXT]) for each in notes_of(result)):
+        shows_growth = any(growth.group != NO_GROWTH for growth in read_growth(reader.terms, note))
         # An organism that a note names becomes a fact of its own, beside the negative.
-        if shows_growth and not organisms_named_in(reader.terms, note[:LONGEST_TEXT]):
+        if shows_growth and not organisms_named_in(reader.terms, note):
             raise UnusableError("says that nothing grew but has a note that speaks of growth")
 
 

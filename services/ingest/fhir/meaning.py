@@ -20,6 +20,8 @@ from services.ingest.fhir.resources import Codeable, Component, Observation, Qua
 from services.ingest.fhir.sent_values import Valued, as_sent, notes_of, quantity_as_sent
 from services.ingest.fhir.unknown_results import (
     NOT_READ,
+    SPECIMEN_SOURCE,
+    collection_values,
     critical_values,
     has_value,
     is_negative,
@@ -77,6 +79,8 @@ def _of_marker(result: Valued, concept: Concept, term: Term, reader: Reader) -> 
     marker = Value(concept.key, answer=term.answer, material=term.material)
     if concept.key == "complaint":
         return list(diagnoses_in(reader, result.value_codeable_concept or Codeable(text=words_of(result))))
+    if concept.key == SPECIMEN_SOURCE:
+        return collection_values(result, reader)
     if concept.key == "blood-pressure":
         return _pressures(result, reader) or [marker]
     if concept.key in NOT_READ:
@@ -105,7 +109,8 @@ def _values(result: Valued, concept: Concept | None, term: Term | None, reader: 
         return []
     if concept is None:  # the test is irrelevant, but its words or its flag may not be
         mentioned = _organisms_in(result, reader) + findings_mentioned(reader, words_of(result))
-        return mentioned + critical_values(result, reader)
+        in_note = doubts_in_note(reader, "\n".join(notes_of(result)), term.material, of_culture=False)
+        return mentioned + in_note + critical_values(result, reader)
     values = (_of_marker if concept.type == "marker" else values_of)(result, concept, term, reader)
     if concept.key in IMAGING and values[0].answer is None:
         words = "\n".join([words_of(result), *notes_of(result)])

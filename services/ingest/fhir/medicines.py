@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from services.ingest.fhir.care import indications, progress
 from services.ingest.fhir.drugs import Identity, coded_route, identify, route_of, route_of_all
+from services.ingest.fhir.mentions import statements_of
 from services.ingest.fhir.reader import Reader, Stated, codes_of, remembered
 from services.ingest.fhir.resources import (
     Codeable,
@@ -128,6 +129,17 @@ def _blank(medicine: Medicine, kind: Kind, rank: Rank, starts: Sequence[str], re
     )
 
 
+def _drugs_in_notes(medicine: Medicine, blank: Fact, own: set[str], reader: Reader) -> list[Fact]:
+    """Another drug that a note names may have been given at any time before, and so is an unidentified medicine."""
+    if not (said := statements_of(medicine, reader)):
+        return []
+    others = {drug.name for drug in identify(reader, Codeable(text=said), (), Route.SYSTEMIC).drugs} - own
+    noted = replace(
+        blank, kind=Kind.STATEMENT, concept="medicine", time=None, noted=blank.noted or blank.time, codes=()
+    )
+    return [replace(noted, name=f"{name}, in its note") for name in sorted(others)]
+
+
 def _use(
     medicine: Medicine, blank: Fact, rank: Rank, dosages: Sequence[Dosage], reader: Reader, orders: tuple[str, ...] = ()
 ) -> Stated:
@@ -135,6 +147,7 @@ def _use(
         facts = [replace(blank, codes=())]
     else:
         facts = _facts_of_use(medicine, blank, dosages, orders, reader)
+        facts += _drugs_in_notes(medicine, blank, {fact.name for fact in facts}, reader)
         facts += indications(medicine, blank, reader) if blank.kind is Kind.PRESCRIPTION else []
     code = reader.refer(medicine.medication_reference, "Medication") or next(iter(blank.codes), "")
     time = blank.time if blank.kind in (Kind.DOSE, Kind.DISPENSE) else blank.noted

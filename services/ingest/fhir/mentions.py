@@ -1,9 +1,11 @@
 """What free text speaks of, outside the place where a known test's result is looked for. It can only raise a doubt."""
 
+from msgspec.structs import replace
+
 from services.ingest.fhir.culture_values import values_of_growth
 from services.ingest.fhir.diagnoses import diagnoses_in
 from services.ingest.fhir.reader import Reader
-from services.ingest.fhir.resources import Codeable
+from services.ingest.fhir.resources import Clinical, Codeable
 from services.ingest.terminology.cultures.growth import (
     NO_GROWTH,
     growth_of,
@@ -13,6 +15,7 @@ from services.ingest.terminology.cultures.growth import (
     read_growth,
 )
 from services.ingest.terminology.diagnoses.conclusions import findings_named_in
+from services.ingest.terminology.notes import statements_in, tests_quoted_in
 from services.ingest.terminology.values import LONGEST_TEXT, Value
 from shared.chart.facts import UNKNOWN_DIAGNOSIS, UNKNOWN_RESULT, UNREAD_TEST
 
@@ -47,20 +50,28 @@ def findings_mentioned(reader: Reader, text: str, *coded: Codeable) -> list[Valu
     ]
 
 
+def statements_of(resource: Clinical, reader: Reader) -> str:
+    """What a resource's notes say of this patient."""
+    notes = "\n".join(note.text for note in resource.note)[:LONGEST_TEXT]
+    return statements_in(reader.terms, notes) if notes else ""
+
+
 def doubts_in_note(reader: Reader, note: str, material: str | None, *, of_culture: bool) -> list[Value]:
-    """For a note beside a result that was read. Most are standing comments, but one may hold a further result."""
+    """For a note beside a result that was read, or that is irrelevant."""
     if not note.strip():
         return []
-    if organisms := organisms_mentioned(reader, note):
-        return organisms
+    unread = Value(UNKNOWN_RESULT, answer=UNREAD_TEST, name="its note", material=material)
     if len(note) > LONGEST_TEXT:
-        is_telling = of_culture or material in ("urine", "csf")
-    elif of_culture:
-        is_telling = may_name_an_organism(note)
-    else:
-        is_of_interest = material in ("urine", "csf") and not is_only_a_comment(reader.terms, note)
-        is_telling = is_of_interest and bool(reader.terms.worded("note", note))
-    return [Value(UNKNOWN_RESULT, answer=UNREAD_TEST, name="its note", material=material)] if is_telling else []
+        return [unread]
+    said = statements_in(reader.terms, note)
+    if organisms := organisms_mentioned(reader, said):
+        return organisms
+    values = [replace(unread, answer=concept) for concept in tests_quoted_in(reader.terms, said)]
+    if (of_culture and may_name_an_organism(said)) or (
+        material in ("urine", "csf") and reader.terms.worded("note", said) and not is_only_a_comment(reader.terms, said)
+    ):
+        values.append(unread)
+    return values + ([] if of_culture else findings_mentioned(reader, said))
 
 
 def doubts_in_imaging(concept: str, words: str, coded: tuple[Codeable, ...], reader: Reader) -> list[Value]:

@@ -20,6 +20,7 @@ from services.ingest.fhir.values import impression
 from services.ingest.terminology.codes import IGNORE, Term
 from services.ingest.terminology.cultures.growth import NO_GROWTH, read_growth
 from services.ingest.terminology.naming import Naming
+from services.ingest.terminology.notes import statements_in
 from services.ingest.terminology.terms import Concept
 from services.ingest.terminology.values import LONGEST_TEXT, Value
 from shared.chart.facts import SAMPLE_PANEL, Fact, Kind, Rank, Status
@@ -63,7 +64,7 @@ def _concluded(report: DiagnosticReport, concept: Concept, term: Term, reader: R
 def _beside_results(report: DiagnosticReport, material: str | None, reader: Reader, *, of_culture: bool) -> list[Value]:
     values = organisms_mentioned(reader, "", *report.conclusion_code)
     values += doubts_in_note(reader, report.conclusion, material, of_culture=of_culture)
-    if of_culture and mentions_growth(report.conclusion, reader):
+    if of_culture and mentions_growth(statements_in(reader.terms, report.conclusion[:LONGEST_TEXT]), reader):
         values.append(Value(GROWTH_MENTIONED, answer="unidentified"))
     return values
 

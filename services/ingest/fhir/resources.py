@@ -132,6 +132,10 @@ class Medication(Resource, frozen=True):
     ingredient: tuple[Ingredient, ...] = ()
 
 
+class Annotation(Element, frozen=True):
+    text: str = ""
+
+
 class Clinical(Resource, frozen=True):
     """A resource that is about a patient."""
 
@@ -139,6 +143,7 @@ class Clinical(Resource, frozen=True):
     encounter: Reference | None = None
     reason_code: tuple[Codeable, ...] = ()
     reason_reference: tuple[Reference, ...] = ()
+    note: tuple[Annotation, ...] = ()
 
 
 class ClassHistory(Element, frozen=True):
@@ -170,10 +175,6 @@ class Encounter(Clinical, frozen=True):
     diagnosis: tuple[Diagnosis, ...] = ()
     hospitalization: Hospitalization = Hospitalization()
     part_of: Reference | None = None
-
-
-class Annotation(Element, frozen=True):
-    text: str = ""
 
 
 class Component(Element, frozen=True):
@@ -224,7 +225,6 @@ class Observation(Clinical, frozen=True):
     based_on: tuple[Reference, ...] = ()
     has_member: tuple[Reference, ...] = ()
     derived_from: tuple[Reference, ...] = ()
-    note: tuple[Annotation, ...] = ()
     component: tuple[Component, ...] = ()
 
 

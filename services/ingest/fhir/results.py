@@ -4,7 +4,7 @@ from services.ingest.fhir.meaning import meaning_of
 from services.ingest.fhir.reader import Reader, Stated, codes_of
 from services.ingest.fhir.resources import Observation, Specimen
 from services.ingest.fhir.sent_values import Valued
-from shared.chart.facts import Fact, Kind, Rank, Status
+from shared.chart.facts import REJECTED_SPECIMEN, Fact, Kind, Rank, Status
 
 _RANKS = {
     "registered": Rank.REGISTERED,
@@ -76,6 +76,8 @@ def read_specimen(specimen: Specimen, reader: Reader) -> Stated:
             part_of=parents,
         )
     ]
+    if specimen.status.lower() == "unsatisfactory":
+        facts.append(Fact(reader.source, Kind.SPECIMEN, REJECTED_SPECIMEN, time, slack))
     if method := reader.answer("collection", collection.method, specimen.type, worded=True):
         facts.append(Fact(reader.source, Kind.SPECIMEN, "collection", time, slack, answer=method))
     return Stated(facts, Rank.RETRACTED if specimen.status.lower() == "entered-in-error" else Rank.FINAL, time)

@@ -1,11 +1,14 @@
 """What is kept of a result whose test no model reads. None of it can support a verdict, and all of it can block one."""
 
+import re
+
 from msgspec.structs import replace
 
 from services.ingest.fhir.culture_values import values_of_growth
 from services.ingest.fhir.mentions import (
     BACTERIA_MENTIONED,
     GROWTH_MENTIONED,
+    doubts_in_note,
     findings_mentioned,
     mentions_growth,
     organisms_mentioned,
@@ -23,9 +26,12 @@ from shared.clinical.laboratory import BACTERIOLOGY, CULTURES, URINALYSIS_PANELS
 NOT_READ = (UNREAD_TEST, "susceptibility", "panel", *URINALYSIS_PANELS)
 """The known tests under which a value can only raise a doubt."""
 
+SPECIMEN_SOURCE = "specimen-source"
+
 _NO_CODE = Codeable()
 _SCREENING = "screening-swab"
 _LONGEST_NAME = 100
+_CSF = re.compile("csf", re.IGNORECASE)  # codes such as CSFWBC have no spaces
 
 
 def name_of_test(code: Codeable) -> str:
@@ -37,7 +43,7 @@ def name_of_test(code: Codeable) -> str:
 @remembered
 def naming_of(reader: Reader, code: Codeable) -> Naming:
     """What all of a test's names suggest together. A code such as `CRP` is a name too, where there is no other."""
-    names = dict.fromkeys(code.texts or [coding.code for coding in code.coding])
+    names = dict.fromkeys(code.texts or [_CSF.sub(" CSF ", coding.code[:_LONGEST_NAME]) for coding in code.coding])
     namings = [read_result_name(reader.terms, name) for name in names]
     resembles = tuple(dict.fromkeys(concept for naming in namings for concept in naming.resembles))
     material = min((naming.material for naming in namings if naming.material), key=_last_if_ordinary, default=None)
@@ -160,6 +166,15 @@ def unread_values(result: Valued, material: str | None, reader: Reader) -> list[
     return [replace(value, material=material) for value in (unread, *organisms)]
 
 
+def collection_values(result: Valued, reader: Reader) -> list[Value]:
+    """How urine was collected, where a feed sends that as a result. A source that may be CSF stays in doubt."""
+    stated = result.value_codeable_concept or Codeable(text=words_of(result))
+    if method := reader.answer("collection", stated, worded=True):
+        return [Value("collection", answer=method)]
+    material = reader.answer("specimen", stated, worded=True)
+    return unread_values(result, material, reader) if material in (None, "csf") else []
+
+
 def critical_values(result: Valued, reader: Reader) -> list[Value]:
     """A laboratory's critical flag means a very sick patient, even on a test that is otherwise irrelevant."""
     if reader.answer("alarm", *result.interpretation):
@@ -187,11 +202,15 @@ def unknown_values(result: Valued, reader: Reader) -> list[Value]:
     values = panel_values(naming) if is_panel else []
     if naming.resembles == (_SCREENING,):  # carrying an organism is no infection
         return values
+    if naming.resembles == (SPECIMEN_SOURCE,):
+        return values + collection_values(result, reader)
     if not has_value(result, reader) and not (organisms_mentioned(reader, name) and not result.data_absent_reason):
         return values
     values += _organisms(result, naming, reader) + critical_values(result, reader)
+    values += doubts_in_note(reader, "\n".join(notes_of(result)), naming.material, of_culture=False)
     if not naming.is_irrelevant:
         values += _doubts(result, naming, reader)
-        if not is_negative(result, reader):
-            values += findings_mentioned(reader, words_of(result), result.value_codeable_concept or _NO_CODE)
-    return [replace(value, material=naming.material) for value in values]
+        if not _is_plainly_normal(result, reader):
+            said = f"{name}\n{words_of(result)}"
+            values += findings_mentioned(reader, said, result.value_codeable_concept or _NO_CODE)
+    return [replace(value, material=naming.material) for value in dict.fromkeys(values)]

@@ -40,7 +40,8 @@ def _restate_specimen(group: Group, out: Restatement) -> str | None:
     method = {"method": coded(spm.first(7), "HL70488")} if is_one_method else {}
     number = spm.first(2)[2] or spm[2] or time_in_key(group.collected)
     key = out.key("Specimen", out.patient, number, identity_of(spm.first(4)) or source[1] or material["text"])
-    return out.add_clinical(key, {"type": material, "collection": collection | method})
+    status = {"status": "unsatisfactory"} if spm.first(21).whole else {}  # SPM-21 says why it was rejected
+    return out.add_clinical(key, {"type": material, "collection": collection | method} | status)
 
 
 class _Report:
