@@ -1,6 +1,6 @@
 """Every service in one process, on SQLite: the wiring behind `febris serve`."""
 
-import time
+from collections import defaultdict
 from contextlib import ExitStack
 
 from filelock import FileLock, Timeout
@@ -10,22 +10,22 @@ from febris.configuration import Configuration
 from febris.platforms import OneMachine
 from febris.process import Process
 from febris.publishing import add_publish
+from febris.retention import LogRetention
 from services.imaging import jobs
-from services.ingest import health
 from services.ingest.replay import replay
-from shared.chart.time import DAY, MINUTE, Clock
+from shared.chart.time import MINUTE, Clock
 from shared.config.settings import Settings
 from shared.errors import FebrisError
 from shared.modelling.assessment import Lane
 from shared.runtime.worker import Worker
-from shared.storage.ports import Topic
+from shared.storage.ports import State, Topic
 from shared.telemetry.logs import logger
 
 SCORING = "scoring"
 
 
 class Machine(Process):
-    def __init__(self, settings: Settings, demo: Lane | None, resources: ExitStack, clock: Clock = time.time) -> None:
+    def __init__(self, settings: Settings, demo: Lane | None, resources: ExitStack, clock: Clock | None = None) -> None:
         configuration, platform = Configuration(settings, SPECS, demo), OneMachine(settings, resources, clock)
         super().__init__(settings, platform, configuration, resources)
         self.log = platform.log
@@ -43,17 +43,19 @@ class Machine(Process):
         self.add_scoring(SCORING)
         self.add_scan_reading(on_celery=False)
         self.desk = add_publish(self, dict.fromkeys((spec.name for spec in SPECS), SCORING))
-        self.workers.append(Worker("retention", self.trim, MINUTE))
+        self.workers.append(Worker("trimming", self.trim, MINUTE))
+        readers: dict[Topic, list[State]] = defaultdict(list)
+        for consumer in self.consumers.values():
+            readers[consumer.stage.topic].append(consumer.stage.state)
+        days = settings.retention_days
+        self._retention = LogRetention(self.log, readers, days, platform.clock) if days else None
 
     def trim(self) -> int:
-        """Facts can be made again from the input, so they go once read. The rest goes only if a retention is set."""
+        """Facts and requests for scans can be made again from the input, so they go once they have been read."""
         read = {scope: consumer.stage.state.positions()[0].offset for scope, consumer in self.consumers.items()}
         self._states.flush()
-        self.log.trim(Topic.FACTS, below=read.pop(SCORING))
-        self.log.trim(Topic.SCANS, below=read.pop(jobs.SCOPE))
-        if days := self.settings.retention_days:
-            before = self.platform.clock() - days * DAY
-            self.log.trim(Topic.INPUT, before=before)
-            self.log.trim(Topic.SET_ASIDE, below=read.pop(health.SCOPE), before=before)
-            self.log.trim(Topic.ASSESSMENTS, below=min(read.values()), before=before)
+        self.log.trim(Topic.FACTS, below=read[SCORING])
+        self.log.trim(Topic.SCANS, below=read[jobs.SCOPE])
+        if self._retention:
+            self._retention.trim()
         return 0

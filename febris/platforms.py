@@ -1,6 +1,5 @@
 """Where services keep their log and state: on one machine, or on Kafka and Redis."""
 
-import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 from shared.chart.time import Clock
 from shared.config.settings import Settings
 from shared.errors import FebrisError
+from shared.runtime.clock import system_clock
 from shared.runtime.stage import Handler, Stage
 from shared.runtime.worker import Worker
 from shared.storage.database import Database
@@ -57,7 +57,8 @@ class Platform(Protocol):
 class OneMachine:
     scoring_pace = 0.04
 
-    def __init__(self, settings: Settings, resources: ExitStack, clock: Clock = time.time) -> None:
+    def __init__(self, settings: Settings, resources: ExitStack, clock: Clock | None = None) -> None:
+        clock = clock or system_clock()
         self._home, self._resources, self.clock = settings.home, resources, clock
         self.log = resources.enter_context(closing(SqliteLog(settings.home / LOG_FILE, clock)))
         self.keeper = resources.enter_context(closing(SqliteKeeper(settings.home / "keys.db")))
@@ -91,7 +92,7 @@ class Cluster:
             raise FebrisError(
                 "Set FEBRIS_KAFKA to Kafka's bootstrap servers. To run on one machine, use `febris serve`."
             )
-        self._settings, self._resources, self.clock = settings, resources, time.time
+        self._settings, self._resources, self.clock = settings, resources, system_clock()
         self.log = resources.enter_context(closing(KafkaLog(settings)))
 
     @cached_property

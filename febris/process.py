@@ -10,6 +10,7 @@ from starlette.types import ASGIApp
 from febris.catalogue import scan_setup
 from febris.configuration import Configuration
 from febris.platforms import Consumer, Platform
+from febris.retention import scan_retention
 from services.imaging import jobs
 from services.imaging.isolation import Isolated
 from services.imaging.reading import Setup
@@ -19,7 +20,6 @@ from services.ingest.fhir.resources import READ_TYPES
 from services.ingest.hl7.mllp import Listener
 from services.ingest.routes import Ingest, hl7_router
 from services.ingest.stow import stow_router
-from shared.chart.time import DAY, HOUR
 from shared.config.settings import Settings
 from shared.runtime.scorer import Scorer
 from shared.runtime.scoring import PARKED, STANDING, Scoring
@@ -106,8 +106,7 @@ class Process:
         consumer = self.consume(jobs.SCOPE, Topic.SCANS, state, jobs.Jobs(queue.submit, lease))
         self.lags = {jobs.SCOPE: lambda: consumer.stage.unread() + state.count(jobs.QUEUED)} | self.lags
         if days := settings.retention_days:
-            received = Blobs(settings.home / RECEIVED)
-            self.workers.append(Worker("scan retention", lambda: received.trim(platform.clock() - days * DAY), HOUR))
+            self.workers.append(scan_retention(Blobs(settings.home / RECEIVED), days, platform.clock))
 
         def report() -> Json:
             UNREAD_SCANS.set(unread := state.count(jobs.JOBS))

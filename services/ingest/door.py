@@ -1,7 +1,6 @@
 """Where input of every kind is read, stored and counted, however it came."""
 
 import asyncio
-import math
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -12,6 +11,7 @@ from services.ingest.fhir.body import GZIP_MAGIC
 from services.ingest.fhir.records import Fate, Reading
 from services.ingest.terminology.terms import Terminology
 from shared.chart.time import Clock
+from shared.runtime.clock import ArrivalClock
 from shared.storage.ports import Message
 from shared.web.appender import Appender
 from shared.web.outcomes import Json
@@ -28,19 +28,13 @@ T = TypeVar("T")
 
 class Door:
     def __init__(self, appender: Appender, terms: Callable[[], Terminology], clock: Clock) -> None:
-        self.appender, self.terms, self._clock = appender, terms, clock
-        self._last_received = 0.0
+        self.appender, self.terms, self.now = appender, terms, ArrivalClock(clock)
         self._large_bodies = asyncio.Semaphore(2)
         self._entries = {fate: ENTRIES.labels(fate) for fate in Fate}
         self._tally = dict.fromkeys(Fate, 0)
 
     def status(self) -> Json:
         return {"entries": dict(self._tally)}
-
-    def now(self) -> float:
-        """Arrival breaks the last tie between versions, so no two inputs may share a time."""
-        self._last_received = max(self._clock(), math.nextafter(self._last_received, math.inf))
-        return self._last_received
 
     async def sized(self, body: bytes, read: Callable[[], T]) -> T:
         """A small body is read on the event loop; a larger one on a thread, so that other requests go on."""

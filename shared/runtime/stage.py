@@ -71,7 +71,7 @@ class Stage:
             self.state.commit(claims[partition], (), {}, Position(rebuild_until=ends[partition]))
         self.claims = claims
 
-    def move(self, claim: Claim, **fields: int) -> None:
+    def move(self, claim: Claim, **fields: int | None) -> None:
         """Change a partition's position outside any batch."""
         self._forget()
         self.state.commit(claim, (), {}, replace(self.state.positions()[claim.partition], **fields))
@@ -120,7 +120,7 @@ class Stage:
         if entries:
             work = Work(self.state, claim, self.clock(), self.rebuilding, alone=len(self.log.partitions()) == 1)
             self.handler.handle(entries, work)
-            self._commit(work, replace(position, offset=entries[-1].offset + 1))
+            self._commit(work, replace(position, offset=entries[-1].offset + 1, checksum=entries[-1].checksum))
         return len(entries)
 
     def _wake(self, claim: Claim, keys: Sequence[str]) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple, Protocol
+from zlib import crc32
 
 from msgspec import Struct
 
@@ -44,6 +45,10 @@ class Entry(NamedTuple):
     key: str
     value: bytes
 
+    @property
+    def checksum(self) -> int:
+        return crc32(self.value)
+
 
 class Log(Protocol):
     """Messages with one key keep their order."""
@@ -82,6 +87,8 @@ class Position(Struct, frozen=True):
     """Entries below this offset were in the log before this state existed."""
     outbox: tuple[Message, ...] = ()
     """Committed, but perhaps not yet in the log."""
+    checksum: int | None = None
+    """Of the last entry that was read. A log that was restored and has grown again holds another in its place."""
 
 
 def is_rebuilding(positions: Mapping[int, Position], partitions: Iterable[int]) -> bool:
