@@ -140,6 +140,8 @@ class Deployed:
     version: str
     grade: Grade
     lane: Lane
+    cuts: str = ""
+    """The settings that decide its verdicts, in words. Each revision keeps them as its last note."""
 
     @cached_property
     def slot(self) -> tuple[str, Lane]:
@@ -159,6 +161,9 @@ class Deployed:
         return getattr(self.model, "reads", None)
 
     def issue(self, chart: Chart, assessment: Assessment) -> Issued:
+        assessment = _bounded(assessment)
+        if self.cuts:
+            assessment = replace(assessment, notes=(*assessment.notes, self.cuts))
         return Issued(
             id=_id_of(self.spec.name, chart.patient, assessment.episode, self.lane),
             model=self.spec.name,
@@ -167,7 +172,7 @@ class Deployed:
             lane=self.lane,
             patient=chart.patient,
             identifier=chart.identifier,
-            assessment=_bounded(assessment),
+            assessment=assessment,
             as_of=chart.as_of,
             ended=chart.died(),
         )

@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from shared.errors import FebrisError
 from shared.modelling.assessment import Grade, Lane
+from shared.modelling.cuts import cuts_in_words
 from shared.modelling.model import Context, Deployed, ModelSpec, Package
 from shared.storage.blobs import write_durably
 
@@ -105,10 +106,10 @@ class Registry:
         return lanes
 
     def deploy(self, spec: ModelSpec, context: Context, demo: Lane | None) -> list[Deployed]:
-        deployed = []
+        deployed, cuts = [], cuts_in_words(spec.name, context.settings)
         for lane, (grade, version) in self.chosen(spec, demo).items():
             folder = None if (grade, version) == spec.built_in else self.folder(spec.name, version)
-            deployed.append(Deployed(spec, spec.load(folder, context), version, grade, lane))
+            deployed.append(Deployed(spec, spec.load(folder, context), version, grade, lane, cuts))
         return deployed
 
     @contextmanager
