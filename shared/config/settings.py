@@ -12,6 +12,7 @@ import platformdirs
 from msgspec.inspect import LiteralType, type_info
 
 from shared.config.files import read_toml
+from shared.config.variables import settings_in
 from shared.errors import FebrisError
 
 Percent = Annotated[float, msgspec.Meta(gt=0, lt=100)]
@@ -149,13 +150,12 @@ def _from_text(name: str, text: str) -> Any:
 
 
 def load_settings(environment: Mapping[str, str], **overrides: Any) -> Settings:
-    home = Path(environment.get("FEBRIS_HOME") or platformdirs.user_data_path("febris")).expanduser()
-    named = environment.get("FEBRIS_CONFIG")
+    given = settings_in(environment, (*Settings.__struct_fields__, "config"))
+    home = Path(given.get("home") or platformdirs.user_data_path("febris")).expanduser()
+    named = given.pop("config", None)
     file = Path(named) if named else home / "febris.toml"
     values: dict[str, Any] = {"home": str(home)} | (read_toml(file) if named or file.exists() else {})
-    for name in Settings.__struct_fields__:
-        if text := environment.get(f"FEBRIS_{name.upper()}"):
-            values[name] = _from_text(name, text)
+    values |= {name: _from_text(name, text) for name, text in given.items()}
     values |= {name: value for name, value in overrides.items() if value is not None}
     try:
         return msgspec.convert(values, Settings, strict=False, dec_hook=lambda _, text: Path(text).expanduser())
@@ -166,6 +166,6 @@ def load_settings(environment: Mapping[str, str], **overrides: Any) -> Settings:
             raise FebrisError(f"A setting in {file} or in a FEBRIS_* variable is wrong: {problem}.") from error
         variable, kind = f"FEBRIS_{name.upper()}", type_info(Settings.__annotations__[name])
         form = f"one of {', '.join(map(str, kind.values))}" if isinstance(kind, LiteralType) else _FORMS.get(name)
-        where = f"--{name}" if overrides.get(name) is not None else variable if environment.get(variable) else None
+        where = f"--{name}" if overrides.get(name) is not None else variable if name in given else None
         advice = f"It must be {form}." if form else f"{problem}."
         raise FebrisError(f"{where or f'{name} in {file}'} is wrong. {advice}") from error
