@@ -2,8 +2,8 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -15,12 +15,13 @@ from services.ingest.fhir.resources import Request
 from services.ingest.hl7.batches import read_batch
 from services.ingest.hl7.reading import read_message
 from services.ingest.terminology.terms import Terminology
-from shared.chart.facts import Fact, Record
+from shared.chart.facts import DIRECTORY, Fact, Record
 from shared.dicom.requests import scan_requests
 from shared.runtime.messages import Arrival, encode, event
 from shared.storage.ports import MAX_MESSAGE_BYTES, Log, Message, Topic, scan
 
 _RECORDS_PER_MESSAGE = 500
+_LONGEST_KEY = 50_000
 
 
 class Input(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -34,8 +35,21 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True):
     """The address below `/fhir`, where it names a resource or a type."""
     piece: tuple[int, int] = (0, 1)
     """Which piece of the body this holds, and of how many."""
-    kind: Literal["fhir", "dicom", "hl7", "hl7-batch"] = "fhir"
-    """Of a DICOM file, the body is only its Header."""
+    kind: Literal["fhir", "dicom", "hl7", "hl7-batch", "gap", "resent"] = "fhir"
+    """Of a DICOM file, the body is only its Header.
+
+    The last two are an operator's notes: that the log lacks some input, and which losses have been made good.
+    """
+
+
+class Stored(NamedTuple):
+    """An input as the log has it."""
+
+    place: str
+    holders: tuple[str, ...] | None
+    """The patients whom it is about. None if that is not known."""
+    input: Input | None
+    """None if it is damaged."""
 
 
 def body_of(received: Input) -> Body:
@@ -88,9 +102,29 @@ def arrivals(records: list[Record], *, replayed: bool = False) -> list[Message]:
     return packed + scan_requests(records)
 
 
-def _stored(received: Input) -> list[Message]:
-    """A random key spreads input over the partitions, and keeps the pieces of a long body together."""
-    key, body, size = f"{random.getrandbits(64):x}", received.body, MAX_MESSAGE_BYTES
+def _key_for(records: Sequence[Record]) -> str:
+    """A random line, then a line for each patient, so that input which is later damaged still says whose it was.
+
+    The random line spreads input over the partitions. It stands alone where the patients cannot be listed.
+    """
+    key, holders = f"{random.getrandbits(64):x}", set[str]()
+    for record in records:
+        if record.holder != DIRECTORY:
+            holders.update((record.holder, *record.replaced_by, *record.replaces))
+        elif record.retracted or record.belongs_with is not None:
+            return key
+    listed = "\n".join(sorted(holders))
+    return f"{key}\n{listed}" if len(listed) <= _LONGEST_KEY else key
+
+
+def _holders_in(key: str) -> tuple[str, ...] | None:
+    _, *lines = key.split("\n")
+    return tuple(filter(None, lines)) if lines else None
+
+
+def stored_as(received: Input, records: Sequence[Record]) -> list[Message]:
+    """The pieces of a long body share a key, which keeps them together."""
+    key, body, size = _key_for(records), received.body, MAX_MESSAGE_BYTES
     if len(body) <= size:
         return [Message(Topic.INPUT, key, encode(received))]
     starts = range(0, len(body), size)
@@ -98,21 +132,27 @@ def _stored(received: Input) -> list[Message]:
     return [Message(Topic.INPUT, key, encode(piece)) for piece in pieces]
 
 
-def stored_inputs(log: Log) -> Iterator[Input | None]:
-    """None for one that cannot be decoded. One with a piece missing was never acknowledged, and is left out."""
+def stored_in(log: Log) -> Iterator[Stored]:
+    """An input with a piece missing was never acknowledged, and is left out."""
     begun: dict[str, dict[int, bytes]] = defaultdict(dict)
     for entry in scan(log, Topic.INPUT):
+        place = f"stored input {log.partition_of(entry.key)}:{entry.offset}"
         try:
             received = msgspec.msgpack.decode(entry.value, type=Input)
-        except msgspec.DecodeError:
-            yield None
+        except ValueError:
+            yield Stored(place, _holders_in(entry.key), None)
             continue
         number, count = received.piece
         begun[entry.key][number] = received.body
         if len(begun[entry.key]) == count:
-            yield replace(received, body=b"".join(body for _, body in sorted(begun.pop(entry.key).items())))
+            body = b"".join(piece for _, piece in sorted(begun.pop(entry.key).items()))
+            yield Stored(place, _holders_in(entry.key), replace(received, body=body))
+
+
+def stored_inputs(log: Log) -> Iterator[Input]:
+    return (stored.input for stored in stored_in(log) if stored.input)
 
 
 def messages(received: Input, reading: Reading) -> list[Message]:
     left = reading.leftovers().messages() if reading.unknown or reading.tally[Fate.SET_ASIDE] else ()
-    return [*_stored(received), *arrivals(reading.records), *left]
+    return [*stored_as(received, reading.records), *arrivals(reading.records), *left]

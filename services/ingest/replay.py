@@ -1,16 +1,58 @@
 """Reading all stored input again, under today's terminology and site profile."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 
 from services.ingest import intake
 from services.ingest.fhir.body import UnreadableError
-from services.ingest.fhir.records import Fate
+from services.ingest.fhir.records import Fate, Reading
+from services.ingest.losses import Loss, known_losses, record_of
 from services.ingest.terminology.terms import Terminology
-from shared.runtime.messages import Leftovers, Replayed, SetAside, event
-from shared.storage.ports import Log, Message
+from shared.chart.facts import DIRECTORY
+from shared.chart.time import iso
+from shared.runtime.messages import Arrival, Leftovers, Replayed, event
+from shared.storage.ports import Log, Message, Topic, scan
 
 _MESSAGES_PER_APPEND = 500
+_MANY_RECORDS = 100
+
+
+class _Losses:
+    """Gathers what is damaged or missing, less what an operator has since had sent again."""
+
+    def __init__(self) -> None:
+        self._found: list[Loss] = []
+        self._resent: set[str] = set()
+        self.there_have_been_some = False
+
+    def read(self, stored: intake.Stored, terms: Terminology) -> Reading | None:
+        """None for a loss, or a note on one."""
+        received = stored.input
+        if received is None:
+            self._found.append(Loss(stored.place, "It is damaged.", stored.holders))
+        elif received.kind == "gap":
+            self._found.append(Loss(stored.place, received.body.decode(), None))
+        elif received.kind == "resent":
+            self._resent.update(received.body.decode().splitlines())
+        else:
+            try:
+                return intake.read(received, terms)
+            except UnreadableError as error:
+                cause = f"It was received at {iso(received.received)}, and is unreadable. {error}"
+                self._found.append(Loss(stored.place, cause, stored.holders))
+        self.there_have_been_some = True
+        return None
+
+    def outstanding(self) -> list[Loss]:
+        return [loss for loss in self._found if loss.place not in self._resent]
+
+
+def _announcing(losses: Sequence[Loss], holders: Collection[str], log: Log) -> list[Message]:
+    """Every partition gets the record of the losses, so that each has it before it rescores its own patients."""
+    record = record_of(losses, version=sum(log.ends(Topic.INPUT).values()))
+    one_for_each_partition = {log.partition_of(holder): holder for holder in (*holders, DIRECTORY)}
+    arrivals = [event(holder, Arrival([record], replayed=True)) for holder in one_for_each_partition.values()]
+    return arrivals + Leftovers([loss.set_aside() for loss in losses]).messages()
 
 
 def replay(log: Log, terms: Terminology, progress: Callable[[], None] = lambda: None) -> Counter[Fate]:
@@ -18,22 +60,38 @@ def replay(log: Log, terms: Terminology, progress: Callable[[], None] = lambda: 
     tally: Counter[Fate] = Counter()
     holders: set[str] = set()
     pending: list[Message] = []
+    losses = _Losses()
     log.append(Leftovers(starts_over=True).messages())
-    for received in intake.stored_inputs(log):
-        try:
-            if received is None:
-                raise UnreadableError("It is damaged.")
-            reading = intake.read(received, terms)
-        except UnreadableError as error:
-            tally[Fate.SET_ASIDE] += 1
-            pending += Leftovers([SetAside("stored input", f"Stored input is unreadable. {error}")]).messages()
+    for stored in intake.stored_in(log):
+        if (reading := losses.read(stored, terms)) is None:
+            holders.update(stored.holders or ())
             continue
         tally.update(reading.tally)
         holders.update(record.holder for record in reading.records)
         pending += intake.arrivals(reading.records, replayed=True) + reading.leftovers().messages()
-        if len(pending) >= _MESSAGES_PER_APPEND or len(received.body) > 1 << 16:
+        if len(pending) >= _MESSAGES_PER_APPEND or len(reading.records) >= _MANY_RECORDS:
             log.append(pending)
             pending = []
         progress()
+    if losses.there_have_been_some:
+        holders.update(_assessed_patients(log))
+        pending += _announcing(losses.outstanding(), holders, log)
+        tally[Fate.SET_ASIDE] += len(losses.outstanding())
     log.append(pending + [event(holder, Replayed()) for holder in sorted(holders)])
     return +tally
+
+
+def _assessed_patients(log: Log) -> set[str]:
+    """All of a patient's input may be among what was lost, while their assessment stands."""
+    return {entry.key for entry in scan(log, Topic.ASSESSMENTS) if entry.key}
+
+
+def note_gap(log: Log, cause: str, now: float) -> None:
+    """Put on record that the log lacks some input. It takes effect with the next replay."""
+    log.append(intake.stored_as(intake.Input(now, cause.encode(), kind="gap"), ()))
+
+
+def note_resent(log: Log, now: float) -> None:
+    """Put on record that every known loss has been made good. It takes effect with the next replay."""
+    places = "\n".join(item.place for item in known_losses(log))
+    log.append(intake.stored_as(intake.Input(now, places.encode(), kind="resent"), ()))

@@ -7,12 +7,26 @@ from itertools import chain
 from shared.chart.chart import Chart
 from shared.chart.facts import DIRECTORY, UNREADABLE, Fact, Kind, Record, identifier_in, type_of
 from shared.chart.time import FOREVER
+from shared.chart.versions import standing
 from shared.runtime.identity import Identities
 from shared.runtime.pruning import SHORT_GRACE
 from shared.runtime.records import Loaded, RecordStore
 
+LOST_INPUT = "Febris/lost-input"
+"""The key of the directory's record that says whose input has been lost."""
+
 _NAMESAKE = "Records with this number and another date of birth are kept apart, and may be this patient's."
 _SHARED_TYPES = frozenset({"Location", "Medication", "Specimen"})
+
+
+def _doubts_about_whole_chart(store: RecordStore, identities: Identities, chart: Chart) -> tuple[Fact, ...]:
+    """The reasons to think that some of this patient's records are not in the chart."""
+    problems = [_NAMESAKE] if identities.is_in_doubt(chart.aliases) else []
+    if versions := store.versions([LOST_INPUT]).get(LOST_INPUT):
+        for loss in standing(versions).facts:
+            if loss.problem and (not loss.parts or not chart.aliases.isdisjoint(loss.parts)):
+                problems.append(loss.problem)
+    return tuple(Fact(chart.patient, Kind.RESULT, UNREADABLE, problem=problem) for problem in problems)
 
 
 @dataclass
@@ -26,9 +40,8 @@ class OpenChart:
     ) -> "OpenChart":
         opened = cls(Chart(patient, identities.aliases(patient), as_of, live=live))
         opened.put(store, store.load(store.keys_held_by(opened.chart.aliases)))
-        if identities.is_in_doubt(opened.chart.aliases):
-            doubt = Fact(patient, Kind.RESULT, UNREADABLE, problem=_NAMESAKE)
-            opened.chart.put({f"{patient}#": [Record(f"{patient}#", patient, "", FOREVER, facts=(doubt,))]})
+        if doubts := _doubts_about_whole_chart(store, identities, opened.chart):
+            opened.chart.put({f"{patient}#": [Record(f"{patient}#", patient, "", FOREVER, facts=doubts)]})
         return opened
 
     def refresh(self, store: RecordStore, keys: Collection[str]) -> set[str]:

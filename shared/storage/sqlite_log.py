@@ -1,10 +1,12 @@
 """The log on one machine: one partition, in one SQLite file."""
 
+import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from pathlib import Path
+from zlib import crc32
 
 import msgspec
 from lz4.block import LZ4BlockError, compress, decompress
@@ -16,25 +18,64 @@ from shared.storage.ports import Entry, Message, StorageError, Topic
 # A row holds messages that were appended together, and is numbered by the offset that follows its last.
 _SCHEMA = tuple(f'CREATE TABLE "{topic}" (end INTEGER PRIMARY KEY, at REAL, messages BLOB)' for topic in Topic)
 _APPEND = {t: f'INSERT INTO "{t}" SELECT coalesce(max(end), 0) + ?, ?, ? FROM "{t}"' for t in Topic}
+# Each row of input has its checksum and its keys stored apart from it, so that damage is seen and can be traced.
+_INPUT_KEYS = "CREATE TABLE IF NOT EXISTS input_keys (end INTEGER PRIMARY KEY, checksum INTEGER, keys BLOB)"
+_KEYS_BETWEEN = "SELECT end, keys FROM input_keys WHERE end > ? AND end < ? ORDER BY end"
+_MADE_FROM_INPUT = (Topic.FACTS, Topic.SCANS)
 _BYTES_PER_ROW = 256 << 10
 _BYTES_PER_READ = 4 << 20
 _TRIM_STEP = 500
 
+_Row = list[tuple[str, bytes]]
+"""Keys and values."""
 
-def _encode(row: list[tuple[str, bytes]]) -> bytes:
+
+def _encode(row: _Row) -> bytes:
     return bytes(compress(msgspec.msgpack.encode(row)))
 
 
-def _decode(stored: bytes) -> list[tuple[str, bytes]]:
+def _decode(stored: bytes | None, checksum: int | None) -> _Row | None:
+    """None if the row is damaged."""
+    if stored is None or (checksum is not None and checksum != crc32(stored)):
+        return None
     try:
-        return msgspec.msgpack.decode(decompress(stored), type=list[tuple[str, bytes]])
-    except (LZ4BlockError, ValueError) as error:
-        raise StorageError("The log is damaged. Restore it from a backup.") from error
+        return msgspec.msgpack.decode(decompress(stored), type=_Row)
+    except (LZ4BlockError, ValueError, MemoryError):
+        return None
+
+
+def _remains_of(topic: Topic, keys: bytes | None) -> _Row:
+    """Empty messages stand for those of a damaged row, so that each reader can name them and go on."""
+    if topic in _MADE_FROM_INPUT:
+        raise StorageError(f"The log's {topic} are damaged. Stop Febris and delete state.db, and it rebuilds both.")
+    try:
+        return [(key, b"") for key in msgspec.msgpack.decode(keys or b"", type=list[str])]
+    except ValueError:
+        return [("", b"")]
+
+
+def _rows_after(connection: sqlite3.Connection, topic: Topic, offset: int) -> Generator[tuple[int, _Row], None, None]:
+    """Each row with its end. A row of input that has vanished is known by its keys, and counts as damaged."""
+    columns, source = "NULL, NULL", f'"{topic}"'
+    if topic is Topic.INPUT:
+        columns, source = "checksum, keys", "input LEFT JOIN input_keys USING (end)"
+    sql = f"SELECT end, CAST(messages AS BLOB), {columns} FROM {source} WHERE end > ? ORDER BY end"
+    with closing(connection.execute(sql, (offset,))) as rows:
+        for end, stored, checksum, keys in rows:
+            if (row := _decode(stored, checksum)) is None:
+                row = _remains_of(topic, keys)
+            if topic is Topic.INPUT and end - len(row) > offset:
+                vanished = connection.execute(_KEYS_BETWEEN, (offset, end)).fetchall()
+                yield from ((its_end, _remains_of(topic, its_keys)) for its_end, its_keys in vanished)
+            yield end, row
+            offset = end
 
 
 class SqliteLog:
     def __init__(self, path: Path, clock: Clock = time.time) -> None:
-        self._database = Database(path, _SCHEMA, cache_mib=2)
+        self.database = Database(path, _SCHEMA, cache_mib=2)
+        with self.database.transaction() as connection:
+            connection.execute(_INPUT_KEYS)
         self._clock = clock
         self.listeners: dict[Topic, list[Callable[[], None]]] = {topic: [] for topic in Topic}
         """Called after each append by this process. Appends by others are found by polling."""
@@ -46,7 +87,7 @@ class SqliteLog:
         return 0
 
     def append(self, messages: Sequence[Message]) -> None:
-        rows: dict[Topic, list[list[tuple[str, bytes]]]] = defaultdict(lambda: [[]])
+        rows: dict[Topic, list[_Row]] = defaultdict(lambda: [[]])
         sizes: dict[Topic, int] = defaultdict(int)
         for topic, key, value in messages:
             if sizes[topic] > _BYTES_PER_ROW:
@@ -55,28 +96,39 @@ class SqliteLog:
             rows[topic][-1].append((key, value))
             sizes[topic] += len(value)
         now = self._clock()
-        with self._database.transaction() as connection:
+        with self.database.transaction() as connection:
             for topic, some in rows.items():
                 for row in some:
-                    connection.execute(_APPEND[topic], (len(row), now, _encode(row)))
+                    stored = _encode(row)
+                    end = connection.execute(_APPEND[topic], (len(row), now, stored)).lastrowid
+                    if topic is Topic.INPUT:
+                        keys = msgspec.msgpack.encode([key for key, _ in row])
+                        connection.execute("REPLACE INTO input_keys VALUES (?, ?, ?)", (end, crc32(stored), keys))
         for topic in rows:
             for listener in self.listeners[topic]:
                 listener()
 
     def read(self, topic: Topic, partition: int, offset: int, limit: int) -> list[Entry]:
-        sql = f'SELECT end, messages FROM "{topic}" WHERE end > ? ORDER BY end'
         entries: list[Entry] = []
         size = 0
-        with self._database.reading() as connection, closing(connection.execute(sql, (offset,))) as rows:
-            for end, encoded in rows:
-                row = _decode(encoded)
+        with self.database.reading() as connection, closing(_rows_after(connection, topic, offset)) as rows:
+            for end, row in rows:
                 entries += [Entry(n, key, value) for n, (key, value) in enumerate(row, end - len(row)) if n >= offset]
                 if len(entries) >= limit or (size := size + sum([len(value) for _, value in row])) >= _BYTES_PER_READ:
                     break
         return entries[:limit]
 
     def ends(self, topic: Topic) -> dict[int, int]:
-        return {0: self._database.query(f'SELECT coalesce(max(end), 0) FROM "{topic}"')[0][0]}
+        return {0: self.database.query(f'SELECT coalesce(max(end), 0) FROM "{topic}"')[0][0]}
+
+    def start(self, topic: Topic) -> int:
+        """The first offset that trimming has left. Where the first row is damaged, the lowest that it may be."""
+        for end, stored in self.database.query(
+            f'SELECT end, CAST(messages AS BLOB) FROM "{topic}" ORDER BY end LIMIT 1'
+        ):
+            row = _decode(stored, None)
+            return 0 if row is None else int(end) - len(row)
+        return 0
 
     def trim(self, topic: Topic, *, below: float = FOREVER, before: float = FOREVER) -> None:
         """Drop what is below an offset and was appended before a time, in steps short enough not to be felt.
@@ -87,12 +139,15 @@ class SqliteLog:
         oldest = f"SELECT end FROM {table} WHERE end <= ? AND end < ? ORDER BY end LIMIT {_TRIM_STEP}"
         dropped = _TRIM_STEP
         while dropped == _TRIM_STEP:
-            with self._database.transaction() as connection:
+            with self.database.transaction() as connection:
                 sql = f"DELETE FROM {table} WHERE at < ? AND end IN ({oldest})"
-                dropped = connection.execute(sql, (before, below, last)).rowcount
+                ends = connection.execute(f"{sql} RETURNING end", (before, below, last)).fetchall()
+                dropped = len(ends)
                 if dropped < _TRIM_STEP and last <= below:
-                    sql = f"UPDATE {table} SET messages = ? WHERE at < ? AND end = ?"
-                    connection.execute(sql, (_encode([]), before, last))
+                    sql = f"UPDATE {table} SET messages = ? WHERE at < ? AND end = ? RETURNING end"
+                    ends += connection.execute(sql, (_encode([]), before, last)).fetchall()
+                if topic is Topic.INPUT:
+                    connection.executemany("DELETE FROM input_keys WHERE end = ?", ends)
 
     def close(self) -> None:
-        self._database.close()
+        self.database.close()

@@ -1,0 +1,54 @@
+"""Acknowledged input that the log no longer has. Until it has been sent again, its patients are not reassured."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from services.ingest.unmapped import leftovers_in
+from shared.chart.facts import DIRECTORY, UNREADABLE, Fact, Kind, Record
+from shared.runtime.charts import LOST_INPUT
+from shared.runtime.messages import SetAside
+from shared.storage.ports import Log, Topic, scan
+
+_CAUSE = "Stored input is damaged or lost, so its patients get no reassuring verdict. Run `febris gaps`."
+_PROBLEM = "Febris has lost some input, which may be this patient's."
+_MOST_HOLDERS = 2000
+
+
+class Loss(NamedTuple):
+    place: str
+    """Where in the log it is. This is also its name."""
+    cause: str
+    holders: tuple[str, ...] | None
+    """The patients whom it was about. None if it may have been about anyone."""
+
+    def set_aside(self) -> SetAside:
+        whose = "any patient" if self.holders is None else ", ".join(self.holders) or "no patient"
+        return SetAside(self.place, _CAUSE, f"{self.cause} It concerns {whose}."[:2000])
+
+
+def record_of(losses: Sequence[Loss], version: int) -> Record:
+    """The record that every chart looks at. Its fact lists the patients who are in doubt, or none if all are."""
+    holders = {holder for loss in losses for holder in loss.holders or ()}
+    concerns_everyone = len(holders) > _MOST_HOLDERS or any(loss.holders is None for loss in losses)
+    listed = () if concerns_everyone else tuple(sorted(holders))
+    doubt = Fact(LOST_INPUT, Kind.RESULT, UNREADABLE, problem=_PROBLEM, parts=listed)
+    facts = (doubt,) if concerns_everyone or holders else ()
+    return Record(LOST_INPUT, DIRECTORY, str(version), received=0.0, number=version, facts=facts)
+
+
+def known_losses(log: Log) -> Iterable[SetAside]:
+    """The losses that the last replay or rebuild found."""
+    found: list[SetAside] = []
+    for leftovers in map(leftovers_in, scan(log, Topic.SET_ASIDE)):
+        if leftovers.starts_over:
+            found = []
+        found += [item for item in leftovers.set_aside if item.cause == _CAUSE]
+    return found
+
+
+def losses_in_words(log: Log) -> list[str]:
+    lines = [f"{item.place}: {item.detail}" for item in known_losses(log)]
+    advice = (
+        "These patients get no reassuring verdict. Have their records sent again, and then run `febris gaps --resent`."
+    )
+    return lines and [*lines, advice]
