@@ -40,7 +40,7 @@ def _choose_network(user_home: Path, home: Path, *, fetch: bool) -> str:
         with suppress(subprocess.TimeoutExpired):
             subprocess.run(
                 command,
-                env=os.environ | {"FEBRIS_HOME": str(home), "FEBRIS_CONFIG": ""},
+                env=os.environ | {"FEBRIS_HOME": str(home), "FEBRIS_CONFIG": "", "FEBRIS_KAFKA": ""},
                 capture_output=True,
                 timeout=_FETCH_SECONDS,
             )

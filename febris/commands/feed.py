@@ -11,6 +11,7 @@ import msgspec
 from febris.catalogue import profile_of
 from febris.commands.reading import Files, tally_in_words
 from febris.platforms import LOG_FILE, platform_in_use
+from febris.profiles import servers_terms
 from febris.terminal import progress, say, show_table
 from services.ingest import replay as replaying
 from services.ingest.terminology.terms import Terminology
@@ -37,12 +38,13 @@ def load(settings: Settings, paths: Sequence[Path], url: str) -> None:
 
 
 def replay(settings: Settings) -> None:
-    terms = Terminology.of(profile_of(settings))
     if not settings.kafka and (settings.home / "models").exists() and not (settings.home / LOG_FILE).exists():
         say(f"{settings.home} holds no input yet, so there is nothing to replay.")
         return
-    with ExitStack() as resources, progress() as bar:
+    with ExitStack() as resources:
         log = platform_in_use(settings, resources).log
+        terms = servers_terms(settings, log)
+        bar = resources.enter_context(progress())
         task = bar.add_task("Replaying", total=sum(log.ends(Topic.INPUT).values()))
         tally = replaying.replay(log, terms, lambda: bar.advance(task))
     say(f"{tally_in_words(tally)} The patients are rescored by the services, now or when they next start.")

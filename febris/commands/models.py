@@ -2,9 +2,12 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from febris.catalogue import SPECS, how_to_install, spec_named
+from febris.changes import change, home_log, record
+from febris.platforms import Cluster
 from febris.terminal import say, show_table
 from services.bn.network import spelt, structure
 from services.bn.next_test import Adviser
@@ -15,7 +18,9 @@ from shared.dicom.requests import SCAN
 from shared.errors import FebrisError
 from shared.modelling.assessment import Grade, Lane, NextTest
 from shared.modelling.model import ModelSpec, Package
-from shared.modelling.registry import Registry
+from shared.modelling.registry import Index, Registry, subject_of
+from shared.storage.ports import StorageError
+from shared.web.audit import Change
 
 
 def list_models(settings: Settings) -> None:
@@ -32,8 +37,32 @@ def list_models(settings: Settings) -> None:
             say(how_to_install(spec))
 
 
-def _install(settings: Settings, spec: ModelSpec, package: Package) -> None:
-    version, lane = Registry(settings.home).add(spec.name, package)
+def _record(settings: Settings, made: Change) -> None:
+    """On a cluster, a rollback must not wait for Kafka: each service records the versions that it finds."""
+    if not settings.kafka:
+        try:
+            with home_log(settings.home) as log:
+                record(log, [made])
+        except StorageError as error:
+            raise FebrisError(f"Nothing was changed, as the audit trail cannot be written. {error}") from error
+        return
+    try:
+        with ExitStack() as resources:
+            record(Cluster(settings, resources).log, [made])
+    except StorageError as error:
+        say(f"{error}\nThe model's service will add this change to the audit trail, without your name.", stderr=True)
+
+
+def _audited_registry(settings: Settings, spec: ModelSpec, command: str) -> Registry:
+    def witness(before: Index, after: Index) -> None:
+        action = f"febris models {command} {spec.name}"
+        _record(settings, change(action, subject_of(spec), before.in_words(spec), after.in_words(spec)))
+
+    return Registry(settings.home, witness)
+
+
+def _install(settings: Settings, spec: ModelSpec, package: Package, command: str) -> None:
+    version, lane = _audited_registry(settings, spec, command).add(spec.name, package)
     silent = f"It is silent: scored but not shown to clinicians until `febris models promote {spec.name}`."
     say(f"Installed {spec.name} {version}, {package.grade} grade. {'It is live.' if lane is Lane.LIVE else silent}")
     if CODED in spec.needs or SCAN in spec.needs:
@@ -44,24 +73,25 @@ def add(settings: Settings, name: str, path: Path) -> None:
     spec = spec_named(name)
     if spec.package is None:
         raise FebrisError(f"{spec.name} is built in, and takes no file.")
-    _install(settings, spec, spec.package(path))
+    _install(settings, spec, spec.package(path), "add")
 
 
 def fetch(settings: Settings, name: str) -> None:
     spec = spec_named(name)
     if spec.fetch is None:
         raise FebrisError(f"{spec.name} is built in, so there is nothing to fetch.")
-    _install(settings, spec, spec.fetch())
+    _install(settings, spec, spec.fetch(), "fetch")
 
 
 def promote(settings: Settings, name: str) -> None:
     spec = spec_named(name)
-    say(f"{spec.name} {Registry(settings.home).promote(spec.name)} is live.")
+    version = _audited_registry(settings, spec, "promote").promote(spec.name)
+    say(f"{spec.name} {version} is live.")
 
 
 def roll_back(settings: Settings, name: str) -> None:
     spec = spec_named(name)
-    version = Registry(settings.home).roll_back(spec.name)
+    version = _audited_registry(settings, spec, "rollback").roll_back(spec.name)
     say(f"{spec.name} {version} is live again." if version else f"{spec.name} now has no installed live version.")
 
 

@@ -32,6 +32,7 @@ def _run(settings: Settings, build: Callable[[ExitStack], Process]) -> None:
     exit_cleanly_on_sigterm()
     with listen(settings) as listener, ExitStack() as resources:
         process = build(resources)
+        process.configuration.refresh()  # records it in the audit trail, before any input is read under it
         server = web_server(process.app(), settings)
         gc.freeze()
         with process.running():
@@ -55,8 +56,9 @@ def run_service(settings: Settings, name: str, *, demo_models: bool) -> None:
 
     def build(resources: ExitStack) -> Process:
         specs = [MODEL_SERVICES[name]] if name in MODEL_SERVICES else []
-        configuration = Configuration(settings, specs, Lane.SILENT if demo_models else None)
-        process = Process(settings, Cluster(settings, resources), configuration, resources)
+        cluster, demo = Cluster(settings, resources), Lane.SILENT if demo_models else None
+        configuration = Configuration(settings, specs, demo, cluster.log, reads_input=name == "ingest")
+        process = Process(settings, cluster, configuration, resources)
         if specs:
             process.add_scoring(name)
             if name == "imaging":

@@ -1,7 +1,7 @@
 """Installed model versions: `models/NAME/VERSION/` holds the files, and `models/NAME/index.json` says which run."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -25,14 +25,29 @@ class Index(msgspec.Struct):
     """The versions that have been live, the present one last."""
     silent: str | None = None
 
+    def in_words(self, spec: ModelSpec) -> str:
+        """The versions in use, for the audit trail."""
+        grade, version = spec.built_in
+        live = self.live[-1] if self.live else version if grade is Grade.PUBLISHED else "none"
+        return f"live {live}, silent {self.silent or 'none'}"
+
+
+Witness = Callable[[Index, Index], None]
+"""Is shown a model's index before and after a change. If it raises, the change is not made."""
+
+
+def subject_of(spec: ModelSpec) -> str:
+    """What the audit trail calls a model's versions."""
+    return f"model {spec.name}"
+
 
 def _version(files: dict[str, bytes]) -> str:
     return hashlib.sha256(msgspec.msgpack.encode(files, order="sorted")).hexdigest()[:12]
 
 
 class Registry:
-    def __init__(self, home: Path) -> None:
-        self._home = home
+    def __init__(self, home: Path, witness: Witness | None = None) -> None:
+        self._home, self._witness = home, witness
         self._root = home / "models"
 
     def index_path(self, name: str) -> Path:
@@ -117,6 +132,8 @@ class Registry:
         self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         (self._root / name).mkdir(parents=True, exist_ok=True)
         with FileLock(self._root / name / ".lock"):
-            index = self.index(name)
+            before, index = self.index(name), self.index(name)
             yield index
+            if self._witness:
+                self._witness(before, index)
             write_durably(self.index_path(name), msgspec.json.format(msgspec.json.encode(index)))

@@ -1,14 +1,20 @@
-"""The audit trail: who read which patients' data, and when. It is never trimmed."""
+"""The audit trail: who read which patients' data, who changed what scores them, and when. It is never trimmed."""
 
-from collections.abc import Iterable, Iterator
+import getpass
+import heapq
+import os
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 from starlette.requests import Request
 
 from shared.chart.time import Clock
-from shared.storage.ports import Log, Message, Topic, scan
+from shared.storage.ports import Entry, Log, Message, Topic
 from shared.web.access import client_of
 from shared.web.appender import Appender
+
+CHANGES = "changes"
+"""The key of every `Change`, which keeps them in one partition and in order."""
 
 
 class Disclosure(msgspec.Struct, frozen=True):
@@ -22,6 +28,23 @@ class Disclosure(msgspec.Struct, frozen=True):
 
     def message(self) -> Message:
         return Message(Topic.AUDIT, "", msgspec.msgpack.encode(self))
+
+
+class Change(Disclosure, frozen=True):
+    """Of a model's versions, a cut or the site profile. Part of the stored format.
+
+    One with no action is no event: it only states what is in force, for a later one to be compared with.
+    """
+
+    subject: str
+    before: str | None
+    """None where an earlier release left no record."""
+    after: str
+    content: bytes = b""
+    """What is needed to use `after` again."""
+
+    def message(self) -> Message:
+        return Message(Topic.AUDIT, CHANGES, msgspec.msgpack.encode(self))
 
 
 class Audit:
@@ -38,5 +61,39 @@ class Audit:
         await self._appender.append([disclosure.message()])
 
 
+def operator() -> str:
+    """Whoever runs this process, as the trail names them. In a container they may have only a number."""
+    try:
+        return f"user {getpass.getuser()}"
+    except (KeyError, OSError):
+        return f"user {os.getuid()}"
+
+
+def event_in(entry: Entry) -> Disclosure | None:
+    """None if the entry is damaged."""
+    try:
+        return msgspec.msgpack.decode(entry.value, type=Change if entry.key == CHANGES else Disclosure)
+    except ValueError:
+        return None
+
+
+def events(log: Log, damaged: Callable[[int, int], None]) -> Iterator[Disclosure]:
+    """Reads and changes, oldest first. `damaged` is told the partition and offset of each entry that is skipped."""
+
+    def events_in(partition: int, end: int) -> Iterator[Disclosure]:
+        offset = 0
+        while offset < end and (entries := log.read(Topic.AUDIT, partition, offset, min(end - offset, 1000))):
+            for entry in entries:
+                if (found := event_in(entry)) is None:
+                    damaged(partition, entry.offset)
+                elif found.action:
+                    yield found
+            offset = entries[-1].offset + 1
+
+    partitions = [events_in(partition, end) for partition, end in log.ends(Topic.AUDIT).items()]
+    return heapq.merge(*partitions, key=lambda found: found.time)
+
+
 def trail(log: Log) -> Iterator[Disclosure]:
-    return (msgspec.msgpack.decode(entry.value, type=Disclosure) for entry in scan(log, Topic.AUDIT))
+    """The reads alone, of those that can be decoded."""
+    return (found for found in events(log, lambda *_: None) if not isinstance(found, Change))

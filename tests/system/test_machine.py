@@ -75,7 +75,8 @@ def test_a_new_mapping_and_a_replay_rescore_what_was_sent_before(tmp_path):
         assert "not valid TOML" in served.client.get("/status").json()["configuration_fault"]
 
         profile.write_text('[codes."urn:lab"]\nNIT = "urine-nitrite"')
-        feed.replay(Settings(home=tmp_path, site=str(profile)))
+        served.settle()
+        feed.replay(Settings(home=tmp_path))
 
         assert (verdicts(served), Unmapped.stored_in(served.machine.log).codes) == (["likely"], {})
 

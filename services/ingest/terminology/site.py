@@ -1,14 +1,14 @@
 """A site profile: all that is local to one hospital's feed."""
 
+import tomllib
 from datetime import tzinfo
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
 from dateutil import tz
 
-from shared.config.files import read_toml
 from shared.errors import FebrisError
 
 BUILT_IN = Path(__file__).parent / "sites"
@@ -67,9 +67,29 @@ def site_path(name: str, home: Path) -> Path:
     return known[name.lower()]
 
 
-def read_site(path: Path) -> Site:
+def read_profile(path: Path) -> str:
     try:
-        site = msgspec.convert(read_toml(path), Site)
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise FebrisError(f"{path} cannot be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise FebrisError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def parse_profile(text: str, path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise FebrisError(f"{path} is not valid TOML: {error}.") from error
+
+
+def site_in(table: dict[str, Any], path: Path) -> Site:
+    try:
+        site = msgspec.convert(table, Site)
     except msgspec.ValidationError as error:
         raise FebrisError(f"{path}: {error}.") from error
     return msgspec.structs.replace(site, vocabularies=tuple(str(path.parent / name) for name in site.vocabularies))
+
+
+def read_site(path: Path) -> Site:
+    return site_in(parse_profile(read_profile(path), path), path)

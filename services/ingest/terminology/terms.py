@@ -91,8 +91,13 @@ class Terminology:
 
     @classmethod
     def of(cls, path: Path | None) -> "Terminology":
+        return cls.of_site(read_site(path), path) if path else cls()
+
+    @classmethod
+    def of_site(cls, site: Site, path: Path) -> "Terminology":
+        """A mistake is reported as one in the file at `path`."""
         try:
-            return cls(read_site(path) if path else None)
+            return cls(site)
         except ValueError as error:
             raise FebrisError(f"{path}: {error}.") from error
 
