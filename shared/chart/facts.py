@@ -107,7 +107,7 @@ class Fact(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """None where the terminology knows none of the codes."""
     time: float | None = None
     slack: float = 0.0
-    """How much later than `time` it may have been: a day, where only the date was given."""
+    """How much later than `time` it may have been: a day for a date, or an hour as the clocks changed."""
     end: float | None = None
     noted: float | None = None
     """When a condition or a medicine was written down, as against when it began."""
@@ -189,6 +189,10 @@ class Record(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False)
     """The name of an HL7 v2 result that bears its order's code, as each test of a panel may."""
     specimen: str | None = None
     """Of a report or a panel, the specimen of all that it lists."""
+    updated_slack: float = 0.0
+    issued_slack: float = 0.0
+    occurred_slack: float = 0.0
+    """How much later each of these times may have been: an hour, for one with no zone as the clocks changed."""
 
     @property
     def retracted(self) -> bool:

@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from shared.chart.facts import DIRECTORY, Record
 from shared.chart.links import members_of, names_of, specimens_of
-from shared.chart.versions import order
+from shared.chart.versions import in_order
 
 
 def _latest_content(versions: Sequence[Record]) -> Record | None:
     """A delete says nothing of whose the resource was."""
-    return max((v for v in versions if not (v.retracted and v.holder == DIRECTORY)), key=order, default=None)
+    contents = in_order(v for v in versions if not (v.retracted and v.holder == DIRECTORY))
+    return contents[-1] if contents else None
 
 
 class Ownership:

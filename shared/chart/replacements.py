@@ -4,10 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from shared.chart.facts import Rank, Record
-from shared.chart.versions import is_stamped_earlier, may_be_later, order_without_number
+from shared.chart.versions import in_order, is_stamped_earlier, may_be_later, order_without_number, unnumbered
 
 
 class Replacement(NamedTuple):
@@ -18,12 +16,7 @@ class Replacement(NamedTuple):
     @property
     def is_doubtful(self) -> bool:
         """Whether the old one may in truth be the later, or may be another test of the same order."""
-        return self.old.code != self.new.code or may_be_later(_unnumbered(self.old), _unnumbered(self.new))
-
-
-def _unnumbered(record: Record) -> Record:
-    """Version numbers cannot be compared between two ids."""
-    return replace(record, number=None)
+        return self.old.code != self.new.code or may_be_later(unnumbered(self.old), unnumbered(self.new))
 
 
 def superseded(siblings: Sequence[Record], revised: Collection[str]) -> list[Replacement]:
@@ -33,7 +26,7 @@ def superseded(siblings: Sequence[Record], revised: Collection[str]) -> list[Rep
     may mend the time as well, provided that there is just one other time which it could mean,
     and that it is not among the `revised`, which correct an earlier version of their own.
     """
-    newest_first = sorted(siblings, key=order_without_number, reverse=True)
+    newest_first = in_order(reversed(siblings), order_without_number)[::-1]
     by_time: dict[float | None, list[Record]] = defaultdict(list)
     for record in newest_first:
         by_time[record.time].append(record)
@@ -59,7 +52,7 @@ def replaced_by_puts(
     remaining = {record.key: record for record in (*puts, *bearers)}
     were_put = {put.key for put in puts}
     replacements = []
-    for put in sorted(puts, key=order_without_number):
+    for put in in_order(puts, order_without_number):
         earlier = []
         for record in remaining.values():
             moves_it = is_ours(record) and not is_ours(put) and record.key not in were_put
@@ -72,7 +65,7 @@ def replaced_by_puts(
 
 def _comes_before(record: Record, put: Record, *, by_default: bool) -> bool:
     """Stamps decide if they can. Otherwise it is so `by_default`, or else by status and then by arrival."""
-    record, put = _unnumbered(record), _unnumbered(put)
+    record, put = unnumbered(record), unnumbered(put)
     if is_stamped_earlier(put, record):
         return False
     if is_stamped_earlier(record, put) or by_default:

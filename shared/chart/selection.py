@@ -17,7 +17,7 @@ from shared.chart.ownership import Ownership
 from shared.chart.replacements import Replacement, replaced_by_puts, superseded
 from shared.chart.retractions import Retractions
 from shared.chart.steps import current
-from shared.chart.versions import contested, order, standing
+from shared.chart.versions import contested, in_order, order, standing
 
 NO_PATIENT = "The resource names no patient."
 _MAY_HAVE_MOVED = "A version that may be the latest is not for this patient."
@@ -216,7 +216,8 @@ class Selection:
     def _is_first_under(self, name: str, put: Record) -> bool:
         """A PUT of a resource that already bore the identifier matches that resource, and so replaces no other."""
         others = (*self.versions.get(put.key, ()), *self.puts[name])
-        return not any(v.key == put.key and name in v.identifiers and order(v) < order(put) for v in others)
+        bearers = (version for version in others if version.key == put.key and name in version.identifiers)
+        return in_order((put, *bearers))[0] is put
 
     def _was_first_as_it_is(self, key: str) -> bool:
         """Whether it has a version, at its own time, from before any correction."""

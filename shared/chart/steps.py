@@ -10,12 +10,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from shared.chart.facts import NOTHING_GREW, Fact, Kind, Rank, Record, Status, Step, type_of
-from shared.chart.time import FOREVER, first_given
-from shared.chart.versions import order, standing
+from shared.chart.time import FOREVER, clock_change_in, first_given
+from shared.chart.versions import CLOCK_SKEW, UNDOING, in_order, order, standing
 
 _CANCELS = {Step.CANCEL_ADMIT: Step.ADMIT, Step.CANCEL_TRANSFER: Step.TRANSFER}
 _MOVES = Step.ADMIT, Step.TRANSFER
-_UNDOING = (*_CANCELS, Step.CANCEL_DISCHARGE)
 
 
 class _Move(NamedTuple):
@@ -26,6 +25,15 @@ class _Move(NamedTuple):
 
 def _at(version: Record) -> float:
     return first_given(version.occurred, version.updated, version.time) or 0.0
+
+
+def _slack_at(version: Record) -> float:
+    return version.updated_slack if version.occurred is None else version.occurred_slack
+
+
+def _slack_of_admission(version: Record) -> float:
+    encounter = _fact(version, "encounter")
+    return clock_change_in(encounter.slack) if encounter else 0.0
 
 
 def _fact(version: Record, concept: str) -> Fact | None:
@@ -65,14 +73,39 @@ def _uncancelled(steps: list[Record]) -> list[Record]:
     return [step for number, step in enumerate(steps) if number not in void]
 
 
+def _no_earlier(time: float, slack: float, before: float, received: float) -> tuple[float, float]:
+    """The later reading of an ambiguous time, if only that follows `before` and had come when it was received."""
+    if time < before <= time + slack <= received + CLOCK_SKEW:
+        return time + slack, 1.0  # It keeps some slack, since it was inferred and not stated.
+    return time, slack
+
+
+def _in_sequence(steps: list[Record]) -> list[Record]:
+    """Read ambiguous times so that steps follow each other: a transfer at 01:10 after an admission at 01:50."""
+    recorded, moved, read = -FOREVER, -FOREVER, []
+    readings: dict[float, tuple[float, float]] = {}  # a move that is sent twice keeps one time
+    for step in steps:
+        if step.updated is not None and step.updated_slack:
+            time, slack = _no_earlier(step.updated, step.updated_slack, recorded, step.received)
+            step = replace(step, updated=time, updated_slack=slack)
+        if step.occurred is not None and step.occurred_slack and step.step in _MOVES:
+            reading = _no_earlier(step.occurred, step.occurred_slack, moved, step.received)
+            time, slack = readings.setdefault(step.occurred, reading)
+            step = replace(step, occurred=time, occurred_slack=slack)
+        recorded = step.updated or recorded
+        moved = _at(step) if step.step in _MOVES else moved
+        read.append(step)
+    return read
+
+
 def _moves(steps: list[Record], end: float | None) -> list[_Move]:
     stated = {_at(step): step for step in steps if step.step in _MOVES}
-    moves = [_Move(time, 0.0, stated[time]) for time in sorted(stated)]
+    moves = [_Move(time, _slack_at(stated[time]), stated[time]) for time in sorted(stated)]
     if not moves:  # the feed began after the patient came
         moves = [_Move(steps[0].time or _at(steps[0]), FOREVER, steps[0])]
     first = moves[0].version
-    if first.step is Step.ADMIT and first.occurred is None and first.time is not None:
-        moves[0] = _Move(min(first.time, moves[0].time), 0.0, first)
+    if first.step is Step.ADMIT and first.occurred is None and first.time is not None and first.time <= moves[0].time:
+        moves[0] = _Move(first.time, _slack_of_admission(first), first)
     for before, step in pairwise(steps):
         recorded = step.updated or 0.0
         if step.step is not Step.UPDATE or (end is not None and recorded >= end):
@@ -85,12 +118,13 @@ def _moves(steps: list[Record], end: float | None) -> list[_Move]:
             since = max(min(before.updated or 0.0, recorded), current.time)  # at some time since the last message
             moves.insert(number + 1, _Move(since, max(recorded - since, 1.0), step))
         elif len(moves) == 1 and step.time is not None and step.time not in (first.time, _at(step)):
-            moves[0] = _Move(step.time, current.slack, step)  # the time of admission was mended
+            # The time of admission was mended.
+            moves[0] = _Move(step.time, max(current.slack, _slack_of_admission(step)), step)
     return moves
 
 
 def _visit(steps: list[Record]) -> Record:
-    left = _uncancelled(steps)
+    left = _in_sequence(_uncancelled(steps))
     unadmitted = any(s.step is Step.CANCEL_ADMIT for s in steps) and not any(s.step is Step.ADMIT for s in left)
     if unadmitted or not left:
         return replace(steps[-1], rank=Rank.RETRACTED, facts=()) if unadmitted else replace(steps[-1], facts=())
@@ -103,7 +137,7 @@ def _visit(steps: list[Record]) -> Record:
     stays, ends = [], [*(move.time for move in moves[1:]), end]
     for setting, run in groupby(range(len(moves)), key=lambda number: _setting(moves[number].version)):
         numbers = list(run)
-        since, slack = moves[numbers[0]][:2] if numbers[0] else (start, 0.0)
+        since, slack = moves[numbers[0]][:2] if numbers[0] else (start, clock_change_in(moves[0].slack))
         stays.append(Fact(last.key, Kind.ENCOUNTER, "stay", since, slack, ends[numbers[-1]], answer=setting))
     for move, until in zip(moves, ends, strict=True):
         if place := _place(move.version):
@@ -158,7 +192,8 @@ def _prescription(steps: list[Record]) -> Record:
     began = next((fact.time for step in told for fact in step.facts if fact.time is not None), None)
     facts = [replace(fact, time=began) for fact in told[-1].facts]
     if last.step is Step.STOP:
-        facts = [replace(fact, end=last.occurred, status=Status.FINAL) for fact in facts]
+        end = None if last.occurred is None else last.occurred + last.occurred_slack
+        facts = [replace(fact, end=end, status=Status.FINAL) for fact in facts]
     return replace(told[-1], facts=tuple(facts))
 
 
@@ -167,6 +202,6 @@ def current(versions: Sequence[Record]) -> Record:
     record = standing(versions)
     if record.step is None or record.retracted:
         return record
-    steps = sorted((v for v in versions if v.step), key=lambda v: (order(v)[:4], v.step in _UNDOING, order(v)))
+    steps = in_order((v for v in versions if v.step), key=lambda v: (order(v)[:4], v.step in UNDOING, order(v)))
     add_up = {"Encounter": _visit, "Patient": _patient, "Observation": _result}.get(type_of(record.key), _prescription)
     return add_up(steps)

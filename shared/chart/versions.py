@@ -1,14 +1,25 @@
 """Which version of a resource stands. Nothing here depends on the order in which versions are looked at."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import Any
 
-from shared.chart.facts import Record, type_of
+from msgspec.structs import replace
+
+from shared.chart.facts import Rank, Record, Step, type_of
 from shared.chart.time import FOREVER, MINUTE, latest
 
 CLOCK_SKEW = 5 * MINUTE
 
 _STATUS_CAN_GO_BACK = ("Condition", "Medication")
 """How the types begin whose status may go back, as from refuted to confirmed. A result's status only goes forward."""
+
+_USUAL_ORDER = (Step.ADMIT, None, Step.TRANSFER, Step.DISCHARGE, Step.STOP)
+"""Of steps whose times do not order them. None stands for any other, and a cancellation comes after them all."""
+
+UNDOING = Step.CANCEL_ADMIT, Step.CANCEL_TRANSFER, Step.CANCEL_DISCHARGE
+
+_Key = Callable[[Record], tuple[Any, ...]]
 
 
 def _or_lowest(value: float | None) -> float:
@@ -23,15 +34,79 @@ def order(record: Record) -> tuple[float, ...]:
     return _or_lowest(record.number), *order_without_number(record)
 
 
+def _stamp_pairs(record: Record, other: Record) -> Iterator[tuple[float | None, float, float | None, float]]:
+    """Each stamp of the one with its slack, and the same of the other."""
+    yield record.number, 0.0, other.number, 0.0
+    yield record.updated, record.updated_slack, other.updated, other.updated_slack
+    yield record.issued, record.issued_slack, other.issued, other.issued_slack
+
+
+def _is_ambiguous_between(record: Record, other: Record) -> bool:
+    """Whether a stamp that both bear would order them one way or the other, depending on how it is read."""
+    return any(
+        own is not None and others is not None and slack + theirs > 0 and -slack <= own - others <= theirs
+        for own, slack, others, theirs in _stamp_pairs(record, other)
+    )
+
+
+def _by_status(record: Record) -> tuple[float, ...]:
+    step = record.step if record.step in _USUAL_ORDER else None
+    return record.rank, record.step in UNDOING, _USUAL_ORDER.index(step), record.received, record.position
+
+
+def _tangles(ordered: list[Record]) -> Iterator[list[Record]]:
+    """Cut versions into the shortest runs such that no stamp is ambiguous between one run and another."""
+    reach = list(range(len(ordered)))
+    for number, version in enumerate(ordered):
+        if version.updated_slack or version.issued_slack:
+            tangled = [each for each, other in enumerate(ordered) if _is_ambiguous_between(version, other)] or [number]
+            reach[tangled[0]] = max(reach[tangled[0]], tangled[-1])
+    start = 0
+    for number, furthest in enumerate(accumulate(reach, max)):
+        if furthest == number:
+            yield ordered[start : number + 1]
+            start = number + 1
+
+
+def _untangled(versions: list[Record], key: _Key) -> list[Record]:
+    """By status and arrival, except that each comes before any that its stamps show to be later."""
+
+    def precedes(version: Record, other: Record) -> bool:
+        if not _is_ambiguous_between(version, other):
+            return key(version) < key(other)
+        if key is order_without_number:
+            version, other = unnumbered(version), unnumbered(other)
+        return is_stamped_earlier(version, other)
+
+    placed: list[Record] = []
+    for version in sorted(versions, key=_by_status):
+        place = next((number for number, other in enumerate(placed) if precedes(version, other)), len(placed))
+        placed.insert(place, version)
+    return placed
+
+
+def in_order(versions: Iterable[Record], key: _Key = order) -> list[Record]:
+    """Oldest first, by a key that begins with the stamps. Where those are ambiguous, status decides, then arrival."""
+    ordered = sorted(versions, key=key)
+    if not any(version.updated_slack or version.issued_slack for version in ordered):
+        return ordered
+    return [version for tangle in _tangles(ordered) for version in _untangled(tangle, key)]
+
+
+def unnumbered(record: Record) -> Record:
+    """Version numbers cannot be compared between two ids."""
+    return replace(record, number=None)
+
+
 def is_provably_later(version: Record, retraction: Record) -> bool:
     if version.updated is not None and retraction.updated is not None:
-        return version.updated > retraction.updated
+        return version.updated > retraction.updated + retraction.updated_slack
     if version.issued is not None and retraction.issued is not None and retraction.updated is None:
-        return version.issued > retraction.issued
+        return version.issued > retraction.issued + retraction.issued_slack
     # All that is certain of the retraction is that it was made before it reached us. A stamp that lay in the future
     # when its own version reached us proves nothing.
     stamp = latest(version.updated, version.issued)
-    retracted_by = retraction.received if retraction.updated is None else retraction.updated
+    retracted_by = retraction.received if retraction.updated is None else retraction.updated + retraction.updated_slack
     arrived_later = retraction.updated is not None or version.received > retraction.received
     return stamp is not None and arrived_later and retracted_by < stamp <= version.received + CLOCK_SKEW
 
@@ -40,7 +115,7 @@ def standing(versions: Sequence[Record]) -> Record:
     """The latest version, unless a retraction with no version number cannot be shown to have come before it."""
     if len(versions) == 1:
         return versions[0]
-    best = max(versions, key=order)
+    best = in_order(versions)[-1]
     if best.retracted:
         return best
     undated = (v for v in versions if v.retracted and v.number is None and not is_provably_later(best, v))
@@ -53,9 +128,9 @@ def stamps_of(record: Record) -> tuple[float | None, ...]:
 
 
 def is_stamped_earlier(record: Record, other: Record) -> bool:
-    """Whether the first stamp that both bear, and in which they differ, shows it to be the older."""
-    for own, others in zip(stamps_of(record), stamps_of(other), strict=True):
-        if own is not None and others is not None and own != others:
+    """Whether the first stamp that both bear, and in which they surely differ, shows it to be the older."""
+    for own, slack, others, theirs in _stamp_pairs(record, other):
+        if own is not None and others is not None and not -slack <= own - others <= theirs:
             return own < others
     return False
 
@@ -66,7 +141,13 @@ def may_be_later(loser: Record, winner: Record) -> bool:
         return False
     if is_stamped_earlier(winner, loser) or loser.rank > winner.rank:
         return True  # It lost only because it lacks a stamp that the winner has.
-    if loser.step or loser.last_arrival <= winner.last_arrival:
+    adds_up = loser.step is not None
+    if _is_ambiguous_between(loser, winner) and (not adds_up or type_of(loser.key) == "Observation"):
+        # The sender did date them, so arrival proves nothing. A correction may also follow a retraction.
+        if loser.rank == winner.rank or loser.rank is Rank.CORRECTED:
+            return True
+        adds_up = False
+    if adds_up or loser.last_arrival <= winner.last_arrival:
         return False
     if winner.retracted:
         return loser.number != 1  # Nothing can be retracted before its first version.

@@ -11,6 +11,7 @@ from services.ingest.fhir.times import span, with_zone
 from services.ingest.terminology.codes import IGNORE, IRRELEVANT, Term
 from services.ingest.terminology.terms import Concept, Terminology
 from shared.chart.facts import Fact, Rank
+from shared.chart.time import clock_change_in
 from shared.runtime.messages import SetAside, UnknownCode
 
 Arguments = TypeVarTuple("Arguments")
@@ -63,6 +64,8 @@ class Reader(Struct, gc=False):
     contained: dict[str, str] = {}
     """The alias of each contained Patient."""
     set_aside: list[SetAside] = []
+    ambiguous: dict[float | None, float] | None = None
+    """The times that it has read which lie in a change of the clocks, each with its slack."""
 
     def refer(self, reference: Reference | None, expected: str) -> str | None:
         if reference is None:
@@ -81,19 +84,25 @@ class Reader(Struct, gc=False):
         for text in texts:
             if text:
                 try:
-                    return (len(text) < 40 and with_zone(text)) or span(text, self.terms.zone)
+                    return (len(text) < 40 and with_zone(text)) or self._local_span(text)
                 except ValueError:
                     self.spoil("A time is ambiguous, or not in the form 2027-01-31T14:05:00Z.", text)
                     break
         return None, 0.0
 
+    def _local_span(self, text: str) -> tuple[float, float]:
+        start, slack = span(text, self.terms.zone)
+        if clock_change_in(slack):
+            self.ambiguous = (self.ambiguous or {}) | {start: slack}
+        return start, slack
+
     def time(self, *texts: str) -> float | None:
         return self.span(*texts)[0]
 
     def end(self, *texts: str) -> float | None:
-        """A period that ends on a date lasts through that day."""
+        """A period that ends on a date lasts through that day, and an ambiguous end is the later one."""
         start, slack = self.span(*texts)
-        return None if start is None else start + max(slack - 1, 0)
+        return None if start is None else start + (clock_change_in(slack) or max(slack - 1, 0))
 
     def meanings(self, *codeables: Codeable) -> list[Term]:
         lookup = self.terms.lookup

@@ -1,11 +1,16 @@
-"""FHIR dates and times. One with no zone is in the site's."""
+"""FHIR dates and times. One with no zone is in the site's, where it is ambiguous while the clocks change."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime, tzinfo
 from functools import lru_cache
 
 from dateutil.parser import parse
 from dateutil.relativedelta import relativedelta
+from dateutil.tz import tzlocal
+from msgspec.structs import replace
+
+from shared.chart.facts import Record
 
 _PARTIAL = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d))?)?", re.ASCII)
 _DATE_WITH_ZONE = re.compile(r"(\d{4}-\d\d-\d\d)([+-]\d\d:?\d\d|Z)", re.ASCII)
@@ -36,6 +41,24 @@ def _as_iso(date: str) -> str:
     return readings.pop().isoformat()
 
 
+def _on_the_clock(time: datetime, zone: tzinfo) -> tuple[float, float]:
+    """In the hour that is repeated or skipped, either offset may be meant. The slack leads to the later reading."""
+    # Python takes a naive time in this machine's zone, and unlike `tzlocal` gives both readings of a skipped hour.
+    local = time if isinstance(zone, tzlocal) else time.replace(tzinfo=zone)
+    one, other = local.timestamp(), local.replace(fold=1).timestamp()
+    return min(one, other), float(round(abs(other - one)))
+
+
+def with_slacks(record: Record, ambiguous: Mapping[float | None, float]) -> Record:
+    """Mark those of a record's stamps that are ambiguous. `ambiguous` has the slack of each such time of its input."""
+    return replace(
+        record,
+        updated_slack=ambiguous.get(record.updated, 0.0),
+        issued_slack=ambiguous.get(record.issued, 0.0),
+        occurred_slack=ambiguous.get(record.occurred, 0.0),
+    )
+
+
 def span(text: str, zone: tzinfo) -> tuple[float, float]:
     """When it starts, and how much later it may have been. Raises ValueError for what is no time."""
     text = text.strip().upper()
@@ -56,5 +79,7 @@ def span(text: str, zone: tzinfo) -> tuple[float, float]:
             length = relativedelta(days=1)
     if not _EARLIEST_YEAR <= start.year <= _LATEST_YEAR:
         raise ValueError(text)
+    if start.tzinfo is None and length is None:
+        return _on_the_clock(start, zone)
     start = start if start.tzinfo else start.replace(tzinfo=zone)
     return start.timestamp(), (start + length).timestamp() - start.timestamp() if length else 0.0

@@ -1,5 +1,7 @@
 """From one HL7 v2 message to records."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -7,7 +9,7 @@ from msgspec.structs import replace
 from services.ingest.fhir.body import Entry
 from services.ingest.fhir.records import Reading, read_entries
 from services.ingest.fhir.references import digest
-from services.ingest.fhir.times import span
+from services.ingest.fhir.times import span, with_slacks, with_zone
 from services.ingest.hl7 import people
 from services.ingest.hl7.diagnoses import restate_diagnoses
 from services.ingest.hl7.message import Message, Segment, find, parse
@@ -17,7 +19,7 @@ from services.ingest.hl7.results import restate_observations_with_orders, restat
 from services.ingest.terminology.site import Site
 from services.ingest.terminology.terms import Terminology
 from shared.chart.facts import Record
-from shared.chart.time import first_given
+from shared.chart.time import clock_change_in, first_given
 from shared.runtime.messages import UnknownCode
 
 EDITION = 1
@@ -81,6 +83,17 @@ def _instant(text: str, terms: Terminology) -> float | None:
         return None
 
 
+def _ambiguous(times: Iterable[str], terms: Terminology) -> dict[float | None, float]:
+    """The times that lie in a change of the clocks, each with its slack."""
+    slacks: dict[float | None, float] = {}
+    for text in filter(None, times):
+        with suppress(ValueError):
+            start, slack = with_zone(text) or span(text, terms.zone)
+            if clock_change_in(slack):
+                slacks[start] = slack
+    return slacks
+
+
 def _completed(record: Record, extras: dict[str, Any], terms: Terminology) -> Record:
     """Add what FHIR has no way to state. For a time that is missing, the time at which it was recorded stands in."""
     fields = extras | {name: _instant(extras[name], terms) for name in extras.keys() & {"occurred", "issued"}}
@@ -112,6 +125,8 @@ def read_message(data: bytes, terms: Terminology, received: float) -> Reading:
     for fields in out.bare_records:
         reading.records.append(_bare_record(fields, terms, received, len(reading.records)))
     reading.records = [replace(record, via_hl7=True, edition=EDITION) for record in reading.records]
+    if not out.zone and (ambiguous := _ambiguous(out.times, terms)):
+        reading.records = [with_slacks(record, ambiguous) for record in reading.records]
     units = (fact for record in reading.records for fact in record.facts if fact.concept == "unit")
     wards = [unit.codes[0].partition("|")[2] for unit in units]
     reading.unknown.update(

@@ -70,6 +70,8 @@ class Restatement:
     """For an entry's index, the fields of its Record that FHIR has no way to state."""
     bare_records: list[dict[str, Any]] = field(default_factory=list)
     """The fields of each Record that states no fact, and so amounts to no resource."""
+    times: set[str] = field(default_factory=set)
+    """Every time that has been restated."""
     patient: str = ""
     visit: str | None = None
 
@@ -84,7 +86,9 @@ class Restatement:
 
     def time(self, *texts: str) -> str:
         """The first time that is given, as FHIR writes it."""
-        return fhir_time(next(filter(None, texts), ""), self.zone)
+        time = fhir_time(next(filter(None, texts), ""), self.zone)
+        self.times.add(time)
+        return time
 
     def in_key(self, text: str) -> str:
         """Text as part of a key. It goes by the bytes, so that one stray byte elsewhere changes no key of a message."""
