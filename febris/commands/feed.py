@@ -1,30 +1,38 @@
 """`febris load`, `replay`, `unmapped`, `audit` and `rejected`"""
 
-import getpass
-import time
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import msgspec
 
-from febris.catalogue import profile_of
+from febris.catalogue import MODEL_SERVICES, profile_of
+from febris.changes import home_log
 from febris.commands.reading import Files, tally_in_words
 from febris.platforms import LOG_FILE, platform_in_use
-from febris.profiles import servers_terms
+from febris.profiles import recorded_profile, servers_terms
 from febris.terminal import progress, say, show_table
 from services.ingest import replay as replaying
+from services.ingest.losses import losses_in_words
+from services.ingest.terminology.profile import Profile
 from services.ingest.terminology.terms import Terminology
 from services.ingest.unmapped import Unmapped
 from shared.chart.time import iso
 from shared.config.settings import Settings
-from shared.storage.ports import Log, Topic
+from shared.errors import FebrisError
+from shared.runtime.clock import system_clock
+from shared.storage.ports import Log, Topic, is_rebuilding
+from shared.web.audit import Disclosure, events, operator
 
 
 def _audit(log: Log, action: str) -> None:
-    from shared.web.audit import Disclosure
+    log.append([Disclosure(system_clock()(), operator(), "", action, ()).message()])
 
-    log.append([Disclosure(time.time(), f"user {getpass.getuser()}", "", action, ()).message()])
+
+def _print_json(value: object) -> None:
+    """In ASCII, so that no character from a record can steer the terminal."""
+    print(json.dumps(value, separators=(",", ":")))
 
 
 def load(settings: Settings, paths: Sequence[Path], url: str) -> None:
@@ -47,7 +55,17 @@ def replay(settings: Settings) -> None:
         bar = resources.enter_context(progress())
         task = bar.add_task("Replaying", total=sum(log.ends(Topic.INPUT).values()))
         tally = replaying.replay(log, terms, lambda: bar.advance(task))
+        losses = losses_in_words(log)
     say(f"{tally_in_words(tally)} The patients are rescored by the services, now or when they next start.")
+    for line in losses:
+        say(line)
+
+
+def _warn_of_another_profile(settings: Settings, log: Log) -> None:
+    named = profile_of(settings)
+    recorded = recorded_profile(settings, log) if named else None
+    if named and recorded and Profile.read(named).entries != recorded.entries:
+        say(f"This lists stored input as the server read it, and not as {named} would.", stderr=True)
 
 
 def unmapped(settings: Settings, paths: Sequence[Path], *, limit: int, as_json: bool) -> None:
@@ -60,13 +78,14 @@ def unmapped(settings: Settings, paths: Sequence[Path], *, limit: int, as_json: 
             log = platform_in_use(settings, resources).log
             _audit(log, "febris unmapped")
             found = Unmapped.stored_in(log)
+            _warn_of_another_profile(settings, log)
     causes, codes = found.commonest_causes(), found.commonest_codes()
     if as_json:
         listed: dict[str, Sequence[tuple[msgspec.Struct, int]]] = {"set_aside": causes, "unknown_codes": codes}
         rows = {
             name: [{"count": n, **msgspec.structs.asdict(item)} for item, n in items] for name, items in listed.items()
         }
-        print(msgspec.json.encode(rows).decode())
+        _print_json(rows)
     else:
         say(f"Set aside: {found.causes.total():,}")
         if causes:
@@ -84,15 +103,69 @@ def unmapped(settings: Settings, paths: Sequence[Path], *, limit: int, as_json: 
     files.require_all_readable()
 
 
-def audit(settings: Settings, patient: str | None) -> None:
-    from shared.web.audit import trail
+def _aliases(settings: Settings, asked: str) -> set[str]:
+    """Every key and identifier under which the trail may hold reads of this patient."""
+    from febris.machine import SCORING
+    from shared.runtime.lookup import Lookup
+    from shared.runtime.scoring import STANDING
 
     with ExitStack() as resources:
-        log = platform_in_use(settings, resources).log
-        for found in trail(log):
-            if patient is None or {patient, f"Patient/{patient}"} & set(found.patients):
-                print(msgspec.json.encode(msgspec.structs.asdict(found) | {"time": iso(found.time)}).decode())
+        platform = platform_in_use(settings, resources)
+        if not any(platform.log.ends(Topic.INPUT).values()):
+            return set()
+        scopes = list(MODEL_SERVICES) if settings.kafka else [SCORING]
+        states = {scope: platform.state(scope, [STANDING]) for scope in scopes}
+        if all(is_rebuilding(state.positions(), platform.log.partitions()) for state in states.values()):
+            raise FebrisError("The charts are missing, or are being rebuilt. Try again once a server's lag is 0.")
+        patients = Lookup(states).everyone_called(asked)
+    if len(patients) > 1:
+        say(f"{asked} may mean any of {', '.join(sorted(patients))}. The reads of all are listed.", stderr=True)
+    return {alias for aliases in patients.values() for alias in aliases}
+
+
+def _print_trail(settings: Settings, is_wanted: Callable[[Disclosure], bool]) -> int:
+    """Returns how many entries it printed. It needs only the log, so that it works whatever became of the state."""
+
+    def name_damage(partition: int, offset: int) -> None:
+        say(f"Entry {offset} in partition {partition} of the audit trail is damaged, and is skipped.", stderr=True)
+
+    printed = 0
+    with ExitStack() as resources:
+        if not settings.kafka and (settings.home / LOG_FILE).exists():
+            log = resources.enter_context(home_log(settings.home))
+        else:
+            log = platform_in_use(settings, resources).log
+        for found in filter(is_wanted, events(log, name_damage)):
+            fields = msgspec.structs.asdict(found) | {"time": iso(found.time)}
+            _print_json({name: value for name, value in fields.items() if name != "content"})
+            printed += 1
         _audit(log, "febris audit")
+    return printed
+
+
+def audit(settings: Settings, patient: str | None) -> None:
+    from shared.runtime.lookup import is_called
+
+    if patient is None:
+        _print_trail(settings, lambda _: True)
+        return
+    asked, aliases, doubt = patient.strip(), set(), ""
+    try:
+        aliases = _aliases(settings, asked)
+    except FebrisError as error:
+        doubt = f"Reads under the patient's other ids and numbers could not be looked for. {error}"
+    count = _print_trail(settings, lambda read: any(p in aliases or is_called(p, asked) for p in read.patients))
+    if doubt and not count:
+        raise FebrisError(doubt)
+    if doubt:
+        say(doubt, stderr=True)
+    elif aliases and not count:
+        say(f"{asked} is a known patient, and the trail holds no reads of their data.", stderr=True)
+    elif not count:
+        raise FebrisError(
+            f"There is no such patient: {json.dumps(asked)}. Give Patient/ID, a record number or SYSTEM|VALUE. "
+            "An erased patient is found only by id."
+        )
 
 
 def rejected(settings: Settings) -> None:

@@ -1,16 +1,19 @@
 """Reading charts from outside the stage that keeps them, for the pages and the hooks."""
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from shared.chart.chart import Chart
-from shared.chart.facts import Record
+from shared.chart.facts import Record, identifier_in
 from shared.runtime.charts import OpenChart
 from shared.runtime.identity import Identities, birth_of
 from shared.runtime.records import RecordStore
 from shared.runtime.scoring import STANDING
 from shared.runtime.standing import Standing
 from shared.storage.ports import Row, State
+
+_PATIENTS_PER_READ = 500
 
 
 class Numbers(NamedTuple):
@@ -19,6 +22,18 @@ class Numbers(NamedTuple):
     sure: list[str]
     possible: list[str]
     birth: str
+
+
+def key_called(text: str) -> str:
+    return f"Patient/{text.removeprefix('Patient/')}"
+
+
+def is_called(alias: str, text: str) -> bool:
+    """Whether a person may mean this key or identifier by `Patient/ID`, `ID`, `VALUE` or `SYSTEM|VALUE`."""
+    if text == alias or alias == key_called(text):
+        return True
+    identifier = identifier_in(alias)
+    return identifier is not None and text in (identifier[1], "|".join(identifier))
 
 
 class _ReadOnly:
@@ -45,10 +60,12 @@ class Lookup:
     def patient(self, model: str, key: str) -> Record | None:
         return Identities(self._stores[model]).patient(key)
 
-    def _identities(self) -> Identities:
+    def _running(self) -> str:
         """Every stage keeps every patient, but a cluster need not run them all."""
-        running = next((model for model, state in self._states.items() if state.positions()), next(iter(self._states)))
-        return Identities(self._stores[running])
+        return next((model for model, state in self._states.items() if state.positions()), next(iter(self._states)))
+
+    def _identities(self) -> Identities:
+        return Identities(self._stores[self._running()])
 
     def survivor(self, key: str) -> str | None:
         """None for a patient of whom there is no Patient record."""
@@ -60,6 +77,24 @@ class Lookup:
         identities = self._identities()
         bearers = (bearer for identifier in identifiers for bearer in identities.bearers(identifier))
         return {identities.survivor(each.key) for each in bearers if not birth or birth_of(each) == birth}
+
+    def everyone_called(self, text: str) -> dict[str, set[str]]:
+        """Each patient whom a person may mean by this text, now or formerly, with all of that patient's aliases.
+
+        A number with no system is sought among all patients, so this is too slow for a request. It needs states
+        that list STANDING.
+        """
+        model = self._running()
+        state, store = self._states[model], self._stores[model]
+        keys = {key_called(text)} if store.versions([key_called(text)]) else set()
+        keys |= state.read(STANDING, [key_called(text)]).keys()
+        patients = iter(()) if text.startswith("Patient/") else state.keys(STANDING)
+        while some := list(islice(patients, _PATIENTS_PER_READ)):
+            for key, versions in store.versions(some).items():
+                if any(is_called(name, text) for version in versions for name in version.names):
+                    keys.add(key)
+        identities = Identities(store)
+        return {survivor: identities.aliases(survivor) for survivor in set(map(identities.survivor, keys))}
 
     def why_not(self, patient: str) -> dict[str, str]:
         """For each model that gives no assessment."""

@@ -9,7 +9,6 @@ from pathlib import Path
 import httpx
 import pytest
 
-from febris import cli
 from febris.demo import records
 from shared.chart.time import DAY, HOUR, iso
 from tests.support.hospital import ARRIVAL, NOW
@@ -17,20 +16,6 @@ from tests.support.servers import Server, environment, eventually, febris, free_
 from tests.support.stories import adult_at_high_risk, febrile_child
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capfd):
-    """The command line, in this process."""
-
-    def run(*arguments):
-        monkeypatch.setattr("os.environ", environment(tmp_path / "home"))
-        monkeypatch.setattr("sys.argv", ["febris", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exited:
-            cli.main()
-        return subprocess.CompletedProcess(arguments, exited.value.code, *capfd.readouterr())
-
-    return run
 
 
 def written(path, resources):

@@ -76,10 +76,11 @@ class Profile:
         """An entry that is missing from the middle was taken out by someone. One missing from the end may be lost."""
         if not self.entries or before.is_marked_whole:
             return True
-        if self.path == before.path and 2 * len(self.entries) < len(before.entries):
-            return True
-        lacks_the_end = not before._last_entries() <= self.entries.keys()
-        return lacks_the_end and self._last_entries() <= before.entries.keys()
+        has_shrunk = self.path == before.path and len(self.entries) < len(before.entries)
+        if before._last_entries() <= self.entries.keys():
+            return has_shrunk and 2 * len(self.entries) < len(before.entries)  # it may be in a new order
+        ends_as_another_would = not self._last_entries() <= before.entries.keys()
+        return has_shrunk or not ends_as_another_would
 
     def require_whole(self, before: "Profile") -> None:
         """An empty or half-written file is valid TOML, and would undo mappings without a word."""
