@@ -187,6 +187,30 @@ def rejected() -> None:
 
 
 @app.command()
+def backup(file: Annotated[Path, typer.Argument(metavar="FILE")]) -> None:
+    """Back up a server, which may be running."""
+    from febris.commands import storage
+
+    storage.backup(_settings(), file)
+
+
+@app.command()
+def restore(file: Annotated[Path, typer.Argument(metavar="FILE", help="What `febris backup` wrote.")]) -> None:
+    """Restore a backup into an empty home."""
+    from febris.commands import storage
+
+    storage.restore(_settings(), file)
+
+
+@app.command()
+def gaps(resent: Annotated[bool, typer.Option("--resent", help="It has all been sent again.")] = False) -> None:
+    """List stored input that is damaged or lost."""
+    from febris.commands import storage
+
+    storage.gaps(_settings(), resent=resent)
+
+
+@app.command()
 def query(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="uti.")],
     evidence: Annotated[list[str] | None, typer.Argument(metavar="[NODE=STATE]...")] = None,

@@ -1,44 +1,44 @@
 """Every service in one process, on SQLite: the wiring behind `febris serve`."""
 
 from collections import defaultdict
-from contextlib import ExitStack
-
-from filelock import FileLock, Timeout
+from contextlib import ExitStack, closing, suppress
 
 from febris.catalogue import SPECS
 from febris.configuration import Configuration
+from febris.home import KEYS_FILE, SCORING
 from febris.platforms import OneMachine
 from febris.process import Process
 from febris.publishing import add_publish
+from febris.recovery import recover, sole_use_of
 from febris.retention import LogRetention
 from services.imaging import jobs
 from services.ingest.replay import replay
 from shared.chart.time import MINUTE, Clock
 from shared.config.settings import Settings
-from shared.errors import FebrisError
 from shared.modelling.assessment import Lane
+from shared.runtime.clock import system_clock
 from shared.runtime.worker import Worker
-from shared.storage.ports import State, Topic
+from shared.storage.database import Database
+from shared.storage.ports import State, StorageError, Topic
+from shared.storage.seals import Sealer
 from shared.telemetry.logs import logger
-
-SCORING = "scoring"
 
 
 class Machine(Process):
     def __init__(self, settings: Settings, demo: Lane | None, resources: ExitStack, clock: Clock | None = None) -> None:
+        clock = clock or system_clock()
+        resources.enter_context(sole_use_of(settings.home, wait_seconds=2))
+        recover(settings, clock())
         configuration, platform = Configuration(settings, SPECS, demo), OneMachine(settings, resources, clock)
         super().__init__(settings, platform, configuration, resources)
         self.log = platform.log
-        try:
-            resources.enter_context(FileLock(settings.home / "serve.lock", timeout=0))
-        except Timeout as error:
-            raise FebrisError(
-                f"Another `febris serve` is using {settings.home}. Stop it, or set FEBRIS_HOME."
-            ) from error
-        self._states = platform.database
+        keys = resources.enter_context(closing(Database(settings.home / KEYS_FILE, ())))
+        self._sealer = Sealer(self.log.database, (platform.database, keys))
         if not platform.state(SCORING).positions() and self.log.ends(Topic.INPUT)[0]:
             logger.warning("the charts are gone, and are being rebuilt from stored input")
             replay(self.log, configuration.terms)
+        self.seal()
+        resources.callback(self._seal_if_possible)
         self.add_ingest()
         self.add_scoring(SCORING)
         self.add_scan_reading(on_celery=False)
@@ -50,10 +50,17 @@ class Machine(Process):
         days = settings.retention_days
         self._retention = LogRetention(self.log, readers, days, platform.clock) if days else None
 
+    def seal(self) -> None:
+        self._sealer.stamp(self.platform.clock())
+
+    def _seal_if_possible(self) -> None:
+        with suppress(StorageError):  # On a full disk, stopping is then no different from a crash.
+            self.seal()
+
     def trim(self) -> int:
         """Facts and requests for scans can be made again from the input, so they go once they have been read."""
         read = {scope: consumer.stage.state.positions()[0].offset for scope, consumer in self.consumers.items()}
-        self._states.flush()
+        self.seal()  # A power cut must not take the state back behind what is trimmed.
         self.log.trim(Topic.FACTS, below=read[SCORING])
         self.log.trim(Topic.SCANS, below=read[jobs.SCOPE])
         if self._retention:

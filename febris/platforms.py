@@ -1,11 +1,14 @@
 """Where services keep their log and state: on one machine, or on Kafka and Redis."""
 
 from collections.abc import Callable, Collection
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
+from febris.home import KEYS_FILE, STATE_FILE, require_no_unfinished_restore
+from febris.home import LOG_FILE as LOG_FILE
+from febris.recovery import HomeInUseError, recover, sole_use_of
 from shared.chart.time import Clock
 from shared.config.settings import Settings
 from shared.errors import FebrisError
@@ -21,7 +24,6 @@ from shared.storage.sqlite_state import SqliteState, open_state
 if TYPE_CHECKING:
     from redis import Redis
 
-LOG_FILE = "log.db"
 _PACE = dict.fromkeys(Topic, 0.01) | {Topic.SET_ASIDE: 1.0}
 
 
@@ -61,11 +63,11 @@ class OneMachine:
         clock = clock or system_clock()
         self._home, self._resources, self.clock = settings.home, resources, clock
         self.log = resources.enter_context(closing(SqliteLog(settings.home / LOG_FILE, clock)))
-        self.keeper = resources.enter_context(closing(SqliteKeeper(settings.home / "keys.db")))
+        self.keeper = resources.enter_context(closing(SqliteKeeper(settings.home / KEYS_FILE)))
 
     @cached_property
     def database(self) -> Database:
-        return self._resources.enter_context(closing(open_state(self._home / "state.db")))
+        return self._resources.enter_context(closing(open_state(self._home / STATE_FILE)))
 
     def state(self, scope: str, listed: Collection[str] = ()) -> State:
         return SqliteState(self.database, scope)
@@ -92,6 +94,7 @@ class Cluster:
             raise FebrisError(
                 "Set FEBRIS_KAFKA to Kafka's bootstrap servers. To run on one machine, use `febris serve`."
             )
+        require_no_unfinished_restore(settings.home)
         self._settings, self._resources, self.clock = settings, resources, system_clock()
         self.log = resources.enter_context(closing(KafkaLog(settings)))
 
@@ -130,4 +133,6 @@ def platform_in_use(settings: Settings, resources: ExitStack) -> Platform:
         return Cluster(settings, resources)
     if not (settings.home / LOG_FILE).exists():
         raise FebrisError(f"{settings.home} holds no stored input. Set FEBRIS_HOME, or FEBRIS_KAFKA for a cluster.")
+    with suppress(HomeInUseError), sole_use_of(settings.home, wait_seconds=0):  # A running server has done this.
+        recover(settings, system_clock()())
     return OneMachine(settings, resources)

@@ -132,16 +132,18 @@ class KafkaFeed:
         self._next, self._owed = {}, {}
         for partition, claim in stage.claims.items():
             offset = self._next[partition] = positions[partition].offset
-            if not starts[partition] <= offset <= ends[partition]:
+            is_in_range = starts[partition] <= offset <= ends[partition]
+            if not is_in_range or not positions[partition].follows(self._log, self._topic, partition):
                 self._next[partition] = starts[partition]
-                self._allow_gap(partition, offset, starts[partition], ends[partition])
-                stage.move(claim, offset=starts[partition], rebuild_until=ends[partition])
+                held = "other messages there" if is_in_range else f"{starts[partition]} to {ends[partition]}"
+                self._allow_gap(partition, offset, held)
+                stage.move(claim, offset=starts[partition], rebuild_until=ends[partition], checksum=None)
             self.consumer.seek(self._log.place(self._topic, partition), self._next[partition])
         self._claimed, self.has_joined, self._heard_at = partitions, True, time.monotonic()
         logger.info("partitions claimed", stage=self._scope, partitions=partitions)
 
-    def _allow_gap(self, partition: int, offset: int, start: int, end: int) -> None:
-        gap = f"{self._scope} is at {offset} in {self._topic} partition {partition}, but Kafka holds {start} to {end}."
+    def _allow_gap(self, partition: int, offset: int, held: str) -> None:
+        gap = f"{self._scope} is at {offset} in {self._topic} partition {partition}, but Kafka holds {held}."
         if not self._log.settings.accept_log_gap:
             raise LogGapError(f"{gap} Going on would score incomplete charts. See the runbook, under a gap in the log.")
         logger.warning("going on past a gap in the log", gap=gap)

@@ -75,6 +75,12 @@ class Database:
             finally:
                 self._writer.execute(f"PRAGMA synchronous = {self._synchronous}")
 
+    def checkpoint(self) -> bool:
+        """Copy the write-ahead log into the main file, as far as readers allow, and say whether that was all of it."""
+        with self._writing, self._reporting:
+            _, pages, copied = self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()[0]
+        return bool(0 <= pages == copied)
+
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         with self._reading, self._reporting:

@@ -90,6 +90,13 @@ class Position(Struct, frozen=True):
     checksum: int | None = None
     """Of the last entry that was read. A log that was restored and has grown again holds another in its place."""
 
+    def follows(self, log: Log, topic: Topic, partition: int) -> bool:
+        """Whether the last entry that was read is the log's own. One that has been trimmed cannot be compared."""
+        if self.checksum is None:
+            return True
+        last = log.read(topic, partition, self.offset - 1, 1)
+        return all(entry.offset >= self.offset or entry.checksum == self.checksum for entry in last)
+
 
 def is_rebuilding(positions: Mapping[int, Position], partitions: Iterable[int]) -> bool:
     """Whether any partition has yet to catch up with what was in the log before its state was."""

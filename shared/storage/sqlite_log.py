@@ -29,6 +29,8 @@ _TRIM_STEP = 500
 _Row = list[tuple[str, bytes]]
 """Keys and values."""
 
+_UNKNOWN_MESSAGES: _Row = [("", b"")]
+
 
 def _encode(row: _Row) -> bytes:
     return bytes(compress(msgspec.msgpack.encode(row)))
@@ -51,7 +53,7 @@ def _remains_of(topic: Topic, keys: bytes | None) -> _Row:
     try:
         return [(key, b"") for key in msgspec.msgpack.decode(keys or b"", type=list[str])]
     except ValueError:
-        return [("", b"")]
+        return _UNKNOWN_MESSAGES
 
 
 def _rows_after(connection: sqlite3.Connection, topic: Topic, offset: int) -> Generator[tuple[int, _Row], None, None]:
@@ -122,13 +124,10 @@ class SqliteLog:
         return {0: self.database.query(f'SELECT coalesce(max(end), 0) FROM "{topic}"')[0][0]}
 
     def start(self, topic: Topic) -> int:
-        """The first offset that trimming has left. Where the first row is damaged, the lowest that it may be."""
-        for end, stored in self.database.query(
-            f'SELECT end, CAST(messages AS BLOB) FROM "{topic}" ORDER BY end LIMIT 1'
-        ):
-            row = _decode(stored, None)
-            return 0 if row is None else int(end) - len(row)
-        return 0
+        """The first offset that trimming has left."""
+        with self.database.reading() as connection, closing(_rows_after(connection, topic, 0)) as rows:
+            end, row = next(rows, (0, []))
+        return 0 if row == _UNKNOWN_MESSAGES else end - len(row)
 
     def trim(self, topic: Topic, *, below: float = FOREVER, before: float = FOREVER) -> None:
         """Drop what is below an offset and was appended before a time, in steps short enough not to be felt.

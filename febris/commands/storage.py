@@ -1,0 +1,84 @@
+"""`febris backup`, `restore` and `gaps`"""
+
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from febris.backups import manifest_of, restore_backup, write_backup
+from febris.catalogue import MODEL_SERVICES
+from febris.commands import feed
+from febris.home import LOG_FILE, require_no_unfinished_restore
+from febris.platforms import Cluster, platform_in_use
+from febris.terminal import say
+from services.ingest.losses import losses_in_words
+from services.ingest.replay import note_resent
+from services.publish import ledger
+from shared.chart.time import iso
+from shared.config.settings import Settings
+from shared.errors import FebrisError
+from shared.storage.ports import Topic
+
+_MAY_BE_IN_AN_EMPTY_HOME = frozenset({"lost+found"})
+
+
+def backup(settings: Settings, file: Path) -> None:
+    require_no_unfinished_restore(settings.home)
+    if not settings.kafka and not (settings.home / LOG_FILE).exists():
+        raise FebrisError(f"{settings.home} holds no stored input. Set FEBRIS_HOME, or FEBRIS_KAFKA for a cluster.")
+    if not file.parent.is_dir():
+        raise FebrisError(f"There is no folder {file.parent} to put the backup in.")
+    if file.exists() and file.stat().st_size:
+        try:
+            manifest_of(file)
+        except (FebrisError, IsADirectoryError) as error:
+            raise FebrisError(f"{file} exists and is not an earlier backup. Choose another name.") from error
+    now = time.time()
+    with ExitStack() as resources:
+        write_backup(file, settings.home, Cluster(settings, resources).log if settings.kafka else None, now)
+    say(f"{file} holds all that was acknowledged before {iso(now)}. It is patient data, and is not encrypted.")
+
+
+def _require_empty_home(home: Path) -> None:
+    require_no_unfinished_restore(home)
+    if found := sorted(path.name for path in home.glob("*") if path.name not in _MAY_BE_IN_AN_EMPTY_HOME):
+        raise FebrisError(
+            f"{home} is not empty: it holds {found[0]}. Move it aside, or set FEBRIS_HOME to a new folder."
+        )
+
+
+def _require_empty_cluster(cluster: Cluster, prefix: str) -> None:
+    has_messages = any(any(cluster.log.ends(topic).values()) for topic in Topic)
+    if has_messages or any(cluster.state(scope).positions() for scope in (*MODEL_SERVICES, ledger.SCOPE)):
+        raise FebrisError(
+            f'Kafka or Redis holds data under the prefix "{prefix}". '
+            "Stop every service, and set FEBRIS_PREFIX to a new name for them and for the restore."
+        )
+
+
+def restore(settings: Settings, file: Path) -> None:
+    manifest = manifest_of(file)
+    if manifest.is_of_cluster != bool(settings.kafka):
+        kind, advice = ("a cluster", "Set") if manifest.is_of_cluster else ("one machine", "Unset")
+        raise FebrisError(f"{file} is a backup of {kind}. {advice} FEBRIS_KAFKA to restore it.")
+    _require_empty_home(settings.home)
+    with ExitStack() as resources:
+        cluster = Cluster(settings, resources) if settings.kafka else None
+        if cluster:
+            _require_empty_cluster(cluster, settings.prefix)
+        restore_backup(file, settings.home, cluster.log if cluster else None)
+    say(
+        f"Restored {settings.home} as it was at {iso(manifest.time)}. Before clinicians use it, have the feed send "
+        "again all that came since then, and repeat any erasure made since then."
+    )
+
+
+def gaps(settings: Settings, *, resent: bool) -> None:
+    with ExitStack() as resources:
+        log = platform_in_use(settings, resources).log
+        feed._audit(log, "febris gaps --resent" if resent else "febris gaps")
+        if resent:
+            note_resent(log, time.time())
+        else:
+            say("\n".join(losses_in_words(log)) or "No replay or rebuild has found input to be damaged or lost.")
+    if resent:
+        feed.replay(settings)

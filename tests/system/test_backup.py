@@ -1,0 +1,86 @@
+"""`febris backup` of a running server, and `febris restore`."""
+
+import stat
+import threading
+import time
+
+import pytest
+
+from febris.commands import storage
+from febris.demo import records
+from shared.config.settings import Settings
+from shared.errors import FebrisError
+from tests.support.machine import InProcess
+from tests.support.servers import Server, eventually, febris, verdict
+from tests.support.stories import adult_at_high_risk
+
+
+def test_a_backup_under_load_holds_all_that_was_acknowledged_before_it(tmp_path):
+    acknowledged, stop = [], threading.Event()
+
+    def send():
+        while not stop.is_set():
+            name = f"adult{len(acknowledged)}"
+            server.client.post("/fhir", json=records.bundle(adult_at_high_risk(name, time.time()))).raise_for_status()
+            acknowledged.append(name)
+
+    with Server(tmp_path / "home") as server:
+        (sender := threading.Thread(target=send)).start()
+        eventually(lambda: len(acknowledged) > 20)
+        before = list(acknowledged)
+        backed_up = febris(tmp_path / "home", "backup", tmp_path / "backup.zip")
+        stop.set()
+        sender.join()
+    restored = febris(tmp_path / "new", "restore", tmp_path / "backup.zip")
+
+    assert (backed_up.returncode, restored.returncode) == (0, 0), backed_up.stderr + restored.stderr
+    with Server(tmp_path / "new") as server:
+        server.settle()
+        assert {verdict(server.assessments(name)[0]) for name in before} == {"high-risk"}
+        assert "rebuilt" not in server.log_path.read_text()
+
+
+@pytest.fixture
+def backup(tmp_path):
+    with InProcess(tmp_path / "home") as served:
+        served.post(records.bundle(adult_at_high_risk()))
+        (served.home / "scans" / "received").mkdir(parents=True)
+        (served.home / "scans" / "received" / "scan").write_bytes(b"pixels")
+        storage.backup(Settings(home=served.home), tmp_path / "backup.zip")
+    return tmp_path / "backup.zip"
+
+
+def test_the_other_files_come_too_and_only_the_owner_can_read_any(tmp_path, backup):
+    storage.restore(Settings(home=tmp_path / "new"), backup)
+
+    assert (tmp_path / "new" / "scans" / "received" / "scan").read_bytes() == b"pixels"
+    assert {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in (backup, *(tmp_path / "new").rglob("*"))} == {0}
+
+
+def test_a_home_that_is_in_use_is_not_restored_into(tmp_path, backup):
+    with pytest.raises(FebrisError, match="is not empty"):
+        storage.restore(Settings(home=tmp_path / "home"), backup)
+
+
+@pytest.mark.parametrize("spoil", [lambda data: data[:-200], lambda data: data[:3000] + b"\xff" * 9 + data[3009:]])
+def test_a_damaged_backup_is_refused_and_leaves_nothing(tmp_path, backup, spoil):
+    backup.write_bytes(spoil(backup.read_bytes()))
+
+    with pytest.raises(FebrisError, match="damaged or cut short"):
+        storage.restore(Settings(home=tmp_path / "new"), backup)
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_backup_replaces_an_earlier_backup_and_no_other_file(tmp_path, backup):
+    settings = Settings(home=tmp_path / "home")
+    storage.backup(settings, backup)
+
+    with pytest.raises(FebrisError, match="is not an earlier backup"):
+        storage.backup(settings, settings.home / "log.db")
+
+
+def test_a_restore_that_did_not_finish_is_not_served(tmp_path):
+    (tmp_path / ".restoring").mkdir()
+
+    with pytest.raises(FebrisError, match="has not finished"):
+        InProcess(tmp_path)
