@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from services.bn.cases import Case
 from services.bn.episodes import RECENT
-from services.bn.evidence import HIGHEST
+from services.bn.evidence import HIGHEST, HISTORY, SYMPTOMS
 from services.bn.urine import CULTURE, URINALYSIS, culture_of
 from shared.chart.facts import NOTHING_GREW, Fact
 from shared.chart.time import MONTH, days
@@ -107,6 +107,7 @@ SCOPE = Scope(
     AGAINST_UNLIKELY,
     inputs_within((*URINALYSIS, *HIGHEST, "haematuria", "dysuria", "foul-urine"), since=days(1)),
     unknown_results=RECENT,
+    awaited=frozenset({*SYMPTOMS, *HISTORY}),
 )
 
 

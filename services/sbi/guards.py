@@ -1,7 +1,7 @@
 """Where `low-risk` must not be said, whatever the probability. The model card's table is made from these rows."""
 
 from services.sbi.admissions import Admitted
-from services.sbi.columns import REQUIRED
+from services.sbi.columns import MEASURES, REQUIRED
 from shared.chart.facts import Fact
 from shared.chart.time import days, hours
 from shared.clinical import signs
@@ -80,4 +80,5 @@ SCOPE = Scope(
     # Of the model's inputs, these are the ones that an infection moves most. The rest are routine chemistry.
     inputs_within((*(vital.concept for vital in REQUIRED), "bands-percent", "esr"), since=days(1), until=hours(2)),
     unknown_results=days(7),
+    awaited=frozenset(measure.concept for measure in MEASURES),
 )

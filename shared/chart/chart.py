@@ -11,6 +11,7 @@ from shared.chart.facts import ISSUER, Fact, Kind, Rank, Record
 from shared.chart.memos import Memos
 from shared.chart.selection import Selection, Versions
 from shared.chart.time import DAY, FOREVER, MONTH, first_given, latest, soonest
+from shared.chart.versions import is_only_skewed
 
 FIRST_RECORD = "first-record"
 """Stands in a model's needs for the time of the patient's earliest record, of whatever kind."""
@@ -72,6 +73,7 @@ class Chart:
         self._awaited: set[str] = set()
         self._rivals: dict[str, list[Fact]] = {}
         self._waiting: dict[str, float] = {}
+        self._early: dict[str, float] = {}
         self._by_concept: dict[str, list[Fact]] = defaultdict(list)
         self.concepts = self._by_concept.keys()
         """All that it has, or has had, a fact of."""
@@ -164,12 +166,18 @@ class Chart:
         record = self._shown.get(key)
         return record.identifiers if record else ()
 
-    def postdated(self) -> list[Fact]:
-        """Facts that have arrived but are stamped in the future, as by a sender with the wrong time zone."""
-        if not self.live:
-            return []
-        ahead = (v for key in sorted(self._waiting) for v in self.versions[key] if not self._is_known(v))
-        return [fact for version in ahead if self.is_own(version) for fact in version.facts]
+    @property
+    def has_future(self) -> bool:
+        return bool(self._waiting or self._early)
+
+    def waiting_versions(self) -> list[tuple[str, Record]]:
+        """The versions that are not yet known, each with the key of its resource."""
+        return [(key, v) for key in sorted(self._waiting) for v in self.versions[key] if not self._is_known(v)]
+
+    def shown_early(self) -> list[Record]:
+        """The records that it shows although a fact of theirs is dated after the as-of time."""
+        self._early = {key: time for key, time in self._early.items() if time > self.as_of and key in self._shown}
+        return [self._shown[key] for key in sorted(self._early)]
 
     def about_patient(self, concept: str) -> Fact | None:
         """A demographic fact. After a merge the survivor's own record has the say."""
@@ -225,6 +233,13 @@ class Chart:
         past = Chart(self.patient, self.aliases, time, live=False)
         past.put(self.versions, self._selection.puts)
         return past
+
+    def as_it_will_be(self, time: float, coming: Collection[Record]) -> "Chart":
+        """At a later time, with these versions and no other that is not yet known."""
+        future, new = Chart(self.patient, self.aliases, time), set(map(id, coming))
+        known = {key: [v for v in some if self._is_known(v) or id(v) in new] for key, some in self.versions.items()}
+        future.put(known, self._selection.puts)
+        return future
 
     # What the runtime does
 
@@ -315,7 +330,7 @@ class Chart:
 
     def _is_known(self, record: Record) -> bool:
         known = record.known if self.live else self._known(record)
-        return known is None or known <= self.as_of
+        return known is None or known <= self.as_of or (self.live and is_only_skewed(record))
 
     def _show(self, key: str, record: Record | None, changed: _Changes) -> None:
         before = self._shown.get(key)
@@ -337,6 +352,8 @@ class Chart:
             for fact in record.facts:
                 if fact.problem:
                     self._unusable.add(key)
+                if fact.time is not None and fact.time > self.as_of:
+                    self._early[key] = max(fact.time, self._early.get(key, fact.time))
                 if concept := fact.concept:
                     _insert(self._by_concept[concept], fact)
                     if concept in self._memos.added:

@@ -98,6 +98,12 @@ def unnumbered(record: Record) -> Record:
     return replace(record, number=None)
 
 
+def is_only_skewed(record: Record) -> bool:
+    """Whether it is a result that came at most minutes ahead of its stamp, and so need not wait for it."""
+    is_result = record.key.startswith(("Observation", "DiagnosticReport", "Specimen"))
+    return is_result and record.known is not None and record.received < record.known <= record.received + CLOCK_SKEW
+
+
 def is_provably_later(version: Record, retraction: Record) -> bool:
     if version.updated is not None and retraction.updated is not None:
         return version.updated > retraction.updated + retraction.updated_slack

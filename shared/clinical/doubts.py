@@ -22,6 +22,7 @@ from shared.chart.facts import (
     Fact,
     Kind,
 )
+from shared.chart.postdated import postdated_in
 from shared.chart.time import FOREVER, days
 from shared.clinical.fluids import FLUID_TWINS
 from shared.clinical.guards import Guard, Occasion
@@ -69,6 +70,8 @@ class Scope:
     unknown_results: float | None
     """For how long before the moment a result of which nothing is known matters. None where none could."""
     unknown_diagnoses: float = FOREVER
+    awaited: Collection[str] = ()
+    """The model's other inputs. They raise a doubt only while one waits with a future time."""
 
     @cached_property
     def guarded(self) -> frozenset[str]:
@@ -242,11 +245,20 @@ def _contested_versions(occasion: Occasion, scope: Scope) -> Iterator[Doubt]:
 
 
 def _future_records(occasion: Occasion, scope: Scope) -> Iterator[Doubt]:
-    """Records that have arrived but are not yet in the chart, as from a sender with the wrong time zone."""
-    for fact in occasion.chart.postdated():
-        is_read = fact.concept in scope.reaches and fact.kind not in (Kind.PRESCRIPTION, Kind.ORDER)
-        if is_read and (fact.time or 0.0) <= occasion.end:
-            yield Doubt(f"the true time of {fact.source}, which is stamped in the future", fact)
+    """Records that arrived with a future time, as from a sender with the wrong time zone."""
+    for record in postdated_in(occasion.chart):
+        for fact in record.facts:
+            is_read = fact.kind is not Kind.ORDER and (fact.concept in scope.reaches or fact.concept in scope.awaited)
+            if is_read and record.may_precede(fact, occasion.end) and not _is_too_old(occasion, scope, fact):
+                yield Doubt(f"the true time of {record.version.key}, which is stamped in the future", fact)
+                break
+
+
+def _is_too_old(occasion: Occasion, scope: Scope, fact: Fact) -> bool:
+    """Whether it is a result from before any window that it could count in. A wrong stamp only makes it older."""
+    windows = [scope.window(occasion, concept) for concept in (fact.concept, fact.answer)]
+    starts = [window.start for window in windows if window]
+    return fact.kind is Kind.RESULT and fact.time is not None and fact.time + fact.slack < min(starts, default=-FOREVER)
 
 
 _CHECKS = (

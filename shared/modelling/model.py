@@ -12,9 +12,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from shared.chart.chart import Chart
+from shared.chart.postdated import Postdated, postdated_in
+from shared.chart.time import FOREVER, soonest
 from shared.clinical.guards import Guard
 from shared.config.settings import Settings
 from shared.modelling.assessment import Assessment, Grade, Issued, Lane
+from shared.modelling.postdated import bearing_on, in_a_sentence, with_postdated
 
 _ID_SPACE = uuid.UUID("7d0c6f4e-5b1a-4c39-9e57-3f2a8b6d41c0")
 
@@ -180,9 +183,33 @@ class Deployed:
     def assess_apart(self, charts: Sequence[Chart]) -> list[Result | Exception]:
         """Score the charts together, but let none that fails take the others with it."""
         try:
-            return [result for _, result in zip(charts, self.model.assess(charts), strict=True)]
+            results = zip(charts, self.model.assess(charts), strict=True)
+            return [self._explained(chart, result) if chart.has_future else result for chart, result in results]
         except Exception as error:
             return [error] if len(charts) == 1 else [self.assess_apart([chart])[0] for chart in charts]
+
+    def _explained(self, chart: Chart, result: Result) -> Result:
+        """Tell of the records that this model would read, and that arrived with a future time."""
+        postdated = [each for each in postdated_in(chart) if not each.is_skew]
+        heeded = bearing_on(postdated, self.spec.begins_with if result.is_idle else self.needs)
+        if not heeded:
+            return result
+        result = replace(result, look_again=soonest(result.look_again, *(each.stamped for each in heeded)))
+        if result.assessments:
+            return replace(result, assessments=tuple(self._noting(each, heeded) for each in result.assessments))
+        if result.ended is not None or self.spec.is_outgrown(chart):
+            return result
+        # The model's own reason is kept only where it will hold with those records too.
+        future = chart.as_it_will_be(max(each.stamped for each in heeded), [each.version for each in heeded])
+        (then,) = self.model.assess([future])
+        still_holds = not then.assessments and then.why_not == result.why_not
+        return replace(result, why_not=f"{result.why_not} " * still_holds + in_a_sentence(heeded))
+
+    def _noting(self, assessment: Assessment, postdated: Sequence[Postdated]) -> Assessment:
+        if self.spec.card.tones.get(assessment.verdict) is Tone.REASSURING:
+            return assessment  # Any of them that could bear on it would have been a doubt.
+        bearing = bearing_on(postdated, self.needs, assessment.period[1] if assessment.period else FOREVER)
+        return with_postdated(assessment, bearing) if bearing else assessment
 
 
 def codes_read(models: Sequence[Deployed]) -> Callable[[str], bool] | None:
