@@ -9,7 +9,7 @@ from starlette.types import ASGIApp
 
 from febris.catalogue import scan_setup
 from febris.configuration import Configuration
-from febris.platforms import Consumer, Platform
+from febris.platforms import Consumer, OneMachine, Platform
 from febris.retention import scan_retention
 from services.imaging import jobs
 from services.imaging.isolation import Isolated
@@ -21,6 +21,9 @@ from services.ingest.hl7.mllp import Listener
 from services.ingest.routes import Ingest, hl7_router
 from services.ingest.stow import stow_router
 from shared.config.settings import Settings
+from shared.runtime.chart_sweep import sweep_charts
+from shared.runtime.erasing import Sweep, obey_erasures
+from shared.runtime.erasures import Erasures
 from shared.runtime.scorer import Scorer
 from shared.runtime.scoring import PARKED, STANDING, Scoring
 from shared.runtime.stage import Handler
@@ -46,6 +49,7 @@ class Process:
     ) -> None:
         self.settings, self.platform, self.resources = settings, platform, resources
         self.configuration = configuration
+        self.erasures = Erasures(platform.log, from_now_on=isinstance(platform, OneMachine))
         self.consumers: dict[str, Consumer] = {}
         self.workers = [Worker("configuration", configuration.refresh, poll_seconds=1)]
         self.appender = Appender(platform.log)
@@ -75,7 +79,7 @@ class Process:
         """Of the configuration's models."""
         configuration, state = self.configuration, self.platform.state(scope, (STANDING, PARKED))
         scoring = Scoring(scope, configuration.specs, configuration.deployed.models, self.settings.cached_records)
-        consumer = self.consume(scope, Topic.FACTS, state, scoring)
+        consumer = self.consume(scope, Topic.FACTS, state, scoring, sweep_charts)
         scorer = Scorer(consumer.stage, scoring)
 
         def step() -> int:
@@ -100,10 +104,10 @@ class Process:
             return scan_setup(settings, configuration.terms, configuration.deployed.models, settings.home)
 
         isolated = self.resources.enter_context(closing(Isolated(settings.scan_seconds)))
-        reader = Reader(platform.log, platform.clock, setup, isolated)
+        reader = Reader(platform.log, platform.clock, setup, isolated, self.erasures)
         queue = CeleryQueue(reader, settings.redis or "", settings.prefix, lease) if on_celery else LocalQueue(reader)
         self.workers.append(queue.worker)
-        consumer = self.consume(jobs.SCOPE, Topic.SCANS, state, jobs.Jobs(queue.submit, lease))
+        consumer = self.consume(jobs.SCOPE, Topic.SCANS, state, jobs.Jobs(queue.submit, lease), jobs.sweep_jobs)
         self.lags = {jobs.SCOPE: lambda: consumer.stage.unread() + state.count(jobs.QUEUED)} | self.lags
         if days := settings.retention_days:
             self.workers.append(scan_retention(Blobs(settings.home / RECEIVED), days, platform.clock))
@@ -114,8 +118,11 @@ class Process:
 
         self.reports.append(report)
 
-    def consume(self, scope: str, topic: Topic, state: State, handler: Handler) -> Consumer:
+    def consume(self, scope: str, topic: Topic, state: State, handler: Handler, sweep: Sweep | None = None) -> Consumer:
+        """`sweep` deletes what the stage has of an erased patient."""
         self.consumers[scope] = self.platform.consumer(scope, topic, state, handler)
+        if sweep:
+            obey_erasures(self.consumers[scope].stage, sweep, self.erasures)
         return self.consumers[scope]
 
     def app(self) -> ASGIApp:

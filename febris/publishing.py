@@ -1,12 +1,14 @@
 """The wiring of `publish`: the ledger, the read API, the hooks, the pages and write-back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from fastapi import APIRouter
+from filelock import FileLock
 from prometheus_client import Gauge
 
 from febris.catalogue import SPECS
+from febris.platforms import OneMachine
 from febris.process import Process
 from services.ingest import health
 from services.ingest.fhir import glances
@@ -14,6 +16,7 @@ from services.ingest.fhir.references import record_numbers
 from services.publish import ledger, watching, writeback
 from services.publish.desk import Desk
 from services.publish.ehr import TIMEOUT_SECONDS, Ehr, FhirServer
+from services.publish.erasing import Gate, sweep_ledger, sweep_write_back
 from services.publish.flowsheet import Flowsheet
 from services.publish.hooks import Hooks
 from services.publish.links import Links
@@ -21,13 +24,17 @@ from services.publish.oru import Oru
 from services.publish.pages import Pages
 from services.publish.routes import read_router
 from shared.chart.time import MINUTE
+from shared.runtime.erasing import may_still_hold
 from shared.runtime.freshness import Freshness
 from shared.runtime.lookup import Lookup
 from shared.runtime.worker import Worker
-from shared.storage.ports import Topic
+from shared.storage.ports import State, Topic
 from shared.web.audit import Audit
 from shared.web.outcomes import Json
 from shared.web.smart import ehr_client, signing_key
+
+WRITE_BACK_LOCK = "write-back.lock"
+"""On one machine, the server holds it if write-back is on."""
 
 BACKLOG = Gauge("febris_write_backlog", "Patients with an assessment waiting to go to the EHR")
 REJECTED = Gauge("febris_write_rejected", "Assessments that the EHR has rejected and does not have")
@@ -50,10 +57,12 @@ def _add_write_back(process: Process) -> None:
         process.reports.append(lambda: {"write_back": None})
         return
     settings, platform = process.settings, process.platform
+    if isinstance(platform, OneMachine):
+        process.resources.enter_context(FileLock(settings.home / WRITE_BACK_LOCK))
     state = platform.state(writeback.SCOPE, writeback.LISTED)
     only = settings.flowsheet_rows.keys() if settings.write_back == "flowsheet" else ()
     handler = writeback.WriteBack(ehr, settings.resend_points, platform.clock, only)
-    stage = process.consume(writeback.SCOPE, Topic.ASSESSMENTS, state, handler).stage
+    stage = process.consume(writeback.SCOPE, Topic.ASSESSMENTS, state, handler, sweep_write_back).stage
 
     def report() -> Json:
         BACKLOG.set(backlog := stage.unread() + writeback.backlog(state))
@@ -70,12 +79,26 @@ def _add_feed_health(process: Process) -> health.FeedHealth:
     return feed
 
 
+def _audit(process: Process, stages: Sequence[tuple[Topic, State]]) -> Audit:
+    """One machine rebuilds a state that is older than an erasure before it serves. A cluster must look out for one."""
+    platform = process.platform
+    if isinstance(platform, OneMachine):
+        return Audit(process.appender, platform.clock)
+
+    def is_being_erased(patient: str) -> bool:
+        partition = platform.log.partition_of(patient)
+        return any(may_still_hold(state, topic, patient, partition, process.erasures) for topic, state in stages)
+
+    return Gate(process.appender, platform.clock, is_being_erased)
+
+
 def add_publish(process: Process, scopes: Mapping[str, str]) -> Desk:
     """`scopes` names the stage that scores each model."""
     settings, platform, configuration = process.settings, process.platform, process.configuration
     state, partitions = platform.state(ledger.SCOPE, ledger.LISTED), platform.log.partitions()
     assessments = ledger.Ledger(state, partitions)
-    process.lags[ledger.SCOPE] = process.consume(ledger.SCOPE, Topic.ASSESSMENTS, state, assessments).stage.lag
+    consumer = process.consume(ledger.SCOPE, Topic.ASSESSMENTS, state, assessments, sweep_ledger)
+    process.lags[ledger.SCOPE] = consumer.stage.lag
     scoring = {scope: platform.state(scope) for scope in scopes.values()}
     stages = [(Topic.ASSESSMENTS, state), *((Topic.FACTS, each) for each in scoring.values())]
     feed = _add_feed_health(process)
@@ -86,7 +109,7 @@ def add_publish(process: Process, scopes: Mapping[str, str]) -> Desk:
         Lookup({model: scoring[scope] for model, scope in scopes.items()}),
         Freshness(platform.log, stages, platform.clock, settings.quiet_feed_minutes * MINUTE, feed.last_loss),
         Links(lambda: platform.keeper, platform.clock),
-        Audit(process.appender, platform.clock),
+        _audit(process, stages),
         platform.clock,
         lambda: configuration.terms.zone,
         lambda concept: configuration.terms.title_of(concept),

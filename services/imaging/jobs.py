@@ -70,6 +70,15 @@ def ended(job: Job, reading: Reading, now: float, *, gives_up: bool = False) -> 
     ]
 
 
+def sweep_jobs(markers: Sequence[Entry], work: Work) -> None:
+    """Drop the jobs of erased patients."""
+    holders = {marker.key for marker in markers}
+    for key, fields in work.read(JOBS, list(work.state.keys(JOBS))).items():
+        if decode_job(fields[""]).asked.holder in holders:
+            work.rows += [(table, key, "", None) for table in LISTED]
+            work.timers[key] = None
+
+
 class Jobs:
     def __init__(self, submit: Callable[[Job], None], lease_seconds: float) -> None:
         self._submit, self._lease = submit, lease_seconds

@@ -55,6 +55,10 @@ class Reading(Struct, frozen=True, omit_defaults=True):
     is_settled: bool = True
     """False where another try may do better."""
 
+    @property
+    def pictures(self) -> set[str]:
+        return {frame.picture for instance in self.instances for frame in instance.frames if frame.picture}
+
     def record(self, asked: Asked, now: float) -> Record:
         """A later reading replaces this one, but one that has failed for now never replaces one that is settled."""
         rank, status = (Rank.FINAL, Status.FINAL) if self.is_settled else (Rank.PRELIMINARY, Status.PRELIMINARY)

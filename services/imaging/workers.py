@@ -9,19 +9,32 @@ from services.imaging.isolation import CRASHED, Isolated
 from services.imaging.jobs import Job, began, decode_job, ended
 from services.imaging.reading import Setup
 from shared.chart.time import Clock
+from shared.runtime.erasures import Erasures
 from shared.runtime.messages import encode
 from shared.runtime.worker import Worker
-from shared.storage.ports import Log, StorageError
+from shared.storage.blobs import PICTURES, Blobs
+from shared.storage.ports import Log, StorageError, Topic
 
 
 class Reader:
-    def __init__(self, log: Log, clock: Clock, setup: Callable[[], Setup], isolated: Isolated) -> None:
-        self._log, self._clock, self._setup, self._isolated = log, clock, setup, isolated
+    def __init__(
+        self, log: Log, clock: Clock, setup: Callable[[], Setup], isolated: Isolated, erasures: Erasures
+    ) -> None:
+        self._log, self._clock, self._setup, self._isolated, self._erasures = log, clock, setup, isolated, erasures
+
+    def _is_erased(self, job: Job) -> bool:
+        self._erasures.expire()
+        return self._erasures.covers(Topic.SCANS, self._log.partition_of(job.asked.holder), job.ticket, job.asked.key)
 
     def do(self, job: Job) -> None:
         """A try that dies reports nothing, and its lease brings the job round again."""
+        if self._is_erased(job):
+            return
         self._log.append([began(job)])
-        if (reading := self._isolated.read(job.asked, self._setup())) is not CRASHED:
+        reading = self._isolated.read(job.asked, setup := self._setup())
+        if self._is_erased(job):
+            Blobs(setup.home / PICTURES).remove(reading.pictures)
+        elif reading is not CRASHED:
             self._log.append(ended(job, reading, self._clock()))
 
 

@@ -53,6 +53,11 @@ def _read(state: State, table: str, keys: Sequence[str], kind: type[T]) -> dict[
     return {key: msgspec.msgpack.decode(fields[""], type=kind) for key, fields in state.read(table, keys).items()}
 
 
+def sweep_counts(_: Sequence[Entry], work: Work) -> None:
+    """The counts do not say whose input they came from, so after an erasure all are told afresh."""
+    work.rows += [(table, key, "", None) for table in (_CODES, _CAUSES) for key in work.state.keys(table)]
+
+
 class FeedHealth:
     def __init__(self, state: State) -> None:
         self._state = state

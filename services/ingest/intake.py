@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -19,9 +19,12 @@ from shared.chart.facts import DIRECTORY, Fact, Record
 from shared.dicom.requests import scan_requests
 from shared.runtime.messages import Arrival, encode, event
 from shared.storage.ports import MAX_MESSAGE_BYTES, Log, Message, Topic, scan
+from shared.storage.ports import Entry as LogEntry
 
 _RECORDS_PER_MESSAGE = 500
 _LONGEST_KEY = 50_000
+_PLACEHOLDER_ENDING = b',"implicitRules":"urn:febris:erased"}'
+_LONGEST_PLACEHOLDER = 700
 
 
 class Input(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -35,8 +38,8 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True):
     """The address below `/fhir`, where it names a resource or a type."""
     piece: tuple[int, int] = (0, 1)
     """Which piece of the body this holds, and of how many."""
-    kind: Literal["fhir", "dicom", "hl7", "hl7-batch", "gap", "resent"] = "fhir"
-    """Of a DICOM file, the body is only its Header.
+    kind: Literal["fhir", "dicom", "hl7", "hl7-batch", "records", "gap", "resent"] = "fhir"
+    """Of a DICOM file, the body is only its Header. `records` are ready made, as those that an erasure leaves.
 
     The last two are an operator's notes: that the log lacks some input, and which losses have been made good.
     """
@@ -50,6 +53,11 @@ class Stored(NamedTuple):
     """The patients whom it is about. None if that is not known."""
     input: Input | None
     """None if it is damaged."""
+    tag: str
+    """The random line of its key, which names it wherever it is."""
+    partition: int
+    offsets: tuple[int, ...]
+    """Of its pieces."""
 
 
 def body_of(received: Input) -> Body:
@@ -65,12 +73,32 @@ def body_of(received: Input) -> Body:
     return body
 
 
+def placeholder(erased: Entry, key: str) -> Entry:
+    """What keeps the meaning of other entries' references to one that is erased."""
+    start = msgspec.json.encode({"resourceType": erased.type, "id": key.rpartition("/")[2]})[:-1]
+    return Entry(erased.place, erased.index, erased.type, start + _PLACEHOLDER_ENDING, erased.full_url)
+
+
+def is_placeholder(entry: Entry) -> bool:
+    return len(entry.json) < _LONGEST_PLACEHOLDER and bytes(entry.json).endswith(_PLACEHOLDER_ENDING)
+
+
+def _without_placeholders(reading: Reading) -> Reading:
+    positions = {outcome.record for outcome in reading.outcomes if is_placeholder(outcome.entry)}
+    if not positions:
+        return reading
+    records = [record for record in reading.records if record.position not in positions]
+    return Reading(records, [each for each in reading.outcomes if each.record not in positions], reading.unknown)
+
+
 def read(received: Input, terms: Terminology) -> Reading:
+    if received.kind == "records":
+        return Reading(msgspec.msgpack.decode(received.body, type=list[Record]))
     if received.kind == "dicom":
         return read_header(msgspec.json.decode(received.body, type=Header), terms, received.received)
     if received.kind != "fhir":
         return (read_message if received.kind == "hl7" else read_batch)(received.body, terms, received.received)
-    return read_entries(body_of(received).entries, terms, received.received)
+    return _without_placeholders(read_entries(body_of(received).entries, terms, received.received))
 
 
 def _shrunk(record: Record) -> Record:
@@ -132,21 +160,32 @@ def stored_as(received: Input, records: Sequence[Record]) -> list[Message]:
     return [Message(Topic.INPUT, key, encode(piece)) for piece in pieces]
 
 
-def stored_in(log: Log) -> Iterator[Stored]:
-    """An input with a piece missing was never acknowledged, and is left out."""
-    begun: dict[str, dict[int, bytes]] = defaultdict(dict)
-    for entry in scan(log, Topic.INPUT):
-        place = f"stored input {log.partition_of(entry.key)}:{entry.offset}"
+def stored_in(log: Log, entries: Iterable[LogEntry] | None = None) -> Iterator[Stored]:
+    """All input, or what these entries hold. One with a piece missing was never acknowledged, and is left out."""
+    begun: dict[str, dict[int, tuple[int, bytes]]] = defaultdict(dict)
+    for entry in scan(log, Topic.INPUT) if entries is None else entries:
+        tag, partition = entry.key.partition("\n")[0], log.partition_of(entry.key)
+        place = f"stored input {partition}:{entry.offset}"
         try:
             received = msgspec.msgpack.decode(entry.value, type=Input)
         except ValueError:
-            yield Stored(place, _holders_in(entry.key), None)
+            yield Stored(place, _holders_in(entry.key), None, tag, partition, (entry.offset,))
             continue
         number, count = received.piece
-        begun[entry.key][number] = received.body
+        begun[entry.key][number] = entry.offset, received.body
         if len(begun[entry.key]) == count:
-            body = b"".join(piece for _, piece in sorted(begun.pop(entry.key).items()))
-            yield Stored(place, _holders_in(entry.key), replace(received, body=body))
+            offsets, pieces = zip(*(piece for _, piece in sorted(begun.pop(entry.key).items())), strict=True)
+            yield Stored(
+                place, _holders_in(entry.key), replace(received, body=b"".join(pieces)), tag, partition, offsets
+            )
+
+
+def in_place_of(stored: Stored, received: Input, records: Sequence[Record]) -> list[LogEntry]:
+    """The entries that put another input at the offsets of a stored one."""
+    key, count = _key_for(records), len(stored.offsets)
+    size = len(received.body) // count + 1
+    pieces = (replace(received, body=received.body[n * size : (n + 1) * size], piece=(n, count)) for n in range(count))
+    return [LogEntry(offset, key, encode(piece)) for offset, piece in zip(stored.offsets, pieces, strict=True)]
 
 
 def stored_inputs(log: Log) -> Iterator[Input]:

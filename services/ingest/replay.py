@@ -7,9 +7,11 @@ from services.ingest import intake
 from services.ingest.fhir.body import UnreadableError
 from services.ingest.fhir.records import Fate, Reading
 from services.ingest.losses import Loss, known_losses, record_of
+from services.ingest.parts import surviving
 from services.ingest.terminology.terms import Terminology
 from shared.chart.facts import DIRECTORY
 from shared.chart.time import iso
+from shared.runtime.erasures import Erasures, is_marker
 from shared.runtime.messages import Arrival, Leftovers, Replayed, event
 from shared.storage.ports import Log, Message, Topic, scan
 
@@ -60,9 +62,9 @@ def replay(log: Log, terms: Terminology, progress: Callable[[], None] = lambda: 
     tally: Counter[Fate] = Counter()
     holders: set[str] = set()
     pending: list[Message] = []
-    losses = _Losses()
+    losses, erasures = _Losses(), Erasures(log)
     log.append(Leftovers(starts_over=True).messages())
-    for stored in intake.stored_in(log):
+    for stored in (surviving(each, erasures, terms) for each in intake.stored_in(log)):
         if (reading := losses.read(stored, terms)) is None:
             holders.update(stored.holders or ())
             continue
@@ -74,16 +76,17 @@ def replay(log: Log, terms: Terminology, progress: Callable[[], None] = lambda: 
             pending = []
         progress()
     if losses.there_have_been_some:
-        holders.update(_assessed_patients(log))
+        holders.update(_assessed_patients(log, erasures))
         pending += _announcing(losses.outstanding(), holders, log)
         tally[Fate.SET_ASIDE] += len(losses.outstanding())
     log.append(pending + [event(holder, Replayed()) for holder in sorted(holders)])
     return +tally
 
 
-def _assessed_patients(log: Log) -> set[str]:
+def _assessed_patients(log: Log, erasures: Erasures) -> set[str]:
     """All of a patient's input may be among what was lost, while their assessment stands."""
-    return {entry.key for entry in scan(log, Topic.ASSESSMENTS) if entry.key}
+    entries = (entry for entry in scan(log, Topic.ASSESSMENTS) if entry.key and not is_marker(entry))
+    return {e.key for e in entries if not erasures.covers(Topic.ASSESSMENTS, log.partition_of(e.key), e.offset, e.key)}
 
 
 def note_gap(log: Log, cause: str, now: float) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from shared.modelling.assessment import Issued
+from shared.runtime.erasures import BLANK
 from shared.runtime.messages import UNDECODABLE
 from shared.storage.ports import Entry, Topic
 from shared.telemetry.logs import logger
@@ -14,6 +15,8 @@ _decode = msgspec.msgpack.Decoder(Issued).decode
 
 def revisions_in(entries: Sequence[Entry]) -> Iterator[Issued]:
     for entry in entries:
+        if entry.value == BLANK:
+            continue
         try:
             yield _decode(entry.value)
         except msgspec.DecodeError:

@@ -4,12 +4,15 @@ import hashlib
 import os
 import re
 import secrets
+from collections.abc import Iterable
 from pathlib import Path
 
 from shared.storage.ports import StorageError
 
 RECEIVED, PICTURES = "scans/received", "scans/outlines"
 """Below the home folder."""
+
+_is_name = re.compile("[0-9a-f]{64}").fullmatch
 
 
 def write_durably(path: Path, content: bytes) -> None:
@@ -44,7 +47,14 @@ class Blobs:
 
     def get(self, name: str) -> bytes | None:
         path = self._folder / name
-        return path.read_bytes() if re.fullmatch("[0-9a-f]{64}", name) and path.exists() else None
+        return path.read_bytes() if _is_name(name) and path.exists() else None
+
+    def remove(self, names: Iterable[str]) -> None:
+        try:
+            for name in filter(_is_name, names):
+                (self._folder / name).unlink(missing_ok=True)
+        except OSError as error:
+            raise StorageError(f"{self._folder}: {error.strerror}.") from error
 
     def trim(self, before: float) -> int:
         old = [path for path in self._folder.glob("[!.]*") if path.stat().st_mtime < before]

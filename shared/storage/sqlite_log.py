@@ -73,6 +73,11 @@ def _rows_after(connection: sqlite3.Connection, topic: Topic, offset: int) -> Ge
             offset = end
 
 
+def _note_keys(connection: sqlite3.Connection, end: int | None, row: _Row, stored: bytes) -> None:
+    keys = msgspec.msgpack.encode([key for key, _ in row])
+    connection.execute("REPLACE INTO input_keys VALUES (?, ?, ?)", (end, crc32(stored), keys))
+
+
 class SqliteLog:
     def __init__(self, path: Path, clock: Clock = time.time) -> None:
         self.database = Database(path, _SCHEMA, cache_mib=2)
@@ -104,8 +109,7 @@ class SqliteLog:
                     stored = _encode(row)
                     end = connection.execute(_APPEND[topic], (len(row), now, stored)).lastrowid
                     if topic is Topic.INPUT:
-                        keys = msgspec.msgpack.encode([key for key, _ in row])
-                        connection.execute("REPLACE INTO input_keys VALUES (?, ?, ?)", (end, crc32(stored), keys))
+                        _note_keys(connection, end, row, stored)
         for topic in rows:
             for listener in self.listeners[topic]:
                 listener()
@@ -119,6 +123,20 @@ class SqliteLog:
                 if len(entries) >= limit or (size := size + sum([len(value) for _, value in row])) >= _BYTES_PER_READ:
                     break
         return entries[:limit]
+
+    def rewrite(self, topic: Topic, entries: Sequence[Entry]) -> None:
+        """Put these in the place of those at their offsets, all or none. Any that has been trimmed stays so."""
+        pending = {entry.offset: (entry.key, entry.value) for entry in entries}
+        sql = f'INSERT INTO "{topic}" VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET messages = excluded.messages'
+        with self.database.transaction() as connection:
+            for offset in (offset for offset in sorted(pending) if offset in pending):
+                with closing(_rows_after(connection, topic, offset)) as rows:
+                    end, row = next(rows, (0, []))
+                if end - len(row) <= offset < end:
+                    row = [pending.pop(n, before) for n, before in enumerate(row, end - len(row))]
+                    connection.execute(sql, (end, self._clock(), stored := _encode(row)))
+                    if topic is Topic.INPUT:
+                        _note_keys(connection, end, row, stored)
 
     def ends(self, topic: Topic) -> dict[int, int]:
         return {0: self.database.query(f'SELECT coalesce(max(end), 0) FROM "{topic}"')[0][0]}

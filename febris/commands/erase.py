@@ -1,0 +1,60 @@
+"""`febris erase`"""
+
+from contextlib import ExitStack
+
+from filelock import FileLock
+
+from febris.erasure.eraser import Eraser
+from febris.erasure.footprint import Footprint
+from febris.platforms import platform_in_use
+from febris.profiles import servers_terms
+from febris.terminal import say
+from shared.chart.facts import identifier_in
+from shared.config.settings import Settings
+from shared.errors import FebrisError
+from shared.web.audit import operator
+
+_STAYS_IN_A_CLUSTER = (
+    "Kafka still holds their input, facts, scan requests, assessments and set-aside values until its retention drops "
+    "them, and any record number that was searched for in the audit topic. Febris passes over all of it. "
+    "Redis's append-only file and snapshot hold their rows until they are rewritten: run BGREWRITEAOF and BGSAVE."
+)
+_STAYS_ANYWHERE = (
+    "The audit trail keeps the erasure and earlier reads. Earlier backups still hold the patient, so erase them again "
+    "after restoring one. What was written to the EHR stays there, and is no longer amended or withdrawn."
+)
+
+
+def _in_words(found: Footprint) -> str:
+    others = sorted(found.patient_keys - {found.patient})
+    merged = f" (the same patient as {', '.join(others)})" if others else ""
+    resources = sum(not identifier_in(name) for name in found.names)
+    return (
+        f"{found.label}{merged}, with {resources:,} other resources, {len(found.assessments):,} assessments, "
+        f"{len(found.files):,} scan files and {len(found.pictures):,} pictures"
+    )
+
+
+def run(settings: Settings, patient: str, *, confirmed: bool) -> None:
+    with ExitStack() as resources:
+        platform = platform_in_use(settings, resources)
+        if confirmed:
+            # Two erasures at once could each put back what the other took out of an input.
+            settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            resources.enter_context(FileLock(settings.home / "erase.lock"))
+        eraser = Eraser(platform, settings.home, servers_terms(settings, platform.log), resources)
+        if (found := eraser.find(patient)) is None:
+            if confirmed and eraser.was_erased(patient):
+                say(f"{patient} has been erased already, and nothing of them has come since.")
+                return
+            raise FebrisError(
+                f"There is no such patient as {patient}. "
+                "Name one as Patient/ID, or by the bare record number that the pages show."
+            )
+        if not confirmed:
+            raise FebrisError(f"This would erase {_in_words(found)}. It cannot be undone. To do it, add --yes.")
+        eraser.erase(patient, found, operator())
+    say(f"Erased {_in_words(found)}.")
+    if settings.kafka:
+        say(_STAYS_IN_A_CLUSTER)
+    say(_STAYS_ANYWHERE)
