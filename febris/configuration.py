@@ -36,7 +36,11 @@ class Deployment(NamedTuple):
     """Of all that decides what they say."""
 
 
-def _stamp(path: Path) -> tuple[int, int] | None:
+_Stamp = tuple[int, int] | None
+"""When a file last changed, and its size."""
+
+
+def _stamp(path: Path) -> _Stamp:
     try:
         stat = path.stat()
     except OSError:
@@ -66,7 +70,7 @@ class Configuration:
         self.specs = specs
         self._settings, self._demo, self._cluster_log, self._reads_input = settings, demo, log, reads_input
         self._registry = Registry(settings.home)
-        self._stamps: list[tuple[int, int] | None] | None = None
+        self._stamps: list[_Stamp] | None = None
         self._tidied_at = time.monotonic()
         recorded = None
         if log or (settings.home / LOG_FILE).exists():
@@ -81,32 +85,29 @@ class Configuration:
             )
         self._has_had_file = bool(settings.site)
         """A recorded profile's file may be on another machine, and is then not missed."""
-        self._loaded_indexes = self._index_stamps()
-        self._use(self._profile, self._deploy(self._profile))
+        self.terms = self._profile.terms
+        self._deploy(self._index_stamps())
 
     def _log(self) -> AbstractContextManager[Log]:
         return nullcontext(self._cluster_log) if self._cluster_log else home_log(self._settings.home)
 
-    def _index_stamps(self) -> list[tuple[int, int] | None]:
+    def _index_stamps(self) -> list[_Stamp]:
         return [_stamp(self._registry.index_path(spec.name)) for spec in self.specs]
 
-    def _deploy(self, profile: Profile) -> Deployment:
-        settings, terms = self._settings, profile.terms
+    def _deploy(self, indexes: list[_Stamp]) -> None:
+        settings, terms = self._settings, self.terms
         models = deploy_all(self.specs, settings, terms, self._demo)
         versions = [(*model.slot, model.version) for model in models]
         cuts = [getattr(settings, name) for spec in self.specs for name in cuts_of(spec.name, settings)]
         fingerprint = msgspec.msgpack.encode([version("febris"), versions, cuts, sorted(terms.site.complete_feeds)])
-        return Deployment(models, fingerprint)
-
-    def _use(self, profile: Profile, deployed: Deployment) -> None:
-        self._profile, self.terms, self.deployed = profile, profile.terms, deployed
-        slots = {model.slot for model in deployed.models}
+        self.deployed, self._deployed_from = Deployment(models, fingerprint), (self._profile, indexes)
+        slots = {model.slot for model in models}
         for spec in self.specs:
             for lane in Lane:
                 MODELS.labels(spec.name, lane).set((spec.name, lane) in slots)
             if (spec.name, Lane.LIVE) not in slots:
                 logger.warning("no live model", model=spec.name, advice=how_to_install(spec))
-        for model in deployed.models:
+        for model in models:
             logger.info(
                 "model loaded", model=model.spec.name, lane=model.lane, grade=model.grade, version=model.version
             )
@@ -146,15 +147,13 @@ class Configuration:
     def _take_up(self, *, is_first: bool) -> None:
         """The trail is written first, so that nothing is in force which it does not hold."""
         profile, indexes = self._profile_on_disk(), self._index_stamps()
-        is_changed = profile != self._profile or indexes != self._loaded_indexes
-        deployed = self._deploy(profile) if is_changed else self.deployed
         with self._log() as log:
             if self._reads_input and (is_first or profile != self._profile):
                 profiles.record_profile(self._settings, log, profile)
+            self._profile, self.terms = profile, profile.terms  # even if a model fails, as a replay counts on it
             self._record_models_and_cuts(log)
-        if is_changed:
-            self._loaded_indexes = indexes
-            self._use(profile, deployed)
+        if (profile, indexes) != self._deployed_from:
+            self._deploy(indexes)
 
     def refresh(self) -> int:
         """A change that cannot be loaded leaves the last good configuration running."""

@@ -1,6 +1,7 @@
 """No command, restart or damaged file undoes the mappings that a server has."""
 
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ from febris.demo import records
 from services.ingest.terminology.profile import END_LINE, Profile
 from shared.errors import FebrisError
 from tests.support.machine import InProcess
-from tests.support.servers import verdict
+from tests.support.servers import Server, febris, verdict
 from tests.support.stories import febrile_child
 
 START = (
@@ -162,3 +163,27 @@ def test_a_server_that_is_refused_its_home_records_nothing(run, home, profile):
             InProcess(home, site="none")
 
         assert (run("replay").returncode, verdict_of(served)) == (0, "likely")
+
+
+def test_a_model_that_cannot_be_loaded_does_not_hold_up_a_profile(home, profile):
+    with InProcess(home, site=str(profile)) as served:
+        served.settle()
+        (home / "models" / "uti").mkdir(parents=True)
+        (home / "models" / "uti" / "index.json").write_text("{")
+        profile.write_text(PROFILE + OTHER)
+
+        assert "index.json is damaged" in fault_of(served)
+        assert "urn:other" in served.machine.configuration.terms.site.codes
+
+
+def test_a_real_server_takes_up_an_edit_that_is_replayed_at_once(home, profile):
+    profile.write_text(START)
+    *rest, nitrite = febrile_child(now=time.time(), nitrite="positive")
+    with Server(home, "--site", str(profile), "--demo-models") as server:
+        server.client.post("/fhir", json=records.bundle([*rest, nitrite | {"code": records.coded("urn:urine", "NIT")}]))
+        profile.write_text(PROFILE)
+
+        assert febris(home, "replay").returncode == 0
+
+        server.settle()
+        assert verdict(server.assessments("child", _tag="silent")[0]) == "likely"
