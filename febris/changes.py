@@ -1,15 +1,18 @@
 """What is in force, as the audit trail has it: each model's versions, each cut, and the site profile."""
 
 import socket
+import sqlite3
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from febris.platforms import LOG_FILE
+from febris.home import LOG_FILE, require_no_unfinished_restore
+from febris.recovery import HomeInUseError, sole_use_of
 from shared.runtime.clock import system_clock
-from shared.storage.ports import Entry, Log, Topic
+from shared.storage.ports import Entry, Log, StorageError, Topic
+from shared.storage.seals import has_foreign_wal
 from shared.storage.sqlite_log import SqliteLog
 from shared.web.audit import CHANGES, Change, event_in, operator
 
@@ -20,7 +23,13 @@ _DEEPEST = 50_000
 
 def home_log(home: Path) -> AbstractContextManager[Log]:
     """The log of one machine, for its audit trail alone. It is made if there is none."""
-    return closing(SqliteLog(home / LOG_FILE, system_clock()))
+    path = home / LOG_FILE
+    require_no_unfinished_restore(home)
+    # A running server has checked this already, and opening the log reports any other damage.
+    with suppress(HomeInUseError, sqlite3.DatabaseError), sole_use_of(home, wait_seconds=0):
+        if has_foreign_wal(path):
+            raise StorageError(f"{path} does not go with the {LOG_FILE}-wal beside it. `febris serve` says what to do.")
+    return closing(SqliteLog(path, system_clock()))
 
 
 def change(action: str, subject: str, before: str | None, after: str, content: bytes = b"") -> Change:

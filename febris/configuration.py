@@ -13,7 +13,7 @@ from prometheus_client import Gauge
 from febris import profiles
 from febris.catalogue import deploy_all, how_to_install
 from febris.changes import InForce, home_log, record
-from febris.platforms import LOG_FILE
+from febris.home import LOG_FILE
 from services.ingest.terminology.profile import Profile
 from shared.chart.time import HOUR, MINUTE
 from shared.config.settings import Settings

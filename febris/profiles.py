@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from filelock import FileLock, Timeout
 
 from febris.catalogue import profile_of
 from febris.changes import InForce, record
+from febris.recovery import HomeInUseError, sole_use_of
 from febris.terminal import say
 from services.ingest.terminology.profile import Profile
 from services.ingest.terminology.site import BUILT_IN
@@ -121,9 +121,9 @@ def choose(settings: Settings, recorded: Profile | None) -> Choice:
 
 def _is_served(home: Path) -> bool:
     try:
-        with FileLock(home / "serve.lock", timeout=0):
+        with sole_use_of(home, wait_seconds=0):
             return False
-    except Timeout:
+    except HomeInUseError:
         return True
 
 

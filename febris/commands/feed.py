@@ -1,8 +1,9 @@
 """`febris load`, `replay`, `unmapped`, `audit` and `rejected`"""
 
 import json
+import sys
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, redirect_stdout
 from pathlib import Path
 
 import msgspec
@@ -10,7 +11,8 @@ import msgspec
 from febris.catalogue import MODEL_SERVICES, profile_of
 from febris.changes import home_log
 from febris.commands.reading import Files, tally_in_words
-from febris.platforms import LOG_FILE, platform_in_use
+from febris.home import LOG_FILE, SCORING
+from febris.platforms import Platform, platform_in_use
 from febris.profiles import recorded_profile, servers_terms
 from febris.terminal import progress, say, show_table
 from services.ingest import replay as replaying
@@ -24,6 +26,12 @@ from shared.errors import FebrisError
 from shared.runtime.clock import system_clock
 from shared.storage.ports import Log, Topic, is_rebuilding
 from shared.web.audit import Disclosure, events, operator
+
+
+def _platform(settings: Settings, resources: ExitStack) -> Platform:
+    """What is logged while it opens must not get among a command's JSON."""
+    with redirect_stdout(sys.stderr):
+        return platform_in_use(settings, resources)
 
 
 def _audit(log: Log, action: str) -> None:
@@ -50,7 +58,7 @@ def replay(settings: Settings) -> None:
         say(f"{settings.home} holds no input yet, so there is nothing to replay.")
         return
     with ExitStack() as resources:
-        log = platform_in_use(settings, resources).log
+        log = _platform(settings, resources).log
         terms = servers_terms(settings, log)
         bar = resources.enter_context(progress())
         task = bar.add_task("Replaying", total=sum(log.ends(Topic.INPUT).values()))
@@ -75,7 +83,7 @@ def unmapped(settings: Settings, paths: Sequence[Path], *, limit: int, as_json: 
         found = files.unmapped
     else:
         with ExitStack() as resources:
-            log = platform_in_use(settings, resources).log
+            log = _platform(settings, resources).log
             _audit(log, "febris unmapped")
             found = Unmapped.stored_in(log)
             _warn_of_another_profile(settings, log)
@@ -105,12 +113,11 @@ def unmapped(settings: Settings, paths: Sequence[Path], *, limit: int, as_json: 
 
 def _aliases(settings: Settings, asked: str) -> set[str]:
     """Every key and identifier under which the trail may hold reads of this patient."""
-    from febris.machine import SCORING
     from shared.runtime.lookup import Lookup
     from shared.runtime.scoring import STANDING
 
     with ExitStack() as resources:
-        platform = platform_in_use(settings, resources)
+        platform = _platform(settings, resources)
         if not any(platform.log.ends(Topic.INPUT).values()):
             return set()
         scopes = list(MODEL_SERVICES) if settings.kafka else [SCORING]
@@ -134,7 +141,7 @@ def _print_trail(settings: Settings, is_wanted: Callable[[Disclosure], bool]) ->
         if not settings.kafka and (settings.home / LOG_FILE).exists():
             log = resources.enter_context(home_log(settings.home))
         else:
-            log = platform_in_use(settings, resources).log
+            log = _platform(settings, resources).log
         for found in filter(is_wanted, events(log, name_damage)):
             fields = msgspec.structs.asdict(found) | {"time": iso(found.time)}
             _print_json({name: value for name, value in fields.items() if name != "content"})
@@ -172,7 +179,7 @@ def rejected(settings: Settings) -> None:
     from services.publish.writeback import LISTED, SCOPE, rejections
 
     with ExitStack() as resources:
-        platform = platform_in_use(settings, resources)
+        platform = _platform(settings, resources)
         _audit(platform.log, "febris rejected")
         found = rejections(platform.state(SCOPE, LISTED))
     if found:
