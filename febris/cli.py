@@ -211,6 +211,17 @@ def gaps(resent: Annotated[bool, typer.Option("--resent", help="It has all been 
 
 
 @app.command()
+def erase(
+    patient: Annotated[str, typer.Argument(metavar="Patient/ID")],
+    yes: Annotated[bool, typer.Option("--yes", help="Do it. It cannot be undone.")] = False,
+) -> None:
+    """Remove one patient, with their aliases, assessments and scans."""
+    from febris.commands.erase import run
+
+    run(_settings(), patient, confirmed=yes)
+
+
+@app.command()
 def query(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="uti.")],
     evidence: Annotated[list[str] | None, typer.Argument(metavar="[NODE=STATE]...")] = None,
