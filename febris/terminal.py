@@ -1,16 +1,17 @@
 """Writing for a person at a terminal."""
 
-import re
 import sys
 from collections.abc import Iterable, Sequence
 
+import msgspec
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+from shared.inert import inert, inert_json
+
 _PIPED_WIDTH = 160
 
 
@@ -21,11 +22,16 @@ def console(*, stderr: bool = False) -> Console:
 
 def plain(text: object, style: str = "") -> Text:
     """Text from a record, which must not be able to steer the terminal."""
-    return Text(_CONTROL.sub("?", str(text)), style)
+    return Text(inert(str(text), mark="?"), style)
 
 
 def say(text: str, *, stderr: bool = False) -> None:
     console(stderr=stderr).print(plain(text), soft_wrap=True)
+
+
+def say_json(value: object) -> None:
+    """On one line. JSON's own escapes leave bidi and C1 controls as they are."""
+    print(msgspec.json.encode(inert_json(msgspec.to_builtins(value))).decode())
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -27,6 +27,7 @@ from shared.chart.time import iso
 from shared.config.settings import Settings
 from shared.dicom.requests import asked_by
 from shared.errors import FebrisError
+from shared.inert import inert_json
 from shared.modelling.assessment import Issued, Lane, in_percent
 from shared.modelling.model import codes_read
 from shared.storage.blobs import PICTURES, RECEIVED, Blobs
@@ -48,7 +49,8 @@ def _print_bundle(patients: Iterable[Scored]) -> None:
     write, opening = sys.stdout.buffer.write, b',"entry":[\n'
     write(b'{"resourceType":"Bundle","type":"collection"')
     for issued in (issued for scored in patients for issued in scored.issued):
-        write(opening + msgspec.json.encode({"fullUrl": f"urn:uuid:{issued.id}", "resource": as_fhir(issued)}))
+        entry = {"fullUrl": f"urn:uuid:{issued.id}", "resource": inert_json(as_fhir(issued))}
+        write(opening + msgspec.json.encode(entry))
         opening = b",\n"
     write(b"\n]}\n" if opening == b",\n" else b"}\n")
     sys.stdout.buffer.flush()

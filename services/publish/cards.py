@@ -7,6 +7,7 @@ from services.publish.desk import Desk
 from services.publish.ledger import CardKind, Version
 from services.publish.wording import DISCLAIMER, headline, rationale
 from shared.chart.time import DAY, in_words
+from shared.inert import inert
 from shared.modelling.assessment import Lane
 from shared.modelling.model import Tone
 from shared.web.outcomes import Json
@@ -30,7 +31,7 @@ _OVERRIDE_REASONS = [
 
 def _as_text(text: str) -> str:
     """A card's detail is Markdown, and what a record says must not become a link or a picture."""
-    return re.sub(r"([\\`*_\[\]<>&#|~!]|:(?=//)|(?<=www)\.)", r"\\\1", " ".join(text.split()))
+    return re.sub(r"([\\`*_\[\]<>&#|~!]|:(?=//)|(?<=www)\.)", r"\\\1", " ".join(inert(text).split()))
 
 
 def notice(text: str) -> Json:
@@ -61,11 +62,10 @@ def card(desk: Desk, version: Version, kind: CardKind, link: str, warning: str) 
     paragraphs += [_NO_INSTRUCTION] * (kind is CardKind.ORDER) + [
         f"Last changed {in_words(issued.as_of)}. {DISCLAIMER}"
     ]
+    summary = "May be out of date. " * bool(warning) + headline(issued, desk.specs[issued.model].card.heading)
     return {
         "uuid": version.card(kind),
-        "summary": ("May be out of date. " * bool(warning) + headline(issued, desk.specs[issued.model].card.heading))[
-            :_LONGEST_SUMMARY
-        ],
+        "summary": inert(summary)[:_LONGEST_SUMMARY],
         "detail": "\n\n".join(map(_as_text, paragraphs)),
         "indicator": "info" if quiet else _INDICATORS.get(desk.tone(issued), "info"),
         "source": _SOURCE,

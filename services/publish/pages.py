@@ -18,6 +18,7 @@ from services.publish.ledger import Version
 from shared.chart.facts import identifier_in, is_derived
 from shared.chart.time import MONTH, moment
 from shared.errors import FebrisError
+from shared.inert import inert
 from shared.inference.stored import CARD_FILE
 from shared.modelling.assessment import Issued, Lane, in_percent
 from shared.modelling.registry import Registry
@@ -86,7 +87,7 @@ class Pages:
     def _render(self, template: str, code: int = 200, /, **values: Any) -> Response:
         desk = self._desk
         common = {"now": desk.clock(), "warning": desk.freshness.warning(), "alone": False, "refresh": None, "here": ""}
-        return HTMLResponse(self._templates.get_template(template).render(common | values), code, _HEADERS)
+        return HTMLResponse(inert(self._templates.get_template(template).render(common | values)), code, _HEADERS)
 
     def _list(self, name: str, page: int) -> Built:
         skip = (page - 1) * _ROWS_PER_PAGE
@@ -116,7 +117,7 @@ class Pages:
             return self._render("message.html", 404, message=_NO_SUCH, alone=alone), ()
         issued, report = version.issued, self._report(version.issued)
         if path.endswith("/report") and report:
-            return HTMLResponse(report, headers=_HEADERS), ()
+            return HTMLResponse(inert(report.decode(errors="replace")), headers=_HEADERS), ()
         course = desk.ledger.course(version)
         picture = Blobs(desk.settings.home / PICTURES).get(issued.assessment.picture or "")
         response = self._render(

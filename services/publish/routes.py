@@ -10,6 +10,7 @@ from services.publish.desk import Desk
 from services.publish.ledger import Version
 from services.publish.resource import as_fhir
 from shared.chart.facts import identifier_in, name_for
+from shared.inert import inert, inert_json
 from shared.modelling.assessment import Lane
 from shared.storage.blobs import PICTURES, Blobs
 from shared.web.outcomes import Json, fhir_response
@@ -38,22 +39,26 @@ def _codes(token: str) -> set[str]:
     return {each.rpartition("|")[2] for each in token.split(",")}
 
 
+def _resource(version: Version) -> Json:
+    resource: Json = inert_json(as_fhir(version.issued, version=version.number))
+    return resource
+
+
 def _entry(request: Request, version: Version) -> Json:
     return {
         "fullUrl": f"{request.base_url}fhir/{version.issued.resource_type}/{version.issued.id}",
-        "resource": as_fhir(version.issued, version=version.number),
+        "resource": _resource(version),
     }
 
 
 def _bundle(bundle_type: str, total: int, entries: Sequence[Json], links: dict[str, object]) -> Response:
-    link = [{"relation": relation, "url": str(url)} for relation, url in links.items()]
+    link = [{"relation": relation, "url": inert(str(url))} for relation, url in links.items()]
     bundle = {"resourceType": "Bundle", "type": bundle_type, "total": total, "link": link}
     return fhir_response(bundle | ({"entry": entries} if entries else {}), headers=_PRIVATE)
 
 
 def _one(version: Version) -> Response:
-    resource = as_fhir(version.issued, version=version.number)
-    return fhir_response(resource, headers=_PRIVATE | {"ETag": f'W/"{version.number}"'})
+    return fhir_response(_resource(version), headers=_PRIVATE | {"ETag": f'W/"{version.number}"'})
 
 
 def read_router(resource_type: str, desk: Desk) -> APIRouter:

@@ -5,8 +5,11 @@ import secrets
 from dataclasses import astuple, dataclass
 
 from shared.chart.time import moment
+from shared.inert import inert
 
 START, END = b"\x0b", b"\x1c\r"
+
+_AS_SPACES = dict.fromkeys(range(32), " ")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,10 +26,9 @@ class Delimiters:
         return self.component + self.repetition + self.escape + self.subcomponent
 
     def escaped(self, text: str) -> str:
-        """Control characters become spaces, so that no text can end a segment or a frame."""
-        table = dict.fromkeys(range(32), " ")
-        table |= {ord(mark): self.escape + c + self.escape for mark, c in zip(astuple(self), "FSRET", strict=True)}
-        return text.translate(table)
+        """C0 controls become spaces, so that no text can end a segment or a frame, and the rest is made inert."""
+        table = {ord(mark): self.escape + c + self.escape for mark, c in zip(astuple(self), "FSRET", strict=True)}
+        return inert(text.translate(_AS_SPACES)).translate(table)
 
     def unescaped(self, text: str) -> str:
         if self.escape not in text:

@@ -8,6 +8,7 @@ from pathlib import Path
 import structlog
 from structlog.typing import EventDict, WrappedLogger
 
+from shared.inert import inert_json
 from shared.storage.ports import StorageError
 
 logger = structlog.stdlib.get_logger("febris")
@@ -32,6 +33,11 @@ def _without_messages(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
     return event
 
 
+def _inert(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
+    """The line's own escapes are undone by whatever shows the log."""
+    return {name: inert_json(value) for name, value in event.items()}
+
+
 class _NotTooOften(logging.Filter):
     """A library that cannot reach its server says so many times a second."""
 
@@ -52,7 +58,7 @@ def configure_logs(level: str) -> None:
     structlog.configure(processors=[formatter.wrap_for_formatter], logger_factory=structlog.stdlib.LoggerFactory())
     handler = logging.StreamHandler(sys.stderr)
     handler.addFilter(_NotTooOften())
-    steps = [structlog.stdlib.add_log_level, structlog.processors.TimeStamper("iso"), _without_messages]
+    steps = [structlog.stdlib.add_log_level, structlog.processors.TimeStamper("iso"), _without_messages, _inert]
     handler.setFormatter(
         formatter(processors=[*steps, formatter.remove_processors_meta, structlog.processors.JSONRenderer()])  # type: ignore[list-item]
     )

@@ -30,6 +30,7 @@ _TEXT_FIELDS = {
 }
 _BREAK_BEFORE_A_NAME = r"(\r\n|\r|\n)([ \t]{0,8})(?=[A-Z][A-Z0-9]{2}(?:%s|[\r\n]|\Z))"
 _CONTINUATION = "ADD"
+_TRAILERS = ("BTS", "FTS")
 _VALUE, _STATUS = 5, 11  # the fields of an OBX
 _STATUS_LETTERS = frozenset("ABCDFINOPRSUVWX")
 
@@ -70,16 +71,21 @@ def _begins_segment(line: str, before: _Segment, line_break: str, terminator: st
     return not (is_stray_break or before.stops_in_text)
 
 
-def segments_in(text: str, separator: str) -> list[str]:
-    """Split a message whose segments end with CR, CRLF or LF. The end of its first segment says which is meant."""
+def segments_in(text: str, separator: str) -> tuple[list[str], int]:
+    """Split a message whose segments end with CR, CRLF or LF. The end of its first segment says which is meant.
+
+    With them comes how many were sent: a continuation counts as one, and the trailers of a batch do not count.
+    """
     first, *rest = re.split(_BREAK_BEFORE_A_NAME % re.escape(separator), text)
-    segments = [_Segment(first, separator)]
+    segments, continuations = [_Segment(first, separator)], 0
     for line_break, indent, line in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
         before = segments[-1]
         if line.startswith(_CONTINUATION + separator) and not before.is_completed_by(line):
             before.extend(line.removeprefix(_CONTINUATION + separator))
+            continuations += 1
         elif _begins_segment(line, before, line_break, terminator=rest[0]):
             segments.append(_Segment(line, separator))
         else:
             before.extend(line_break + indent + line)
-    return ["".join(segment.parts).rstrip("\r\n") for segment in segments]
+    trailers = sum(segment.name in _TRAILERS for segment in segments[-len(_TRAILERS) :])
+    return ["".join(segment.parts).rstrip("\r\n") for segment in segments], len(segments) + continuations - trailers

@@ -11,9 +11,12 @@ from msgspec import Struct
 from services.ingest.fhir.body import UnreadableError
 from services.ingest.hl7.lines import segments_in
 from shared.hl7.wire import END, START, Delimiters
+from shared.inert import inert
 
 MAX_BYTES = 16 << 20
 MAX_SEGMENTS = 20_000
+MAX_LINES = 10 * MAX_SEGMENTS
+"""A segment's text may have line breaks of its own."""
 MAX_DELIMITERS = 1_000_000
 _MARK = rb"[^\w\s\x80-\xff]"
 DECLARATION = rb"(%b)((?!\1)%b)((?!\1|\2)%b(?:(?!\1)%b){0,4})\1" % (_MARK, _MARK, _MARK, _MARK)
@@ -105,11 +108,12 @@ def is_hl7(data: bytes) -> bool:
 
 
 def header_of(data: bytes) -> Segment:
-    """As much of an MSH as can be read, even of a message that cannot."""
+    """As much of an MSH as can be read, even of a message that cannot. It is inert, as it goes back in the answer."""
     try:
-        return parse(re.split(rb"[\r\n]", data[:10_000].removeprefix(BOM_UTF8).lstrip(_FRAMING))[0]).segments[0]
+        header = parse(re.split(rb"[\r\n]", data[:10_000].removeprefix(BOM_UTF8).lstrip(_FRAMING))[0]).segments[0]
     except UnreadableError:
         return ABSENT
+    return Segment(header.name, [inert(field) for field in header.fields], header.delimiters)
 
 
 @lru_cache(maxsize=64)
@@ -142,12 +146,16 @@ def parse(data: bytes) -> Message:
     if head is None:
         raise UnreadableError("The message does not begin with an MSH segment and its delimiters.")
     delimiters = _delimiters(b"".join(head.groups()))
-    if max(data.count(b"\r"), data.count(b"\n")) > MAX_SEGMENTS:
-        raise UnreadableError(f"The message has more than the limit of {MAX_SEGMENTS:,} segments.", 413)
+    if max(data.count(b"\r"), data.count(b"\n")) >= MAX_LINES:
+        raise UnreadableError(
+            f"The message is over the limit of {MAX_SEGMENTS:,} segments in {MAX_LINES:,} lines.", 413
+        )
     if len(data) > MAX_DELIMITERS and sum(data.count(mark.encode()) for mark in astuple(delimiters)) > MAX_DELIMITERS:
         raise UnreadableError(f"The message has more than the limit of {MAX_DELIMITERS:,} delimiters.", 413)
     text, guessed_encoding = _decoded(data, head[1])
-    lines = segments_in(text, delimiters.field)
+    lines, count = segments_in(text, delimiters.field)
+    if count > MAX_SEGMENTS:
+        raise UnreadableError(f"The message has more than the limit of {MAX_SEGMENTS:,} segments.", 413)
     segments = [Segment(line[:3], line.split(delimiters.field), delimiters) for line in lines]
     segments[0].fields.insert(1, delimiters.field)
     if any(segment.name == "MSH" for segment in segments[1:]):
