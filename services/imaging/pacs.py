@@ -8,10 +8,12 @@ import msgspec
 
 from shared.dicom.files import BadDicomError
 from shared.dicom.requests import MAX_FILE_BYTES, is_uid
-from shared.web.client import http_client
+from shared.web.client import cause_of, http_client
+from shared.web.deadlines import MOST_BYTES, TooLongError
 from shared.web.multipart import parts_in
 
 MOST_SERIES = 24
+CALL_SECONDS = 20
 
 _FILES = 'multipart/related; type="application/dicom"; transfer-syntax=*'
 
@@ -21,24 +23,22 @@ class NotYetError(Exception):
 
 
 def _get(client: httpx.Client, url: str, accept: str) -> tuple[bytes, str]:
-    content = bytearray()
+    headers = {"Accept": accept, "Accept-Encoding": "identity"}
     try:
-        with client.stream("GET", url, headers={"Accept": accept, "Accept-Encoding": "identity"}) as response:
-            if not response.is_success:
-                raise NotYetError(f"The PACS answered {response.status_code}.")
-            for chunk in response.iter_raw():
-                content += chunk
-                if len(content) > MAX_FILE_BYTES:
-                    raise BadDicomError(f"A series is over the limit of {MAX_FILE_BYTES >> 20} MiB.")
+        response = client.get(url, headers=headers, extensions={MOST_BYTES: MAX_FILE_BYTES})
+    except TooLongError as error:
+        raise BadDicomError(f"A series is over the limit of {MAX_FILE_BYTES >> 20} MiB.") from error
     except httpx.RequestError as error:
-        raise NotYetError(f"The PACS cannot be reached ({type(error).__name__}).") from error
-    return bytes(content), response.headers.get("content-type", "")
+        raise NotYetError(f"The PACS cannot be reached ({cause_of(error)}).") from error
+    if not response.is_success:
+        raise NotYetError(f"The PACS answered {response.status_code}.")
+    return response.content, response.headers.get("content-type", "")
 
 
 def files_of(study: str, url: str, token: str | None) -> Iterator[bytes | BadDicomError]:
     """A study may also hold a CT, which is left where it is."""
     base = f"{url.rstrip('/')}/studies/{study}/series"
-    with closing(http_client(token, timeout_seconds=20)) as client:
+    with closing(http_client(token, CALL_SECONDS)) as client:
         try:
             listed = msgspec.json.decode(_get(client, f"{base}?Modality=NM", "application/dicom+json")[0] or b"[]")
             series = sorted(filter(is_uid, (str(each["0020000E"]["Value"][0]) for each in listed)))

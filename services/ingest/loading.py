@@ -7,12 +7,13 @@ from collections import Counter
 import httpx
 
 from services.ingest.dicom import header_of
-from services.ingest.fhir.body import UnreadableError
+from services.ingest.fhir.body import MAX_BYTES, UnreadableError
 from services.ingest.fhir.records import Fate
 from services.ingest.files import Part
 from services.ingest.replies import TALLY_HEADER
 from shared.errors import FebrisError
 from shared.web.client import diagnostics, http_client, retry_after
+from shared.web.deadlines import MOST_BYTES
 from shared.web.outcomes import FHIR_JSON
 
 _TRIES = 5
@@ -44,7 +45,9 @@ class Sender:
         for attempt in range(_TRIES):
             pause = 0.25 * 2**attempt
             try:
-                response = self._client.post(url, content=content, headers={"Content-Type": kind})
+                response = self._client.post(
+                    url, content=content, headers={"Content-Type": kind}, extensions={MOST_BYTES: MAX_BYTES}
+                )
             except httpx.InvalidURL as error:
                 raise FebrisError(f"{self._url} is not a valid address: {error}.") from error
             except httpx.TransportError as error:

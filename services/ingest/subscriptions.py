@@ -1,5 +1,6 @@
 """Notifications of the Subscriptions Backport: their status, and the resources that they only name."""
 
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -14,9 +15,13 @@ from services.ingest.fhir.decoding import READERS
 from services.ingest.fhir.references import literal
 from services.ingest.terminology.site import Site
 from shared.runtime.messages import Leftovers, Notice, SetAside
+from shared.web.client import cause_of
+from shared.web.deadlines import MOST_BYTES, TooLongError
 from shared.web.outcomes import FHIR_JSON
 
 MAX_NAMED = 1000
+MOST_SECONDS = 300
+"""For all that one notification names. Each read has its own deadline too."""
 
 
 class EhrAwayError(Exception):
@@ -85,6 +90,16 @@ def _addresses(entry: Entry) -> list[str]:
     return said
 
 
+def _read(ehr: httpx.Client, path: str) -> httpx.Response | None:
+    """None if it is too long to be read."""
+    try:
+        return ehr.get(path, headers={"Accept": FHIR_JSON}, extensions={MOST_BYTES: MAX_BYTES})
+    except TooLongError:
+        return None
+    except httpx.RequestError as error:
+        raise EhrAwayError(cause_of(error)) from error
+
+
 def fetched(
     addresses: list[str], ehr: httpx.Client | None, site: Site, received: float
 ) -> Iterator[intake.Input | Leftovers]:
@@ -93,7 +108,10 @@ def fetched(
     def aside(cause: str) -> Leftovers:
         return Leftovers([SetAside("a notification", cause, address[:200])])
 
+    give_up_at = time.monotonic() + MOST_SECONDS
     for address in addresses:
+        if time.monotonic() > give_up_at:
+            raise EhrAwayError(f"reading it all takes over {MOST_SECONDS} seconds")
         base, key = literal(address) or (None, "")
         resource_type, _, resource_id = key.partition("/")
         if key and resource_type not in READERS:
@@ -105,14 +123,11 @@ def fetched(
         elif ehr is None:
             yield aside("A notification gives only an id, and no ehr_url is set to read it from.")
         else:
-            try:
-                response = ehr.get(f"{resource_type}/{quote(resource_id, safe='')}", headers={"Accept": FHIR_JSON})
-            except httpx.RequestError as error:
-                raise EhrAwayError(type(error).__name__) from error
-            if response.status_code == 410:
-                yield intake.Input(received, method="DELETE", target=key)
-            elif response.status_code == 404 or len(response.content) > MAX_BYTES:
+            response = _read(ehr, f"{resource_type}/{quote(resource_id, safe='')}")
+            if response is None or response.status_code == 404:
                 yield aside("The EHR does not give a resource that a notification names.")
+            elif response.status_code == 410:
+                yield intake.Input(received, method="DELETE", target=key)
             elif response.status_code == 200 and "json" in response.headers.get("content-type", ""):
                 yield intake.Input(received, response.content, method="PUT", target=key)
             else:

@@ -7,28 +7,44 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
+from shared.web.deadlines import DeadlineError, DeadlineTransport, HungUpError, TooLongError
+
+CONNECT_SECONDS = 5
+
 
 def http_client(token: str | None, timeout_seconds: float) -> httpx.Client:
-    """It trusts the machine's certificate store, which is where a hospital puts its own authority."""
+    """`timeout_seconds` is for each whole call.
+
+    It trusts the machine's certificate store, which is where a hospital puts its own authority.
+    """
     return httpx.Client(
         headers={"Authorization": f"Bearer {token}"} if token else {},
-        timeout=httpx.Timeout(timeout_seconds, connect=5),
-        verify=ssl.create_default_context(),
+        timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
+        transport=DeadlineTransport(timeout_seconds, ssl.create_default_context()),
         trust_env=False,
     )
+
+
+def cause_of(error: httpx.RequestError) -> str:
+    """Other errors' messages may quote an address or a reply, and so a patient's record."""
+    return str(error) if isinstance(error, DeadlineError | TooLongError | HungUpError) else type(error).__name__
 
 
 def retry_after(response: httpx.Response) -> float:
     """How many seconds the server asks us to wait; 0 if it does not say."""
     text = response.headers.get("retry-after", "")
-    with suppress(ValueError):
-        return max(0.0, int(text) if text.isdigit() else parsedate_to_datetime(text).timestamp() - time.time())
+    with suppress(ValueError, OverflowError):
+        if text.isdigit():
+            return float(text)
+        date = response.headers.get("date")  # a time is by the server's clock, which need not agree with ours
+        now = parsedate_to_datetime(date).timestamp() if date else time.time()
+        return max(0.0, parsedate_to_datetime(text).timestamp() - now)
     return 0.0
 
 
 def diagnostics(response: httpx.Response) -> str:
     """What an OperationOutcome says. It may quote a patient's record, so it must not be logged."""
-    with suppress(ValueError, LookupError, TypeError, AttributeError):
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         issues = response.json()["issue"]
         return " ".join(found.get("diagnostics") or found["details"]["text"] for found in issues)[:1000]
     return f"{response.reason_phrase}."

@@ -18,7 +18,7 @@ from jwt.algorithms import ECAlgorithm, RSAAlgorithm
 
 from shared.config.settings import Settings
 from shared.errors import FebrisError
-from shared.web.client import http_client
+from shared.web.client import cause_of, http_client
 
 _ASSERTION_SECONDS = 240  # servers refuse one that lasts over five minutes by their own clock
 
@@ -49,6 +49,7 @@ class BackendServices(httpx.Auth):
     def __init__(self, settings: Settings, key: SigningKey, scopes: str) -> None:
         self._settings, self._key, self._scopes = settings, key, settings.ehr_scopes or scopes
         self._token, self._until, self._lock = "", 0.0, threading.Lock()
+        self._failure: NoTokenError | None = None
 
     @cached_property
     def _client(self) -> httpx.Client:
@@ -64,7 +65,10 @@ class BackendServices(httpx.Auth):
             "client_assertion_type": "urn:ietf:params:oauth:client-assertion-type:jwt-bearer",
             "client_assertion": jwt.encode(assertion, key.private, key.algorithm, {"kid": key.id}),
         }
-        response = self._client.post(url, data=form, headers={"Accept": "application/json"})
+        try:
+            response = self._client.post(url, data=form, headers={"Accept": "application/json"})
+        except httpx.RequestError as error:
+            raise NoTokenError(f"the token endpoint gave no token ({cause_of(error)})") from error
         try:
             granted = response.raise_for_status().json()
             self._token = str(granted["access_token"])
@@ -73,9 +77,17 @@ class BackendServices(httpx.Auth):
             raise NoTokenError(f"the token endpoint gave no token (HTTP {response.status_code})") from error
 
     def _header(self, refused: str = "") -> str:
+        """Callers who waited for a purchase that failed share its failure, or each would wait out its own deadline."""
+        earlier_failure = self._failure
         with self._lock:
             if time.monotonic() >= self._until or refused == f"Bearer {self._token}":
-                self._buy()
+                if self._failure is not earlier_failure:
+                    raise NoTokenError(str(self._failure))
+                try:
+                    self._buy()
+                except NoTokenError as error:
+                    self._failure = error
+                    raise
             return f"Bearer {self._token}"
 
     def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response]:

@@ -11,6 +11,7 @@ import jwt
 
 from shared.config.settings import Right, Settings
 from shared.storage.ports import Keeper
+from shared.telemetry.logs import logger
 from shared.web.client import http_client
 
 _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
@@ -41,13 +42,13 @@ class _Keys:
         self._fetching = asyncio.Lock()
 
     def _fetch(self) -> None:
-        self._tried = time.monotonic()
         try:
             keys = self._client.get(self.url).raise_for_status().json()["keys"]
             self._keys = [key for key in keys if key["kty"] in ("RSA", "EC") and key.get("use", "sig") == "sig"]
-            self._fetched = self._tried
-        except (httpx.HTTPError, ValueError, LookupError, TypeError):
-            return
+            self._fetched = time.monotonic()
+        except (httpx.HTTPError, ValueError, LookupError, TypeError, RecursionError) as error:
+            logger.warning("an issuer's keys cannot be fetched", url=self.url, cause=type(error).__name__)
+        self._tried = time.monotonic()  # from the end, so that those who waited for this try do not each make another
 
     def _named(self, key_id: object) -> list[dict[str, Any]]:
         return [key for key in self._keys if key_id in (None, key.get("kid"))]
@@ -82,13 +83,14 @@ class Tokens:
         ]
         self._hospital = _Keys(settings.oauth_jwks_url) if settings.oauth_jwks_url else None
         self._cds_clients = {issuer: _Keys(url) for issuer, url in settings.cds_clients.items()}
-        self._checked: dict[bytes, tuple[Caller, float]] = {}
+        self._checked: dict[bytes, tuple[Caller, float, float]] = {}
+        """Each token's caller, when it was checked, and until when that holds."""
 
     async def caller(self, token: bytes, hook_address: str | None) -> Caller:
         """`hook_address` is the address that was called, if that is a CDS service. Raises DeniedError."""
         if known := [caller for secret, caller in self._static if hmac.compare_digest(token, secret)]:
             return known[0]
-        if (checked := self._checked.get(token)) and time.time() < checked[1]:
+        if (checked := self._checked.get(token)) and checked[1] <= time.time() < checked[2]:
             return checked[0]
         if token.count(b".") != 2:
             raise DeniedError("Send a known token as `Authorization: Bearer TOKEN`.")
@@ -122,7 +124,8 @@ class Tokens:
         caller = Caller(f"oauth {claims.get('sub') or claims.get('client_id') or claims.get('azp')}", _granted(claims))
         if len(self._checked) >= _REMEMBERED:
             self._checked.clear()
-        self._checked[token] = caller, min(float(claims["exp"]), time.time() + _KEYS_FRESH_SECONDS)
+        now = time.time()
+        self._checked[token] = caller, now, min(float(claims["exp"]), now + _KEYS_FRESH_SECONDS)
         return caller
 
     async def _cds_client(self, token: bytes, issuer: str, address: str) -> Caller:
