@@ -2,11 +2,13 @@
 
 from msgspec import Struct
 
-from shared.chart.time import FOREVER
+from shared.chart.time import FOREVER, HOUR
 from shared.modelling.assessment import RENEWAL, Issued, Mark
 
 SETTLE_SECONDS = 5.0
 """Servers make duplicates of conditional writes that overlap, so one that may still be running gets time to end."""
+
+_CLOCK_SLACK_SECONDS = 5.0  # replicas' clocks differ a little
 
 
 def shows_new_danger(latest: Issued, earlier: Issued) -> bool:
@@ -44,19 +46,78 @@ class Delivery(Struct, omit_defaults=True):
     rejection: str = ""
     attempted: int = 0
     """The sequence of the last revision that a write was begun for."""
+    held_at: float = 0.0
+    """When `not_before` was set."""
+    excused: bool = False
+    """Its last failure may have been an outage's, and not its own."""
+    lapsed_at: float = 0.0
+    """When it was first seen to be over without having been sent."""
+
+    @property
+    def urgency(self) -> float:
+        """From 0 to 1 for an episode, and below 0 for a standing risk, of which there are many and none is pressing."""
+        latest, assessment = self.latest, self.latest.assessment
+        corrects = self.sent is not None and self.sent.assessment.verdict != assessment.verdict
+        if assessment.horizon:
+            return -1.0 + 0.5 * (latest.withdrawn or corrects)
+        if latest.withdrawn or corrects or assessment.is_warning:
+            return 1.0
+        return max(latest.probability or 0.0, 0.5 * bool(assessment.dangers))
+
+    @property
+    def is_urgent(self) -> bool:
+        return self.urgency >= 0.5
+
+    @property
+    def second_look(self) -> float:
+        """When to make sure that it is really over. The clock that said so may have been ahead."""
+        return self.lapsed_at and self.lapsed_at + HOUR
+
+    def hold(self, now: float, seconds: float) -> None:
+        """For at least so long."""
+        self.not_before, self.held_at = max(self.not_before, now + seconds), now
+
+    def doubt(self, now: float) -> None:
+        self.in_doubt, self.not_before, self.held_at = True, now + SETTLE_SECONDS, now
+
+    def written(self, issued: Issued) -> None:
+        self.sent, self.in_doubt, self.not_before = issued, False, 0.0
+        self.rejections, self.rejection, self.excused = 0, "", False
+
+    def refused(self, cause: str, now: float, longest_wait: float, *, excused: bool = False) -> None:
+        self.rejections, self.rejection, self.excused = self.rejections + 1, cause, excused
+        self.hold(now, min(2.0 ** min(self.rejections, 12), longest_wait))
+
+    def follow_the_clock(self, now: float) -> None:
+        """Drop a wait that was set while the clock was ahead."""
+        latest_possible = now + _CLOCK_SLACK_SECONDS
+        if self.held_at > latest_possible or self.not_before > latest_possible + HOUR:
+            self.not_before, self.held_at = now + SETTLE_SECONDS * self.in_doubt, now
+        self._note_lapse(now)
+
+    def _note_lapse(self, now: float) -> None:
+        latest = self.latest
+        has_lapsed = not self.sent and not latest.withdrawn and latest.is_over(now) and not latest.is_over(latest.as_of)
+        self.lapsed_at = min(self.lapsed_at or now, now) if has_lapsed else 0.0
 
     def learn(self, issued: Issued, mark: Mark | None, now: float) -> None:
         """A mark tells nothing new unless the state that it was made in has been lost."""
         if issued.sequence > self.latest.sequence:
-            self.latest = issued
-            if self.rejections and not self.in_doubt:
-                self.not_before = 0.0
+            earlier, self.latest = self.latest, issued
+            if self.rejections:
+                is_news = (issued.assessment.verdict, issued.withdrawn) != (
+                    earlier.assessment.verdict,
+                    earlier.withdrawn,
+                )
+                self.not_before = min(self.not_before, 0.0 if is_news and not self.in_doubt else now + SETTLE_SECONDS)
         if mark is Mark.SENDING and issued.sequence > self.attempted:
-            self.attempted, self.in_doubt, self.not_before = issued.sequence, True, now + SETTLE_SECONDS
+            self.attempted = issued.sequence
+            self.doubt(now)
         elif mark is Mark.SENT and (self.sent is None or issued.sequence > self.sent.sequence):
             self.sent = issued
             if issued.sequence >= self.attempted:
-                self.in_doubt, self.not_before = False, 0.0
+                self.written(issued)
+        self._note_lapse(now)
 
     def due(self, now: float, resend_points: float) -> float:
         """When the latest version should be sent; FOREVER if it need not be."""

@@ -6,12 +6,15 @@ import httpx
 import msgspec
 
 from services.publish.resource import IDENTIFIER_SYSTEM, as_fhir
+from shared.inert import inert_json
 from shared.modelling.assessment import Issued
-from shared.web.client import diagnostics, retry_after
+from shared.web.client import cause_of, diagnostics, retry_after
+from shared.web.deadlines import DeadlineError, TooLongError
 from shared.web.outcomes import FHIR_JSON, Json
 from shared.web.smart import NoTokenError
 
 TIMEOUT_SECONDS = 30
+"""For a whole call."""
 
 _ABOUT_THIS_RESOURCE = frozenset({400, 409, 410, 412, 413, 422})
 
@@ -21,16 +24,40 @@ class RejectedError(Exception):
 
 
 class UnavailableError(Exception):
-    """The EHR takes nothing just now. The message holds no patient data."""
+    """The EHR cannot be reached, or asks for a pause. The message holds no patient data, but what it `said` may."""
 
-    def __init__(self, cause: str, *, wait: float = 0.0, maybe_written: bool = False) -> None:
+    def __init__(
+        self, cause: str, *, said: str = "", wait: float = 0.0, maybe_written: bool = False, timed_out: bool = False
+    ) -> None:
         super().__init__(cause)
-        self.wait, self.maybe_written = wait, maybe_written
+        self.said = said
+        self.in_full = f"{cause}: {said}" if said else cause
+        self.wait, self.maybe_written, self.timed_out = wait, maybe_written, timed_out
+
+
+class FailedError(UnavailableError):
+    """The EHR is unavailable for this patient. Only other patients' writes can show whether it is so for everyone."""
 
 
 class Ehr(Protocol):
+    """One that takes fewer writes at once than most says how many, in an attribute `writers`."""
+
     def put(self, issued: Issued, *, amends: bool) -> None:
-        """Idempotent. Raises RejectedError or UnavailableError."""
+        """Idempotent, and over within a deadline. Raises RejectedError or UnavailableError."""
+
+
+def _raise_for(response: httpx.Response) -> None:
+    status = response.status_code
+    if response.is_success and "html" not in response.headers.get("content-type", "").lower():
+        return
+    if response.is_success:
+        raise FailedError("a web page came back, not a FHIR reply")
+    said, wait = diagnostics(response), retry_after(response)
+    if status in _ABOUT_THIS_RESOURCE:
+        raise RejectedError(f"{status}: {said}")
+    if status in (429, 503) and wait:
+        raise UnavailableError(f"HTTP {status}", said=said, wait=wait)
+    raise FailedError(f"HTTP {status}", said=said, wait=wait, maybe_written=status in (500, 502, 504))
 
 
 class FhirServer:
@@ -48,6 +75,7 @@ class FhirServer:
         self.send("PUT", resource, params={"identifier": f"{IDENTIFIER_SYSTEM}|{issued.id}"})
 
     def send(self, method: str, resource: Json, params: Json | None = None, headers: Json | None = None) -> None:
+        resource = inert_json(resource)
         if not resource["subject"].keys() & {"reference", "identifier"}:
             raise RejectedError("The patient came with neither an id nor an identifier.")
         try:
@@ -62,16 +90,9 @@ class FhirServer:
                 content=msgspec.json.encode(resource),
                 headers={"Content-Type": FHIR_JSON, "Accept": FHIR_JSON} | (headers or {}),
             )
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            raise UnavailableError(str(error) if isinstance(error, NoTokenError) else cause_of(error)) from error
         except httpx.RequestError as error:
-            unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-            cause = str(error) if isinstance(error, NoTokenError) else type(error).__name__
-            raise UnavailableError(cause, maybe_written=not unsent) from error
-        status = response.status_code
-        if status in _ABOUT_THIS_RESOURCE:
-            raise RejectedError(f"{status}: {diagnostics(response)}")
-        if "html" in response.headers.get("content-type", "") and response.is_success:
-            raise UnavailableError("a web page came back, not a FHIR reply")
-        if not response.is_success:
-            raise UnavailableError(
-                f"HTTP {status}", wait=retry_after(response), maybe_written=status in (500, 502, 504)
-            )
+            timed_out = isinstance(error, DeadlineError | TooLongError)
+            raise FailedError(cause_of(error), maybe_written=True, timed_out=timed_out) from error
+        _raise_for(response)

@@ -1,24 +1,19 @@
 """Writing an assessment as an HL7 v2 ORU^R01, over MLLP."""
 
 import re
-import socket
-import ssl
-import threading
 from collections.abc import Callable, Mapping
-from urllib.parse import urlsplit
 
-from services.publish.ehr import TIMEOUT_SECONDS, RejectedError, UnavailableError
+from services.publish.ehr import TIMEOUT_SECONDS, FailedError, RejectedError
+from services.publish.mllp_client import MllpClient
 from services.publish.wording import DISCLAIMER, rationale, result_in_words
 from shared.chart.facts import ISSUER, identifier_in
 from shared.chart.time import Clock
 from shared.config.settings import Settings
-from shared.errors import FebrisError
 from shared.hl7.visits import visit_number_in
-from shared.hl7.wire import END, Delimiters, framed, new_control_id, timestamp
+from shared.hl7.wire import Delimiters, new_control_id, timestamp
 from shared.modelling.assessment import HL7_SYSTEM, Issued, as_percentage
 
 _MARKS = Delimiters()
-_LONGEST_ANSWER = 1 << 20
 Field = str | tuple[str, ...]
 
 
@@ -73,41 +68,18 @@ def message(
 
 
 class Oru:
-    def __init__(self, settings: Settings, issuers: Callable[[], Mapping[str, str]], clock: Clock) -> None:
-        self._url, self._receiver = urlsplit(settings.ehr_mllp_url or ""), settings.ehr_mllp_receiver
-        self._issuers, self._clock = issuers, clock
-        self._one_at_a_time = threading.Lock()  # receivers often take one connection only
-        self._tls = ssl.create_default_context() if self._url.scheme == "mllps" else None
-        if self._tls and settings.tls_certificate:
-            try:
-                self._tls.load_cert_chain(settings.tls_certificate, settings.tls_key)
-            except OSError as error:
-                raise FebrisError(f"{settings.tls_certificate} cannot be used for TLS: {error}.") from error
+    writers = 1  # receivers often take one connection only
 
-    def _exchange(self, frame: bytes) -> bytes:
-        sent = False
-        try:
-            plain = socket.create_connection((self._url.hostname, self._url.port or 0), 5)
-            with (
-                plain,
-                self._tls.wrap_socket(plain, server_hostname=self._url.hostname) if self._tls else plain as link,
-            ):
-                link.settimeout(TIMEOUT_SECONDS)
-                sent, answer = True, b""
-                link.sendall(frame)
-                while END[:1] not in answer and len(answer) < _LONGEST_ANSWER and (more := link.recv(65536)):
-                    answer += more
-        except OSError as error:
-            raise UnavailableError(type(error).__name__, maybe_written=sent) from error
-        return answer
+    def __init__(self, settings: Settings, issuers: Callable[[], Mapping[str, str]], clock: Clock) -> None:
+        self._receiver, self._issuers, self._clock = settings.ehr_mllp_receiver, issuers, clock
+        self._link = MllpClient(settings, TIMEOUT_SECONDS)
 
     def put(self, issued: Issued, *, amends: bool) -> None:
         control_id = new_control_id()
         text = message(issued, self._issuers(), self._receiver, control_id, self._clock(), amends=amends)
-        with self._one_at_a_time:
-            answer = self._exchange(framed(text.encode())).decode(errors="replace")
+        answer = self._link.exchange(text.encode()).decode(errors="replace")
         found = re.search(rf"[\r\n]MSA(\W)([AC][AER])(?:\1){control_id}\b([^\x1c]*)", answer)
         if found is None:
-            raise UnavailableError("no acknowledgement of the message came back", maybe_written=True)
+            raise FailedError("no acknowledgement of the message came back", maybe_written=True)
         if not found[2].endswith("A"):
             raise RejectedError(f"{found[2]}: {' '.join(found[3].strip(found[1]).split())[:1000]}")

@@ -1,37 +1,41 @@
-"""The write-back stage: one writer for each patient, sending the latest version of whatever is due, oldest first."""
+"""The write-back stage: one writer for each patient, sending the latest version of whatever is due, sickest first."""
 
+import time
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+from zlib import crc32
 
 import msgspec
 from msgspec.structs import replace
-from prometheus_client import Counter
 
+from services.publish.calls import Call, Calls
 from services.publish.delivery import SETTLE_SECONDS, Delivery
-from services.publish.ehr import Ehr, RejectedError, UnavailableError
-from shared.chart.time import FOREVER, HOUR, MINUTE, Clock
+from services.publish.ehr import Ehr, RejectedError
+from services.publish.outages import LONGEST_PAUSE, Outages
+from shared.chart.facts import identifier_in
+from shared.chart.time import DAY, FOREVER, HOUR, MINUTE, Clock
 from shared.modelling.assessment import Issued, Lane, Mark
 from shared.runtime.messages import encode
 from shared.runtime.revisions import revisions_in
 from shared.runtime.stage import Work
 from shared.storage.ports import Entry, Log, Message, State, Topic
-from shared.telemetry.logs import logger
-
-WRITES = Counter("febris_writes", "Tries at writing an assessment to the EHR", ["result"])
 
 SCOPE = "write-back"
 
 _DELIVERIES = "deliveries"  # patient -> assessment id -> delivery
 _WAITING = "waiting"  # patients with something to send
-_REJECTED = "rejected"  # assessment id -> why
+_REJECTED = "rejected"  # assessment id -> whose it is, and why
 LISTED = (_WAITING, _REJECTED)
 
-_WRITERS = 4
 _PATIENTS_PER_STEP = 32
+_SECONDS_PER_STEP = 0.5
+_GLANCE_SECONDS = 0.05
+"""How long a step waits for its calls to end. Those that have not are collected by a later step."""
 
 _decode = msgspec.msgpack.Decoder(Delivery).decode
 
 Deliveries = dict[str, dict[str, Delivery]]
+Queues = dict[str, list[Delivery]]
 
 
 def _marked(issued: Issued, mark: Mark) -> Message:
@@ -47,20 +51,40 @@ def rejected(state: State) -> int:
 
 
 def rejections(state: State) -> dict[str, str]:
+    """For each assessment that the EHR has not taken, the patient and the cause."""
     return {key: fields[""].decode() for key, fields in state.read(_REJECTED, list(state.keys(_REJECTED))).items()}
 
 
+def _listing(delivery: Delivery) -> bytes:
+    issued = delivery.latest
+    number = f" ({found[1]})" if (found := identifier_in(issued.identifier or "")) else ""
+    return f"{issued.patient}{number}: {delivery.rejection}".encode()
+
+
+def _is_retry(queue: Sequence[Delivery]) -> bool:
+    return all(delivery.rejections for delivery in queue)
+
+
+def _as_of(queue: Sequence[Delivery]) -> float:
+    return max(delivery.latest.as_of for delivery in queue)
+
+
 class WriteBack:
+    """A patient's timer stays due while their call is under way, and a later step stores what came of it."""
+
     def __init__(self, ehr: Ehr, resend_points: float, clock: Clock, only: Collection[str] = ()) -> None:
         """With `only`, no other model's assessments are sent."""
-        self._ehr, self._points, self._clock, self._only = ehr, resend_points, clock, only
-        self._outages = 0
-        self._resume_at = 0.0
-        self.fault = ""
-        """Why the EHR is taking nothing, while that is so."""
+        self._points, self._clock, self._only = resend_points, clock, only
+        self._outages = Outages(clock)
+        self._calls = Calls(ehr, self._outages)
+
+    @property
+    def fault(self) -> str:
+        """Why the EHR is taking nothing, or is leaving writes unanswered, while that is so."""
+        return self._outages.fault or self._calls.fault
 
     def forget(self) -> None:
-        """It caches nothing."""
+        self._calls.abandon()
 
     def handle(self, entries: Sequence[Entry], work: Work) -> None:
         live = (each for each in revisions_in(entries) if each.lane is Lane.LIVE and not each.feedback)
@@ -69,84 +93,146 @@ class WriteBack:
         for issued in revisions:
             revision = replace(issued, received=None, mark=None)
             patients[issued.patient].setdefault(issued.id, Delivery(revision)).learn(revision, issued.mark, work.now)
-        self._store(patients, work)
+        for patient, deliveries in patients.items():
+            self._store(patient, deliveries, work)
+        self._set_timers(patients, work)
 
     def wake(self, keys: Sequence[str], work: Work, log: Log) -> None:
-        if work.now < self._resume_at:
-            work.timers.update(dict.fromkeys(keys, self._resume_at))
-            return
-        at_once = 1 if self._outages else _PATIENTS_PER_STEP
-        work.timers.update(dict.fromkeys(keys[at_once:], work.now))
-        patients = self._load(keys[:at_once], work)
-        queues = [self._queue(deliveries.values(), work.now) for deliveries in patients.values()]
-        self._record_intents([delivery for queue in queues for delivery in queue], work, log)
-        with ThreadPoolExecutor(_WRITERS) as writers:
-            failures = [failure for failure in writers.map(self._send, queues) if failure]
-        sent = (d.latest for queue in queues for d in queue if d.sent is d.latest)
-        work.outbox += [_marked(issued, Mark.SENT) for issued in sent]
-        if failures:
-            self._outages += 1
-            pause = max(min(2.0 ** min(self._outages - 1, 10), MINUTE), min(max(f.wait for f in failures), HOUR))
-            self._resume_at, self.fault = self._clock() + pause, str(failures[0])
-            logger.warning("the EHR is not taking writes", cause=self.fault, retry_in_seconds=pause)
-        elif any(queues):
-            self._outages, self.fault = 0, ""
-        self._store(patients, work)
+        """It may be called early for any patient: what is due is worked out afresh."""
+        patients = self._load(keys, work)
+        idle = (patient for patient in keys if patient not in self._calls)
+        queues = {patient: queue for patient in idle if (queue := self._queue(patients[patient].values(), work.now))}
+        chosen = self._choose(queues, work.now)
+        self._record_intents(chosen, work, log)
+        self._begin(chosen)
+        self._calls.wait_for(keys, _GLANCE_SECONDS)
+        for patient, deliveries in patients.items():
+            if call := self._calls.collect(patient):
+                self._settle(call, deliveries, work)
+            elif patient in self._calls and patient in chosen:
+                for delivery in chosen[patient]:
+                    delivery.doubt(work.now)
+            if call or patient in chosen or (patient not in queues and patient not in self._calls):
+                self._store(patient, deliveries, work)
+        self._set_timers(patients, work)
+
+    def _waiting(self, deliveries: Collection[Delivery], now: float) -> list[Delivery]:
+        return sorted((d for d in deliveries if d.due(now, self._points) < FOREVER), key=lambda d: d.latest.sequence)
 
     def _queue(self, deliveries: Collection[Delivery], now: float) -> list[Delivery]:
         """Nothing overtakes a write that is in doubt."""
-        waiting = sorted((d for d in deliveries if d.due(now, self._points) < FOREVER), key=lambda d: d.latest.sequence)
+        waiting = self._waiting(deliveries, now)
         if any(delivery.in_doubt and not delivery.rejections and delivery.not_before > now for delivery in waiting):
             return []
         return [delivery for delivery in waiting if delivery.due(now, self._points) <= now]
 
+    def _turn_of(self, patient: str, queue: Sequence[Delivery]) -> float:
+        return self._outages.turn_of(patient, is_retry=_is_retry(queue), as_of=_as_of(queue))
+
+    def _choose(self, queues: Queues, now: float) -> Queues:
+        """Ties are broken by a hash, since patients whom the EHR refuses may well have neighbouring ids."""
+        outages = self._outages
+        # After a long run of failures, the latest patient is the least likely to share the others' trouble.
+        wants_the_latest = outages.is_pacing_all and not outages.is_away
+
+        def place(patient: str) -> tuple[float, ...]:
+            queue = queues[patient]
+            failures = min(delivery.rejections for delivery in queue)
+            if wants_the_latest:
+                return failures, -_as_of(queue)
+            return failures, outages.suspects(patient), -max(each.urgency for each in queue), crc32(patient.encode())
+
+        allowed = [patient for patient, queue in queues.items() if self._turn_of(patient, queue) <= now]
+        if not self._calls.has_room_to_retry():
+            allowed = [patient for patient in allowed if not _is_retry(queues[patient])]
+        if not allowed or not self._calls.wait_for_room(time.monotonic() + _GLANCE_SECONDS):
+            return {}
+        allowed.sort(key=place)
+        is_probe = outages.is_pacing_all or (outages.is_on and _is_retry(queues[allowed[0]]))
+        return {patient: queues[patient] for patient in allowed[: 1 if is_probe else _PATIENTS_PER_STEP]}
+
     @staticmethod
-    def _record_intents(deliveries: Sequence[Delivery], work: Work, log: Log) -> None:
+    def _record_intents(queues: Queues, work: Work, log: Log) -> None:
         """So that after a crash, or the loss of the state, a withdrawal still follows what the EHR may have got."""
+        deliveries = [delivery for queue in queues.values() for delivery in queue]
         if first_tries := [each.latest for each in deliveries if each.attempted < each.latest.sequence]:
             log.append([_marked(issued, Mark.SENDING) for issued in first_tries])
         for delivery in deliveries:
             delivery.attempted = delivery.latest.sequence
-        begun = (replace(each, in_doubt=True, not_before=work.now + SETTLE_SECONDS) for each in deliveries)
+        begun = [copy(delivery) for delivery in deliveries]
+        for delivery in begun:
+            delivery.doubt(work.now)
         work.write([(_DELIVERIES, each.latest.patient, each.latest.id, encode(each)) for each in begun])
 
-    def _send(self, queue: Sequence[Delivery]) -> UnavailableError | None:
-        for delivery in queue:
-            try:
-                self._ehr.put(delivery.latest, amends=delivery.sent is not None)
-            except UnavailableError as error:
-                WRITES.labels("unavailable").inc()
-                if error.maybe_written:
-                    delivery.in_doubt, delivery.not_before = True, self._clock() + SETTLE_SECONDS
-                return error
-            except RejectedError as error:
-                WRITES.labels("rejected").inc()
-                logger.error("the EHR rejected an assessment; `febris rejected` says why", model=delivery.latest.model)
-                delivery.rejections += 1
-                delivery.rejection = str(error)
-                delivery.not_before = self._clock() + min(2.0 ** min(delivery.rejections, 12), HOUR)
+    def _begin(self, queues: Queues) -> None:
+        """As many as there is room for within a step. An outage that shows meanwhile stops the rest."""
+        until = time.monotonic() + _SECONDS_PER_STEP
+        for patient, queue in queues.items():
+            if not self._calls.wait_for_room(until):
+                return
+            if self._turn_of(patient, queue) <= self._clock():
+                self._outages.trying(patient, is_retry=_is_retry(queue))
+                self._calls.begin(patient, [copy(delivery) for delivery in queue])
+
+    def _settle(self, call: Call, deliveries: dict[str, Delivery], work: Work) -> None:
+        """Newer revisions may have come during the call, and the patient may have been erased."""
+        now, is_suspect = self._clock(), self._outages.suspects(call.patient)
+        begun = {key: delivery for key, delivery in deliveries.items() if delivery.attempted}
+        for before in call.deliveries:
+            if delivery := begun.get(before.latest.id):
+                delivery.in_doubt, delivery.not_before = before.in_doubt, 0.0
+        for issued, error, is_outage in call.outcomes:
+            if (delivery := begun.get(issued.id)) is None:
+                continue
+            if error is None:
+                delivery.written(issued)
+                work.outbox.append(_marked(issued, Mark.SENT))
+            elif isinstance(error, RejectedError):
+                delivery.refused(str(error), now, HOUR)
             else:
-                WRITES.labels("written").inc()
-                delivery.sent, delivery.in_doubt, delivery.not_before = delivery.latest, False, 0.0
-                delivery.rejections, delivery.rejection = 0, ""
-        return None
+                if is_outage:
+                    delivery.rejection, delivery.excused = error.in_full, True
+                else:
+                    longest = LONGEST_PAUSE if is_suspect else MINUTE if delivery.is_urgent else 10 * MINUTE
+                    delivery.refused(error.in_full, now, longest, excused=is_suspect)
+                    delivery.hold(now, min(error.wait, HOUR))
+                if error.maybe_written:
+                    delivery.in_doubt = True
+                    delivery.hold(now, SETTLE_SECONDS)
 
     @staticmethod
     def _load(patients: Collection[str], work: Work) -> Deliveries:
         stored = work.read(_DELIVERIES, patients)
-        return {key: {field: _decode(value) for field, value in stored.get(key, {}).items()} for key in patients}
+        found = {key: {field: _decode(value) for field, value in stored.get(key, {}).items()} for key in patients}
+        for deliveries in found.values():
+            for delivery in deliveries.values():
+                delivery.follow_the_clock(work.now)
+        return found
 
-    def _store(self, patients: Deliveries, work: Work) -> None:
+    def _store(self, patient: str, deliveries: dict[str, Delivery], work: Work) -> None:
+        waiting = False
+        for assessment_id, delivery in deliveries.items():
+            due = delivery.due(work.now, self._points)
+            refused = delivery.rejections > 0 and due < FOREVER
+            waiting |= due <= delivery.not_before and (delivery.excused or not refused)
+            work.rows.append((_DELIVERIES, patient, assessment_id, encode(delivery)))
+            work.rows.append((_REJECTED, assessment_id, "", _listing(delivery) if refused else None))
+        work.rows.append((_WAITING, patient, "", b"" if waiting else None))
+
+    def _set_timers(self, patients: Deliveries, work: Work) -> None:
+        news_at = work.now + self._calls.next_news()  # any call that is under way may end an outage
         for patient, deliveries in patients.items():
-            soonest, held_until, waiting = FOREVER, self._resume_at, False
-            for assessment_id, delivery in deliveries.items():
-                due = delivery.due(work.now, self._points)
-                refused = delivery.rejections > 0 and due < FOREVER
-                soonest = min(soonest, due)
-                waiting |= due <= delivery.not_before and not refused
-                if delivery.in_doubt and not refused:
-                    held_until = max(held_until, delivery.not_before)
-                work.rows.append((_DELIVERIES, patient, assessment_id, encode(delivery)))
-                work.rows.append((_REJECTED, assessment_id, "", delivery.rejection.encode() if refused else None))
-            work.rows.append((_WAITING, patient, "", b"" if waiting else None))
-            work.timers[patient] = None if soonest == FOREVER else max(soonest, held_until, work.now)
+            work.timers[patient] = self._timer(patient, deliveries.values(), work.now, news_at)
+
+    def _timer(self, patient: str, deliveries: Collection[Delivery], now: float, news_at: float) -> float | None:
+        """The longest overdue timers come first, so an urgent patient's is set in the past."""
+        if patient in self._calls:
+            return 0.0
+        if not (waiting := self._waiting(deliveries, now)):
+            return min((at for each in deliveries if (at := each.second_look) > now), default=None)
+        soonest = min(delivery.due(now, self._points) for delivery in waiting)
+        in_doubt = (each.not_before for each in waiting if each.in_doubt and not each.rejections)
+        turn = min(news_at, self._turn_of(patient, self._queue(deliveries, now) or waiting))
+        if (due := max(soonest, turn, *in_doubt)) > now:
+            return due
+        return now - DAY if any(each.is_urgent and not each.rejections for each in waiting) else now

@@ -105,7 +105,7 @@ def test_an_oru_is_sent_until_it_is_accepted_and_then_corrected_and_withdrawn(tm
         tell(served, feed.oru(obx("nitrite", "", "D"), issued=NOW - 60))
         tell(served, feed.adt("A11", ARRIVAL, recorded=NOW))
 
-    assert states == [(1, 0), (0, 1), (0, 0)]
+    assert states == [(1, 1), (0, 1), (0, 0)]
     assert ["".join(str(each[11]) for each in sent.segments("OBX")) for sent in got[2:]] == ["PPP", "CDC", "WWW"]
     fields = "MSH.F5", "MSH.F9.R1.C1", "PID.F3.R1.C1", "PID.F3.R1.C4", "PV1.F19"
     assert {tuple(sent[name] for name in fields) for sent in got} == {("EHR", "ORU", "1001", "CHILDRENS", "V1001")}

@@ -136,7 +136,9 @@ def test_a_rejected_assessment_is_kept_and_tried_again_while_others_go_on(hospit
     )
     hospital.send(*febrile_child("a"), *febrile_child("b"))
     state = hospital.states["write-back"]
-    assert (verdicts(hospital), list(writeback.rejections(state).values())) == (["likely"], ["422: no such patient"])
+    (listed,) = writeback.rejections(state).values()
+    assert verdicts(hospital) == ["likely"]
+    assert (listed.startswith("Patient/a"), listed.endswith(": 422: no such patient")) == (True, True)
 
     hospital.ehr.failure = None
     hospital.wait(HOUR)

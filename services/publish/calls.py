@@ -1,0 +1,168 @@
+"""Writes that are under way. Each patient's run on a thread of their own, so that a slow one can be left behind."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import median_low
+from typing import NamedTuple
+
+from prometheus_client import Counter
+
+from services.publish.delivery import Delivery
+from services.publish.ehr import Ehr, FailedError, RejectedError, UnavailableError
+from services.publish.outages import Outages
+from shared.chart.time import FOREVER
+from shared.modelling.assessment import Issued
+from shared.telemetry.logs import describe, logger
+
+WRITES = Counter("febris_writes", "Tries at writing an assessment to the EHR", ["result"])
+
+_WRITERS = 4
+_MOST_CALLS = 128
+_MOST_RETRIES = 64
+"""A retry begins only while fewer calls than this are under way, which keeps room for everyone else."""
+_MOST_BRISK_CALLS = 16
+_LEAST_PATIENCE_SECONDS = 0.5
+_FAULT_SECONDS = 10
+
+
+class Outcome(NamedTuple):
+    issued: Issued
+    error: RejectedError | UnavailableError | None = None
+    is_outage: bool = False
+    """The EHR is away, which says nothing about this patient."""
+
+
+@dataclass
+class Call:
+    patient: str
+    deliveries: Sequence[Delivery]
+    """As they stood before the call."""
+    began: float = field(default_factory=time.monotonic)
+    outcomes: list[Outcome] = field(default_factory=list)
+    crash: BaseException | None = None
+    """It is raised again in the stage, whose work then does not commit."""
+    is_over: bool = False
+    is_abandoned: bool = False
+
+
+class Calls:
+    """Only the stage's thread begins and collects calls."""
+
+    def __init__(self, ehr: Ehr, outages: Outages) -> None:
+        self._ehr, self._outages = ehr, outages
+        self._writers: int = getattr(ehr, "writers", _WRITERS)
+        self._calls: dict[str, Call] = {}
+        self._durations: deque[float] = deque(maxlen=8)
+        self._ended = threading.Condition()
+
+    def __contains__(self, patient: str) -> bool:
+        return patient in self._calls
+
+    def _ages(self) -> list[float]:
+        now = time.monotonic()
+        return [now - call.began for call in self._calls.copy().values() if not call.is_over]
+
+    def next_news(self) -> float:
+        """In how many seconds to look whether a call has ended."""
+        brisk, slow = self._counts()
+        return 0.0 if brisk else 1.0 if slow else FOREVER
+
+    @property
+    def fault(self) -> str:
+        is_stuck = max(self._ages(), default=0.0) > _FAULT_SECONDS
+        return f"a write has had no whole reply for over {_FAULT_SECONDS} seconds" if is_stuck else ""
+
+    def _counts(self) -> tuple[int, int]:
+        """How many calls are brisk, and how many slow. That goes by the EHR's usual pace, so as not to swamp it."""
+        patience = max(_LEAST_PATIENCE_SECONDS, 3 * median_low(self._durations.copy() or [0.0]))
+        ages = self._ages()
+        slow = sum(age > patience for age in ages)
+        return len(ages) - slow, slow
+
+    def has_room(self) -> bool:
+        """Each slow call gives up its place and adds another, so that a long run of them is soon passed."""
+        brisk, slow = self._counts()
+        return brisk < min(self._writers + slow, _MOST_BRISK_CALLS) and brisk + slow < _MOST_CALLS
+
+    def has_room_to_retry(self) -> bool:
+        return len(self._ages()) < _MOST_RETRIES
+
+    def wait_for_room(self, until: float) -> bool:
+        with self._ended:
+            while not self.has_room() and (left := until - time.monotonic()) > 0:
+                self._ended.wait(min(left, 0.05))
+            return self.has_room()
+
+    def wait_for(self, patients: Sequence[str], seconds: float) -> None:
+        calls = [self._calls[patient] for patient in patients if patient in self._calls]
+        with self._ended:
+            self._ended.wait_for(lambda: all(call.is_over for call in calls), seconds)
+
+    def begin(self, patient: str, deliveries: Sequence[Delivery]) -> None:
+        """Nothing waits for the thread at exit: the intent is stored, so the write is made again after a restart."""
+        call = Call(patient, deliveries)
+        threading.Thread(target=self._run, args=(call,), name="write-back call", daemon=True).start()
+        self._calls[patient] = call
+
+    def collect(self, patient: str) -> Call | None:
+        """The patient's call, if it is over and still counts."""
+        if patient not in self._calls or not self._calls[patient].is_over:
+            return None
+        call = self._calls.pop(patient)
+        if call.crash:
+            raise call.crash
+        return None if call.is_abandoned else call
+
+    def abandon(self) -> None:
+        """Another replica may write for these patients meanwhile, so the stored doubt must stand."""
+        self._calls = {patient: call for patient, call in self._calls.items() if not call.is_over}
+        for call in self._calls.values():
+            call.is_abandoned = True
+
+    def _run(self, call: Call) -> None:
+        try:
+            for delivery in call.deliveries:
+                call.outcomes.append(outcome := self._write(call.patient, delivery))
+                if isinstance(outcome.error, UnavailableError):
+                    break
+        except BaseException as error:
+            call.crash = error
+        finally:
+            with self._ended:
+                call.is_over = True
+                self._ended.notify_all()
+
+    def _put(self, delivery: Delivery) -> None:
+        try:
+            self._ehr.put(delivery.latest, amends=delivery.sent is not None)
+        except (RejectedError, UnavailableError):
+            raise
+        except Exception as error:
+            logger.error("writing an assessment failed", **describe(error))
+            raise FailedError("Febris failed on this write; its log has the place", maybe_written=True) from error
+
+    def _write(self, patient: str, delivery: Delivery) -> Outcome:
+        outages, issued = self._outages, delivery.latest
+        began, successes = time.monotonic(), outages.successes
+        try:
+            self._put(delivery)
+        except RejectedError as error:
+            WRITES.labels("rejected").inc()
+            logger.error("the EHR rejected an assessment; `febris rejected` says why", model=issued.model)
+            outages.rejected(patient)
+            return Outcome(issued, error)
+        except UnavailableError as error:
+            has_failed_alone = bool(delivery.rejection) and (successes > 0 or not delivery.excused)
+            was_overtaken = isinstance(error, FailedError) and outages.successes > successes
+            is_outage = outages.failed(patient, error, seems_alone=has_failed_alone or was_overtaken)
+            WRITES.labels("unavailable" if outages.suspects(patient) else "rejected").inc()
+            if not outages.is_on:
+                logger.error("a write failed; `febris rejected` says whose", model=issued.model, cause=str(error))
+            return Outcome(issued, error, is_outage)
+        WRITES.labels("written").inc()
+        self._durations.append(time.monotonic() - began)
+        outages.succeeded(patient)
+        return Outcome(issued)
