@@ -90,6 +90,18 @@ def _listing(issued: Issued | None) -> tuple[str, str, float] | None:
     return _HIGH_RISK, f"{issued.probability or 0.0:.6f} {relative_risk:08.2f} {issued.id}", FOREVER
 
 
+def _list(issued: Issued, work: Work) -> None:
+    """One that leaves its list keeps a timer until that time is trusted, so that it can come back."""
+    if (listing := _listing(issued)) is None:
+        return
+    table, key, until = listing
+    work.rows.append((table, key, "", b"" if until > work.now else None))
+    if until <= work.trusted or until == FOREVER:
+        work.timers[issued.id] = None
+    else:
+        work.timers[issued.id] = until if until > work.now else work.now + DAY
+
+
 _decode = msgspec.msgpack.Decoder(Version).decode
 
 
@@ -185,11 +197,10 @@ class Ledger:
             work.rows.append((_BY_NUMBER, _BY_NUMBER, "", b""))
         if version.first_of_card == version.number:
             work.rows.append((_CARDS, version.card(CardKind.VIEW)[:-1], "", issued.id.encode()))
-        if (was := _listing(before)) != (listed := _listing(issued)):
+        is_redated = before is not None and issued.as_of < before.as_of
+        if (was := _listing(before)) != _listing(issued) or is_redated:
             work.rows += [(was[0], was[1], "", None)] if was else []
-            if listed and listed[2] > work.now:
-                work.rows.append((listed[0], listed[1], "", b""))
-                work.timers[issued.id] = None if listed[2] == FOREVER else listed[2]
+            _list(issued, work)
 
     def handle(self, entries: Sequence[Entry], work: Work) -> None:
         said = list(revisions_in(entries))
@@ -202,7 +213,7 @@ class Ledger:
             if before is not None and issued.sequence <= before.issued.sequence:
                 continue
             if issued.received is not None and not work.rebuilding:
-                DELAY.observe(work.now - issued.received)
+                DELAY.observe(max(work.now - issued.received, 0.0))
             tallies.replace(before.issued if before else None, issued)
             version = latest[issued.id] = _next_version(before, replace(issued, received=None))
             changed[issued.id] = encode(version)
@@ -212,7 +223,8 @@ class Ledger:
         tallies.save()
 
     def wake(self, keys: Sequence[str], work: Work, log: Log) -> None:
-        work.rows += [(_EPISODES, key, "", None) for key in keys]
+        for version in self._versions(_CURRENT, keys).values():
+            _list(version.issued, work)
 
     def forget(self) -> None:
         """It caches nothing."""

@@ -33,7 +33,7 @@ class Tally(msgspec.Struct):
     """Part of the stored format."""
 
     sequence: int = 0
-    """Of the latest revision that added to it, which tells the version that runs now."""
+    """When the last revision that added to it was made, in microseconds, which tells the version that runs now."""
     admissions: int = 0
     cuts: dict[str, tuple[float, int, int]] = {}
     """For each stratum: its target, the cleared with a known outcome, and the infected among them."""
@@ -43,7 +43,9 @@ class Tally(msgspec.Struct):
     def add(self, issued: Issued, sign: int) -> None:
         watch = issued.assessment.watch
         assert watch is not None
-        self.sequence, self.admissions = max(self.sequence, issued.sequence), self.admissions + sign
+        self.admissions += sign
+        if sign > 0:
+            self.sequence = int(issued.as_of * 1e6)
         if watch.under_cut and watch.infected is not None:
             _, cleared, missed = self.cuts.get(watch.stratum, (0.0, 0, 0))
             self.cuts[watch.stratum] = watch.target_npv, cleared + sign, missed + sign * watch.infected

@@ -3,18 +3,13 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 
-import msgspec
-
 from shared.chart.time import FOREVER, HOUR, MINUTE, Clock
+from shared.runtime.receipts import last_received
 from shared.storage.ports import Log, State, Topic, is_rebuilding
 
 BEHIND_SECONDS = 30
 _LOSS_MATTERS = 12 * HOUR
 _SAMPLES = 2000
-
-
-class _Received(msgspec.Struct):
-    received: float
 
 
 def _minutes(seconds: float) -> str:
@@ -40,19 +35,14 @@ class Freshness:
         self.last_input: float | None = None
         self.waiting_since: float | None = None
 
-    def _last_received(self, ends: dict[int, int]) -> float | None:
-        last = (entry for p, end in ends.items() if end for entry in self._log.read(Topic.INPUT, p, end - 1, 1))
-        try:
-            return max((msgspec.msgpack.decode(entry.value, type=_Received).received for entry in last), default=None)
-        except msgspec.DecodeError:
-            return None
-
     def sample(self) -> int:
         now, topics = self._clock(), {Topic.INPUT, *(topic for topic, _ in self._stages)}
         ends = {topic: self._log.ends(topic) for topic in topics}
         if ends[Topic.INPUT] != self._input:
-            self.last_input = self._last_received(ends[Topic.INPUT]) if self._input is None else now
+            self.last_input = last_received(self._log) if self._input is None else now
             self._input = ends[Topic.INPUT]
+        if now < max(self._started, self.last_input or 0.0):  # The clock was ahead, which must not hide a quiet feed.
+            self._started, self.last_input = min(self._started, now), self.last_input and min(self.last_input, now)
         rebuilding = False
         for (topic, state), unread in zip(self._stages, self._unread, strict=True):
             if not (positions := state.positions()):  # a service that this hospital does not run

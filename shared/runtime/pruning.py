@@ -7,6 +7,7 @@ from shared.chart.facts import Kind, Rank, Record, Status
 from shared.chart.time import DAY, FOREVER, latest
 from shared.modelling.model import ModelSpec, combined_needs
 from shared.runtime.standing import Standing
+from shared.runtime.timeline import SKEW
 
 GRACE = 30 * DAY
 """A record that a model reads stays this long after it arrived, so that history can be loaded in any order."""
@@ -48,7 +49,9 @@ def _expiry(chart: Chart, record: Record, needs: Mapping[str, float]) -> float:
     return expiry
 
 
-def _needs_of(chart: Chart, specs: Sequence[ModelSpec]) -> dict[str, float]:
+def _needs_of(chart: Chart, specs: Sequence[ModelSpec], now: float) -> dict[str, float]:
+    if chart.as_of > now + SKEW:  # A child seems to have outgrown a model if the clock is years ahead.
+        return combined_needs(specs)
     lifelong = {concept: keep for concept, keep in combined_needs(specs).items() if keep == FOREVER}
     return combined_needs([spec for spec in specs if not spec.is_outgrown(chart)]) | lifelong
 
@@ -63,9 +66,12 @@ def _keep_deciders(chart: Chart, key: str, expiries: dict[str, float]) -> None:
                 queue.append(decider)
 
 
-def prune(chart: Chart, standing: Standing, specs: Sequence[ModelSpec]) -> list[Record]:
-    """The records to delete. Seals the assessments that rested on them, and sets the time of the next pruning."""
-    now, needs = chart.as_of, _needs_of(chart, specs)
+def prune(chart: Chart, standing: Standing, specs: Sequence[ModelSpec], now: float) -> list[Record]:
+    """The records to delete. Seals the assessments that rested on them, and sets the time of the next pruning.
+
+    `now` is the trusted time, which may be earlier than the chart's.
+    """
+    needs = _needs_of(chart, specs, now)
     stored = {key: versions for key, versions in chart.versions.items() if versions}
     expiries = {key: max(_expiry(chart, v, needs) for v in versions) for key, versions in stored.items()}
     if chart.first_record:
@@ -82,7 +88,7 @@ def prune(chart: Chart, standing: Standing, specs: Sequence[ModelSpec]) -> list[
                 if target in expiries:
                     expiries[target] = max(expiries[target], expiries[key])
     following = min((expiry for expiry in expiries.values() if expiry > now), default=FOREVER)
-    standing.prune_at = None if following == FOREVER else max(following, now + _BETWEEN_PRUNINGS)
+    standing.prune_at = None if following == FOREVER else max(following, chart.as_of + _BETWEEN_PRUNINGS)
     doomed = [version for key, expiry in expiries.items() if expiry <= now for version in chart.versions[key]]
     if any(record.facts for record in doomed):
         standing.seal(specs, now)

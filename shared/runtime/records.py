@@ -18,9 +18,10 @@ from msgspec.structs import replace
 
 from shared.chart.facts import CODED, DIRECTORY, Fact, Kind, Record, Step
 from shared.chart.orders import ORDER_TYPES, joined, order_names
+from shared.chart.time import FOREVER
 from shared.runtime.messages import encode
 from shared.runtime.pruning import GRACE, is_spent
-from shared.runtime.repeats import is_only_a_repeat, may_overtake, merged
+from shared.runtime.repeats import is_only_a_repeat, may_overtake, merged, moved_after
 from shared.storage.ports import Row, Rows
 
 RECORDS = "records"  # key -> holder and digest -> record; or _SEE, another key and digest -> that record
@@ -101,11 +102,16 @@ class RecordStore:
         needs: Mapping[str, float],
         now: float,
         reads: Reads | None = None,
+        replayed: Collection[int] = (),
+        present: float = FOREVER,
     ) -> list[Record]:
         """Store records with the offsets that they came at, and return those that are news.
 
         Only needed facts are kept, but so is a record with none: a version that no model reads still replaces
         one that a model does. A record that an earlier, crashed try at these offsets saved is news still.
+
+        What is spent by `now`, a trusted time, is left out. `replayed` are the offsets that a replay wrote, and
+        `present` is the clock's own time.
         """
         stored = self._rows.read(RECORDS, {record.key for _, records in arrivals for record in records})
         seen, keeps_codes, late = set(stored), CODED in needs, now - GRACE
@@ -125,7 +131,15 @@ class RecordStore:
                 address, before = (key, _field(record.holder, record)), None
                 if key in seen:
                     before = news.get(address) or self._readable(stored.get(key, {}).get(address[1]))
-                    arrived[key] += [sole.pop(key), record] if key in sole else [record]
+                    arrived[key] += [sole.pop(key)] if key in sole else []
+                    # A replay keeps the order of arrival only on one partition, and brings back what was pruned. So
+                    # there only a stamp that still lies in the future shows that the clock was wrong.
+                    is_in_order = offset not in replayed or (self._alone and before is None)
+                    if is_in_order and record.number is None and record.updated is None:
+                        known = chain(arrived[key], filter(None, map(self._readable, stored.get(key, {}).values())))
+                        since = max(present, record.received) if offset in replayed else record.received
+                        record = moved_after(record, (each for each in known if each.offset < offset), since)
+                    arrived[key].append(record)
                 elif record.received <= late and is_spent(record, needs, now):
                     continue
                 else:

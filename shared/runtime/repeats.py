@@ -1,11 +1,25 @@
 """What to store when content arrives that has been seen before. A replay or a redelivery changes nothing here."""
 
+import math
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from shared.chart.facts import Record
 from shared.chart.versions import stamps_of
+from shared.runtime.clock import LONGEST_PAUSE
+
+_MOVED = -1
+"""The position of a record whose time of arrival has been moved."""
+
+
+def moved_after(record: Record, earlier: Iterable[Record], since: float) -> Record:
+    """The record, made to arrive after the `earlier` versions that a wrong clock stamped well after `since`."""
+    rivals = (each for each in earlier if (each.key, each.holder) == (record.key, record.holder))
+    last = max((each.last_arrival[0] for each in rivals if each.digest != record.digest), default=since)
+    if last <= since + LONGEST_PAUSE:
+        return record
+    return replace(record, received=math.nextafter(last, math.inf), position=_MOVED)
 
 
 def merged(record: Record, stored: Record, others: Iterable[Record]) -> Record:
@@ -14,6 +28,8 @@ def merged(record: Record, stored: Record, others: Iterable[Record]) -> Record:
     If nothing but arrival could order it among the `others` of its resource, it notes its last arrival as well,
     since the resource may have gone back to this content.
     """
+    if stored.position == _MOVED and record.received < stored.received:
+        record = replace(record, received=stored.received, position=_MOVED)
     arrivals = (record.received, record.position), (stored.received, stored.position), stored.last_arrival
     first, last = min(arrivals), max(arrivals)
     is_unversioned = record.number is None and record.updated is None

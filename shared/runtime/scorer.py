@@ -1,13 +1,14 @@
 """What must be done on a newly claimed partition, or for a new model, before its patients are scored."""
 
 from collections.abc import Sequence
-from itertools import islice
+from functools import partial
 from math import exp
 
 from msgspec.structs import replace
 
 from shared.chart.time import MINUTE
 from shared.modelling.model import Deployed
+from shared.runtime.amending import patients_of, rescore_after
 from shared.runtime.messages import encode
 from shared.runtime.revisions import revisions_in
 from shared.runtime.scoring import STANDING, Scoring
@@ -27,6 +28,7 @@ class Scorer:
         self._scored_with: dict[Claim, bytes] = {}
         self._marked_at = stage.clock()
         self._paced, self._recent = (stage.clock(), 0), 0.0
+        stage.timekeeper.on_correction.append(partial(rescore_after, stage))
 
     def pace(self, usual: float) -> float:
         """How long to let the next batch gather. In a flood a patient is then scored once for several results."""
@@ -46,7 +48,7 @@ class Scorer:
                     return done
                 if self._scored_with.get(claim) != fingerprint:
                     self._rescore_if_changed(claim, fingerprint)
-            if stage.claims and stage.clock() > self._marked_at + MINUTE:
+            if stage.claims and abs(stage.clock() - self._marked_at) > MINUTE:
                 ends, self._marked_at = stage.log.ends(Topic.ASSESSMENTS), stage.clock()
                 for claim in stage.claims.values():
                     stage.state.commit(claim, [self._recalled_to(claim, ends[claim.partition])], {}, None)
@@ -63,6 +65,7 @@ class Scorer:
     def _recall(self, claim: Claim) -> int:
         """Learn from the log of what was said that the state has lost, so that it can still be amended or withdrawn."""
         stage, names = self._stage, {spec.name for spec in self._scoring.specs}
+        time = stage.time(claim)
         entries = stage.log.read(Topic.ASSESSMENTS, claim.partition, int(self._mark(claim, "recalled") or 0), BATCH)
         said = [issued for issued in revisions_in(entries) if issued.model in names and not issued.mark]
         stored = stage.state.read(STANDING, {issued.patient for issued in said})
@@ -73,14 +76,14 @@ class Scorer:
             if issued.id not in standing.issued or standing.issued[issued.id].sequence < issued.sequence:
                 standing.issued[issued.id], behind[issued.patient] = replace(issued, received=None), standing
         for standing in behind.values():
-            standing.seal(self._scoring.specs, stage.clock())
+            standing.seal(self._scoring.specs, time.trusted)
         if behind:
             # What led to those revisions is about to be read again, and its steps must not be published twice.
             stage.move(claim, rebuild_until=stage.log.ends(stage.topic)[claim.partition])
         if entries:
             rows: list[Row] = [(STANDING, patient, "", encode(standing)) for patient, standing in behind.items()]
             rows.append(self._recalled_to(claim, entries[-1].offset + 1))
-            stage.state.commit(claim, rows, dict.fromkeys(behind, stage.clock()), None)
+            stage.state.commit(claim, rows, dict.fromkeys(behind, time.now), None)
         if not entries or entries[-1].offset + 1 >= stage.log.ends(Topic.ASSESSMENTS)[claim.partition]:
             self._recalled = {*self._recalled.intersection(stage.claims.values()), claim}
         return len(entries)
@@ -90,9 +93,9 @@ class Scorer:
         stage = self._stage
         if self._mark(claim, "") != fingerprint:
             self._scoring.forget()
-            patients = (key for key in stage.state.keys(STANDING) if stage.log.partition_of(key) == claim.partition)
-            while some := list(islice(patients, 5000)):
-                stage.state.commit(claim, (), dict.fromkeys(some, stage.clock()), None)
+            now = stage.time(claim).now
+            for patients in patients_of(stage, claim):
+                stage.state.commit(claim, (), dict.fromkeys(patients, now), None)
             stage.state.commit(claim, [(_MARKS, str(claim.partition), "", fingerprint)], {}, None)
         self._scored_with = {c: f for c, f in self._scored_with.items() if c in stage.claims.values()} | {
             claim: fingerprint

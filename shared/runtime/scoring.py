@@ -132,6 +132,8 @@ class Scoring:
         for model in self.models:
             self._score(model, patients, work)
         for patient in patients:
+            if not work.rebuilding:
+                self._send(patient, patient.standing.redate(work.now), work)
             self._close(patient, work)
         for holder, change in touches.items():
             reload = change.reload or len(change.keys) > _KEYS_PER_TOUCH
@@ -167,7 +169,7 @@ class Scoring:
                 batch.changes[holder].keys |= dict.fromkeys(message.keys)
                 batch.changes[holder].reload |= message.reload
                 batch.changes[holder].is_touched = True
-        saved = store.save(arrivals, self._needs, work.now, codes_read(self.models))
+        saved = store.save(arrivals, self._needs, work.trusted, codes_read(self.models), replayed, work.now)
         live = [record for record in saved if record.offset not in replayed] if replayed else saved
         for holder, run in groupby(live, attrgetter("holder")):
             records = list(run)
@@ -298,7 +300,7 @@ class Scoring:
             standing.failures = 0
             coming = opened.chart.next_change if opened else None
             due = standing.prune_at is not None and standing.prune_at <= work.now
-            if opened and due and (doomed := prune(opened.chart, standing, self.specs)):
+            if opened and due and (doomed := prune(opened.chart, standing, self.specs, work.trusted)):
                 store = RecordStore(work)
                 unwatched = {name for record in doomed for name in (record.key, *record.lists)}
                 work.rows += store.removal(doomed) + store.unwatching(patient.key, unwatched)

@@ -8,6 +8,8 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from shared.chart.time import Clock
+from shared.runtime.timekeeper import Timekeeper
+from shared.runtime.timeline import Timeline
 from shared.storage.ports import Claim, Entry, FencedError, Log, Message, Position, Row, State, Topic, is_rebuilding
 
 BATCH = 500
@@ -26,6 +28,8 @@ class Work:
     outbox: list[Message] = field(default_factory=list)
     alone: bool = False
     """The log has no other partition."""
+    trusted: float = 0.0
+    """A time that has surely come, even if `now` is wrong. Whatever cannot be undone goes by this."""
 
     def read(self, table: str, keys: Collection[str]) -> dict[str, dict[str, bytes]]:
         return self.state.read(table, keys) if keys else {}
@@ -42,6 +46,7 @@ class Handler(Protocol):
     def wake(self, keys: Sequence[str], work: Work, log: Log) -> None:
         """Act on timers that have come. They are cancelled unless the handler sets them again.
 
+        After the clock was wrong every timer comes at once, so a handler must check that its time has come.
         The log is for what must be on record before it is done, and so cannot wait for the outbox.
         """
 
@@ -61,6 +66,8 @@ class Stage:
         """Where each partition ended when it was claimed. No timer acts before then: the state may be an old one."""
         self.rebuilding = True
         """Until every partition has caught up, whoever owns it, since a chart draws on several."""
+        self.timekeeper = Timekeeper(log, state, clock)
+        self.timekeeper.on_correction.append(lambda *_: handler.forget())
 
     def assign(self, partitions: Iterable[int]) -> None:
         self._forget()
@@ -83,11 +90,16 @@ class Stage:
                 stored = self.state.positions()
                 self.positions = {partition: stored.get(partition, Position()) for partition in self.claims}
                 self.rebuilding = is_rebuilding(stored, self.log.partitions())
+            now = min([self.time(claim).now for claim in self.claims.values()], default=0.0)
             done = sum([self._read(claim) for claim in self.claims.values()])
             # Asked even during a rebuild, because this is how an idle stage learns that it has been fenced.
-            due = self.state.due(self.claims.values(), self.clock(), BATCH)
+            due = self.state.due(self.claims.values(), now, BATCH)
             return done + sum([self._wake(self.claims[p], keys) for p, keys in due.items() if keys])
         return 0
+
+    def time(self, claim: Claim) -> Timeline:
+        """A rebuild seals assessments and leaves out their inputs, so the trusted time must not leap in between."""
+        return self.timekeeper.read(claim, may_catch_up=not self.rebuilding)
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
@@ -103,7 +115,8 @@ class Stage:
 
     def lag(self) -> int:
         """Work not yet passed on, in all partitions. It is read in the order in which work moves, to miss none."""
-        return self.state.count_due(self.log.partitions(), self.clock()) + self.unread()
+        is_behind = self.timekeeper.is_behind()
+        return is_behind + self.state.count_due(self.log.partitions(), self.clock()) + self.unread()
 
     def unread(self) -> int:
         positions, ends = self.state.positions(), self.log.ends(self.topic)
@@ -112,13 +125,18 @@ class Stage:
 
     def _forget(self) -> None:
         self.positions, self.rebuilding = {}, True
+        self.timekeeper.forget()
         self.handler.forget()
+
+    def _work(self, claim: Claim) -> Work:
+        time, alone = self.time(claim), len(self.log.partitions()) == 1
+        return Work(self.state, claim, time.now, self.rebuilding, alone=alone, trusted=time.trusted)
 
     def _read(self, claim: Claim) -> int:
         position = self._drain(claim, self.positions[claim.partition])
         entries = self.log.read(self.topic, claim.partition, position.offset, BATCH)
         if entries:
-            work = Work(self.state, claim, self.clock(), self.rebuilding, alone=len(self.log.partitions()) == 1)
+            work = self._work(claim)
             self.handler.handle(entries, work)
             self._commit(work, replace(position, offset=entries[-1].offset + 1, checksum=entries[-1].checksum))
         return len(entries)
@@ -126,7 +144,8 @@ class Stage:
     def _wake(self, claim: Claim, keys: Sequence[str]) -> int:
         if self.rebuilding or self.positions[claim.partition].offset < self._backlog[claim.partition]:
             return 0
-        work = Work(self.state, claim, self.clock(), timers=dict.fromkeys(keys))
+        work = self._work(claim)
+        work.timers = dict.fromkeys(keys)
         self.handler.wake(keys, work, self.log)
         self._commit(work, self.positions[claim.partition])
         return len(keys)

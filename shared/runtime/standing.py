@@ -11,6 +11,7 @@ from shared.chart.facts import Record
 from shared.chart.time import soonest
 from shared.modelling.assessment import INSUFFICIENT_DATA, MEASURED, RENEWAL, Assessment, Issued, Lane
 from shared.modelling.model import Deployed, ModelSpec, Result
+from shared.runtime.timeline import SKEW
 from shared.telemetry.logs import logger
 
 
@@ -48,6 +49,8 @@ class Standing(Struct, omit_defaults=True):
     """The models whose last result was idle."""
     first_record: float | None = None
     """Its time, as of the last scoring, if that went well."""
+    misdated: set[str] = set()
+    """Assessments whose last revision was made while the clock was wrong."""
 
     @classmethod
     def stored_as(cls, value: bytes) -> "Standing":
@@ -123,6 +126,11 @@ class Standing(Struct, omit_defaults=True):
         orphans = [i for i in self._open() if (i.model, i.lane) not in running and not i.is_over(now)]
         return [revised for i in orphans for revised in self._end(_without_verdict(i, reason), now, "", now)]
 
+    def redate(self, now: float) -> list[Issued]:
+        """Issue afresh what was said under a wrong clock, and has not been amended since."""
+        wrong = [issued for issued in self.issued.values() if issued.as_of > now + SKEW or issued.id in self.misdated]
+        return [self._issue(issued, now) for issued in wrong]
+
     def seal(self, specs: Sequence[ModelSpec], now: float) -> None:
         """Those that are over, and too old for their inputs to be complete."""
         revisable_for = {spec.name: spec.revisable_for for spec in specs}
@@ -157,6 +165,11 @@ class Standing(Struct, omit_defaults=True):
             same = replace(issued, as_of=before.as_of, sequence=before.sequence) == before
             if same and (renewal is None or now < renewal):
                 return []
+        return [self._issue(issued, now)]
+
+    def _issue(self, issued: Issued, now: float) -> Issued:
+        before = self.issued.get(issued.id)
+        self.misdated.discard(issued.id)
         sequence = max(int(now * 1e6), before.sequence + 1 if before else 0)
         self.issued[issued.id] = replace(issued, as_of=now, sequence=sequence)
-        return [self.issued[issued.id]]
+        return self.issued[issued.id]

@@ -32,7 +32,7 @@ def sweep(store: RecordStore, work: Work) -> None:
             # A retraction, or a version of a resource that a patient holds, must go on hiding what it replaced.
             if not versions or not all(version.belongs_with and not version.retracted for version in versions):
                 continue
-            if max(version.received for version in versions) + GRACE > work.now:
+            if max(version.received for version in versions) + GRACE > work.trusted:
                 schedule_sweep(work)
             elif _is_unclaimed(store, versions):
                 doomed += versions

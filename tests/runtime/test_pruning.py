@@ -3,7 +3,7 @@ from services.ingest.replay import replay
 from shared.chart.time import DAY, HOUR
 from shared.runtime.records import RECORDS
 from tests.support.fakes import FakeState
-from tests.support.hospital import YEAR
+from tests.support.hospital import YEAR, Hospital
 
 
 def pass_time(hospital, seconds):
@@ -63,10 +63,14 @@ def test_an_adult_s_chart_does_not_keep_what_only_a_children_s_model_reads(hospi
     assert [stored(hospital, result) for result in results] == [False, True]
 
 
-def test_a_rebuild_never_stores_what_is_long_spent_and_leaves_old_assessments_alone(hospital):
+def test_a_rebuild_never_stores_what_is_long_spent_and_leaves_old_assessments_alone():
+    hospital = Hospital(partitions=1)
     child = finished_episode(hospital)
     result, before = child.report(temperature=39), child.issued
     pass_time(hospital, YEAR)
+    for _ in range(2):  # A feed that goes on shows that the year has truly passed.
+        hospital.send(records.PICU)
+        hospital.wait(2 * HOUR)
     hospital.states = {name: FakeState(hospital.crashes) for name in hospital.states}
     hospital.restart()
     seen = []

@@ -28,6 +28,7 @@ from shared.runtime.scorer import Scorer
 from shared.runtime.scoring import Scoring
 from shared.runtime.stage import Stage
 from shared.storage.ports import Topic
+from tests.support.clocks import trust_the_clock
 from tests.support.fakes import Crash, Crashes, FakeLog, FakeState
 
 NOW = datetime(2027, 3, 10, 12, tzinfo=UTC).timestamp()
@@ -78,7 +79,7 @@ class Hospital:
         self.terms, self.models = terms or terminology(), models or deployed(**settings)
         self.log, self.ehr = FakeLog(partitions, self.crashes), RecordingEhr()
         self.states = {name: FakeState(self.crashes) for name in ("scoring", "ledger", "write-back")}
-        self.ids = count(1)
+        self.ids, self._has_waited = count(1), False
         self.restart()
 
     def clock(self):
@@ -121,6 +122,9 @@ class Hospital:
 
     def step(self):
         try:
+            if self._has_waited:
+                trust_the_clock(self.stages)
+                self._has_waited = False
             return sum(step() for step in self.steps)
         except Crash:
             self.restart()
@@ -142,7 +146,14 @@ class Hospital:
         self.settle()
 
     def wait(self, seconds):
+        """Time passes with the stages running."""
         self.now += seconds
+        self._has_waited = True
+        self.settle()
+
+    def set_clock(self, now):
+        """The clock is set, rightly or wrongly."""
+        self.now = now
         self.settle()
 
     def assessments(self, patient, model):

@@ -7,6 +7,7 @@ from fastapi.testclient import TestClient
 from febris.machine import Machine
 from shared.config.settings import Settings
 from shared.modelling.assessment import Lane
+from tests.support.clocks import trust_the_clock
 from tests.support.hospital import NOW
 
 
@@ -27,6 +28,12 @@ class InProcess:
         while sum(consumer.step() for consumer in self.machine.consumers.values()):
             pass
         self.machine.desk.freshness.sample()
+
+    def wait(self, seconds):
+        """Time passes with the server running. To set the clock instead, set `now`."""
+        self.now += seconds
+        trust_the_clock(consumer.stage for consumer in self.machine.consumers.values())
+        self.settle()
 
     def post(self, body, path="/fhir"):
         response = self.client.post(path, json=body)

@@ -105,7 +105,7 @@ def test_lost_state_is_rebuilt_from_the_stored_input(tmp_path):
 def test_input_is_kept_until_a_retention_is_set(tmp_path, retention_days, kept):
     with InProcess(tmp_path, retention_days=retention_days) as served:
         served.post(records.bundle(adult_at_high_risk()))
-        served.now += 60 * DAY
+        served.wait(60 * DAY)
         served.machine.trim()
 
         assert (len(list(scan(served.machine.log, Topic.INPUT))), verdicts(served, "adult")) == (kept, ["high-risk"])
