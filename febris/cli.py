@@ -203,11 +203,14 @@ def restore(file: Annotated[Path, typer.Argument(metavar="FILE", help="What `feb
 
 
 @app.command()
-def gaps(resent: Annotated[bool, typer.Option("--resent", help="It has all been sent again.")] = False) -> None:
+def gaps(
+    opens: Annotated[bool, typer.Option("--open", help="Some input is missing: reassure nobody.")] = False,
+    resent: Annotated[bool, typer.Option("--resent", help="All that was missing has been sent again.")] = False,
+) -> None:
     """List stored input that is damaged or lost."""
     from febris.commands import storage
 
-    storage.gaps(_settings(), resent=resent)
+    storage.gaps(_settings(), opens=opens, resent=resent)
 
 
 @app.command()

@@ -11,14 +11,16 @@ from febris.home import LOG_FILE, require_no_unfinished_restore
 from febris.platforms import Cluster, platform_in_use
 from febris.terminal import say
 from services.ingest.losses import losses_in_words
-from services.ingest.replay import note_resent
+from services.ingest.replay import note_gap, note_resent
 from services.publish import ledger
-from shared.chart.time import iso
+from shared.chart.time import MINUTE, iso
 from shared.config.settings import Settings
 from shared.errors import FebrisError
 from shared.storage.ports import Topic
 
 _MAY_BE_IN_AN_EMPTY_HOME = frozenset({"lost+found"})
+_FRESH_BACKUP = 5 * MINUTE
+"""A backup that is restored within this time is taken for a planned move, with the feed held meanwhile."""
 
 
 def backup(settings: Settings, file: Path) -> None:
@@ -66,19 +68,33 @@ def restore(settings: Settings, file: Path) -> None:
         if cluster:
             _require_empty_cluster(cluster, settings.prefix)
         restore_backup(file, settings.home, cluster.log if cluster else None)
-    say(
-        f"Restored {settings.home} as it was at {iso(manifest.time)}. Before clinicians use it, have the feed send "
-        "again all that came since then, and repeat any erasure made since then."
-    )
+    say(f"Restored {settings.home} as it was at {iso(manifest.time)}. Repeat any erasure made since then.")
+    if time.time() - manifest.time > _FRESH_BACKUP:
+        _hold_reassurances(settings, f"A backup was restored, which lacks input that came after {iso(manifest.time)}.")
+    else:
+        say("If the feed has sent anything since then, have it sent again before clinicians use this server.")
 
 
-def gaps(settings: Settings, *, resent: bool) -> None:
+def _hold_reassurances(settings: Settings, cause: str) -> None:
+    with ExitStack() as resources:
+        note_gap(platform_in_use(settings, resources).log, cause, time.time())
+    try:
+        feed.replay(settings)
+    except FebrisError as error:
+        raise FebrisError(f"{error} Mend that, and run `febris replay` before you start the server.") from error
+
+
+def gaps(settings: Settings, *, opens: bool = False, resent: bool = False) -> None:
+    if opens and resent:
+        raise FebrisError("Give --open or --resent, not both.")
     with ExitStack() as resources:
         log = platform_in_use(settings, resources).log
-        feed._audit(log, "febris gaps --resent" if resent else "febris gaps")
+        feed._audit(log, "febris gaps" + " --open" * opens + " --resent" * resent)
         if resent:
             note_resent(log, time.time())
-        else:
+        elif not opens:
             say("\n".join(losses_in_words(log)) or "No replay or rebuild has found input to be damaged or lost.")
-    if resent:
+    if opens:
+        _hold_reassurances(settings, f"At {iso(time.time())} an operator said that some input is missing.")
+    elif resent:
         feed.replay(settings)

@@ -6,13 +6,16 @@ import time
 
 import pytest
 
+from febris.backups import write_backup
 from febris.commands import storage
 from febris.demo import records
+from shared.chart.time import HOUR
 from shared.config.settings import Settings
 from shared.errors import FebrisError
+from tests.support.hospital import NOW
 from tests.support.machine import InProcess
 from tests.support.servers import Server, eventually, febris, verdict
-from tests.support.stories import adult_at_high_risk
+from tests.support.stories import adult_at_high_risk, febrile_child
 
 
 def test_a_backup_under_load_holds_all_that_was_acknowledged_before_it(tmp_path):
@@ -84,3 +87,17 @@ def test_a_restore_that_did_not_finish_is_not_served(tmp_path):
 
     with pytest.raises(FebrisError, match="has not finished"):
         InProcess(tmp_path)
+
+
+def test_an_old_backup_reassures_nobody_until_the_feed_has_been_resent(tmp_path):
+    with InProcess(tmp_path / "home") as served:
+        served.post(records.bundle(febrile_child(nitrite="negative", esterase="negative")))
+        write_backup(tmp_path / "backup.zip", served.home, None, time.time() - HOUR)
+    storage.restore(settings := Settings(home=tmp_path / "new"), tmp_path / "backup.zip")
+
+    with InProcess(settings.home, now=NOW + 60) as served:
+        served.settle()
+        assert verdict(served.assessments("child")[0]) == "uncertain"
+        storage.gaps(settings, resent=True)
+        served.settle()
+        assert verdict(served.assessments("child")[0]) == "unlikely"
