@@ -3,6 +3,7 @@
 import uuid
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import islice
 from urllib.parse import quote
 
 import msgspec
@@ -25,7 +26,7 @@ def _tally(reading: Reading) -> dict[str, str]:
 
 
 def _set_aside(outcomes: Sequence[Outcome], severity: str = "warning") -> list[Json]:
-    items = [item for each in outcomes for item in each.set_aside][:_MOST_ISSUES]
+    items = islice((item for each in outcomes for item in each.set_aside), _MOST_ISSUES)
     advice = "It was set aside; `febris unmapped` lists such input, and `febris replay` reads it again."
     return [issue(severity, "processing", f"{item.place}: {item.cause} {advice}") for item in items]
 
@@ -94,10 +95,11 @@ def to_bundle(body: Body, reading: Reading, base: str, now: float) -> Response:
         return fhir_response(_message_response(body, reading, base, now), headers=_tally(reading))
     if body.bundle_type not in ("batch", "transaction"):
         return summarised(reading)
-    by_index = defaultdict(list)
+    by_index: dict[int, list[Outcome]] = defaultdict(list)
     for each in reading.outcomes:
         by_index[each.entry.index].append(each)
-    entries = [{"response": _entry_response(by_index[index], body.bundle_type)} for index in range(body.size)]
+    responses = ({"response": _entry_response(by_index.pop(index, ()), body.bundle_type)} for index in range(body.size))
+    entries = [msgspec.Raw(msgspec.json.encode(each)) for each in responses]  # far smaller than their dictionaries
     reply = {
         "resourceType": "Bundle",
         "type": f"{body.bundle_type}-response",

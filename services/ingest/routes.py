@@ -17,6 +17,7 @@ from starlette.exceptions import HTTPException
 
 from services.ingest import intake, replies
 from services.ingest.door import Door
+from services.ingest.fhir.allowance import need
 from services.ingest.fhir.body import MAX_BYTES, Body, UnreadableError
 from services.ingest.fhir.records import Reading, read_entries
 from services.ingest.fhir.references import ID
@@ -25,15 +26,26 @@ from shared.chart.time import Clock
 from shared.runtime.messages import Leftovers, Notice
 from shared.storage.ports import Message
 from shared.web.app import Handler
-from shared.web.bodies import body_within
+from shared.web.bodies import BYTES_PER_VALUE, bytes_within, values_in
 from shared.web.outcomes import fhir_response
 
 REFUSED = Counter("febris_bodies_refused", "Bodies that could not be read, or were over a limit", ["status"])
 
+_LONGEST_ID = 8192  # in JSON, where a character may take twelve bytes
 _TYPE = re.compile(r"[A-Z][A-Za-z]{1,60}")
 _OF_A_RESOURCE = re.compile(rf"/fhir/({_TYPE.pattern})(?:/([^/]+))?")
 
 Check = Callable[[Body], None]
+Answer = Callable[[Body, Reading], Response]
+
+
+class _Read(msgspec.Struct, gc=False):
+    """A body that is ready to be stored."""
+
+    reading: Reading
+    messages: list[Message]
+    notification: tuple[Notice, list[str]] | None
+    reply: Response
 
 
 def _anything(_: Body) -> None:
@@ -52,7 +64,7 @@ def _of_type(resource_type: str, resource_id: str | None = None) -> Check:
             raise UnreadableError(f"The address is for a {resource_type}, but the body holds a {min(wrong)[:60]}.")
         if resource_id and body.bundle_type is None and body.entries[0].type:
             sent = msgspec.json.decode(body.entries[0].json, type=_Identified).id
-            if sent and msgspec.json.decode(sent) not in (resource_id, None, ""):
+            if sent and (len(sent) > _LONGEST_ID or msgspec.json.decode(sent) not in (resource_id, None, "")):
                 raise UnreadableError("The id in the body is not the id in the address.")
 
     return check
@@ -91,7 +103,7 @@ def refusing() -> Iterator[None]:
 async def content_of(request: Request) -> bytes:
     if request.headers.get("content-encoding", "gzip").lower() not in ("gzip", "x-gzip", "identity"):
         raise UnreadableError("The only Content-Encoding that Febris reads is gzip.", 415)
-    return await body_within(request, MAX_BYTES)
+    return await bytes_within(request, MAX_BYTES)
 
 
 class Ingest:
@@ -99,46 +111,56 @@ class Ingest:
         """`ehr` is where a resource is read that a notification only names."""
         self._door, self._ehr, self._clock = door, ehr, clock
 
-    def _read(self, received: intake.Input, check: Check) -> tuple[Body, Reading, list[Message]]:
+    def _read(self, received: intake.Input, check: Check, answer: Answer) -> _Read:
         body = intake.body_of(received)
         check(body)
+        if body.is_notification or replies.is_message(body):  # their entries are decoded whole, one at a time
+            need(BYTES_PER_VALUE * max(values_in(bytes(entry.json)) for entry in body.entries))
+        notification = notification_in(body, received.received)
         reading = read_entries(body.entries, self._door.terms(), received.received)
-        return body, reading, intake.messages(received, reading)
+        reply = answer(body, reading)
+        return _Read(reading, intake.messages(received, reading), notification, reply)
 
     async def _follow(self, notice: Notice, addresses: list[str]) -> list[Message]:
         found = fetched(addresses, self._ehr, self._door.terms().site, self._door.now())
         leftovers = [Leftovers(notice=replace(notice, events=()) if addresses and not self._ehr else notice)]
         try:
-            for each in await asyncio.to_thread(list, found):
+            while each := await asyncio.to_thread(next, found, None):
                 leftovers.append(each) if isinstance(each, Leftovers) else await self._door.take(each)
         except (EhrAwayError, UnreadableError) as error:
             cause = f"What the notification names cannot be read from the EHR ({error}). Send it again."
             raise HTTPException(503, cause, {"Retry-After": "5"}) from error
         return [message for each in leftovers for message in each.messages()]
 
-    async def _store(self, request: Request, check: Check, target: str = "") -> tuple[Body, Reading]:
+    async def _store(self, request: Request, check: Check, answer: Answer, target: str = "") -> Response:
+        async def store(read: _Read) -> Response:
+            if read.notification:
+                read.messages += await self._follow(*read.notification)
+            await self._door.store(received, read.reading, read.messages)
+            return read.reply
+
         with refusing():
             content = await content_of(request)
             ndjson = "ndjson" in request.headers.get("content-type", "").lower()
             received = intake.Input(self._door.now(), content, ndjson, request.method, target)
             if content == b"{}" and (deleted := request.headers.get("x-medplum-deleted-resource")):
                 received = intake.Input(received.received, method="DELETE", target=deleted)
-            body, reading, messages = await self._door.sized(content, partial(self._read, received, check))
-            if notification := notification_in(body, received.received):
-                messages += await self._follow(*notification)
-        await self._door.store(received, reading, messages)
-        return body, reading
+            return await self._door.lanes.run(len(content), partial(self._read, received, check, answer), store)
 
-    async def _take_any(self, request: Request, check: Check) -> Response:
-        body, reading = await self._store(request, check)
+    def _answer_any(self, request: Request, body: Body, reading: Reading) -> Response:
         return replies.to_bundle(body, reading, _base(request) if body.bundle_type == "message" else "", self._clock())
 
-    async def _take_one(self, request: Request, resource_type: str, resource_id: str | None) -> Response:
-        target = _target(request, resource_type, resource_id)
-        body, reading = await self._store(request, _of_type(resource_type, resource_id), target)
+    def _answer_one(self, request: Request, body: Body, reading: Reading) -> Response:
         if body.bundle_type is None and len(reading.outcomes) == 1:
             return replies.to_resource(reading, request.method, _base(request))
-        return replies.to_bundle(body, reading, _base(request), self._clock())
+        return self._answer_any(request, body, reading)
+
+    async def _take_any(self, request: Request, check: Check) -> Response:
+        return await self._store(request, check, partial(self._answer_any, request))
+
+    async def _take_one(self, request: Request, resource_type: str, resource_id: str | None) -> Response:
+        target, check = _target(request, resource_type, resource_id), _of_type(resource_type, resource_id)
+        return await self._store(request, check, partial(self._answer_one, request), target)
 
     def shortcut(self, method: str, path: str) -> Handler | None:
         """For the routes that a feed calls all day."""

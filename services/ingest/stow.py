@@ -1,14 +1,14 @@
 """STOW-RS: DICOM that a camera or a PACS pushes. A file is acknowledged once it and its record are stored."""
 
-import asyncio
 from typing import Any
 
 import msgspec
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from services.ingest import intake
 from services.ingest.dicom import Header, header_of
 from services.ingest.door import Door
+from services.ingest.fhir.allowance import need
 from services.ingest.fhir.body import UnreadableError
 from services.ingest.routes import content_of, refusing
 from shared.runtime.messages import Leftovers, SetAside
@@ -18,10 +18,22 @@ from shared.web.multipart import parts_in
 MAX_FILES = 200
 
 _NOT_SUPPORTED, _NOT_UNDERSTOOD = 0x0122, 0xC000
+_ITEM_TAG, _BYTES_PER_ITEM = b"\xfe\xff\x00\xe0", 1500
 
 
 def _element(representation: str, *values: Any) -> dict[str, Any]:
     return {"vr": representation, "Value": values}
+
+
+def _files_in(content: bytes, content_type: str) -> list[bytes]:
+    try:
+        parts = parts_in(content, content_type, MAX_FILES)
+    except ValueError as error:
+        raise UnreadableError(f"The body is not DICOM as STOW-RS sends it: {error}.") from error
+    if not 0 < len(parts) <= MAX_FILES:
+        raise UnreadableError(f"A request must hold from 1 to {MAX_FILES} files.", 413 if parts else 400)
+    need(_BYTES_PER_ITEM * max(data.count(_ITEM_TAG) for data in parts))
+    return parts
 
 
 def _kept(parts: list[bytes], study: str | None, blobs: Blobs) -> list[Header | UnreadableError]:
@@ -32,7 +44,7 @@ def _kept(parts: list[bytes], study: str | None, blobs: Blobs) -> list[Header | 
             if study not in (None, header.study):
                 raise UnreadableError("The file is of another study than the address names.")
         except UnreadableError as error:
-            found.append(error)
+            found.append(UnreadableError(str(error), error.status))  # without its traceback, which holds the file
         else:
             blobs.put(data)
             found.append(header)
@@ -56,27 +68,24 @@ def _reply(stored: list[Header], failed: list[UnreadableError]) -> Response:
 def stow_router(door: Door, blobs: Blobs) -> APIRouter:
     router = APIRouter(prefix="/dicomweb/studies")
 
-    @router.post("")
-    @router.post("/{study}")
-    async def store_instances(request: Request) -> Response:
-        """multipart/related; type="application/dicom\""""
-        with refusing():
-            content = await content_of(request)
-            try:
-                parts = await asyncio.to_thread(parts_in, content, request.headers.get("content-type", ""))
-            except ValueError as error:
-                raise UnreadableError(f"The body is not DICOM as STOW-RS sends it: {error}.") from error
-        if not 0 < len(parts) <= MAX_FILES:
-            raise HTTPException(413 if parts else 400, f"A request must hold from 1 to {MAX_FILES} files.")
-        found = await asyncio.to_thread(_kept, parts, request.path_params.get("study"), blobs)
-        stored, failed = (
-            [h for h in found if isinstance(h, Header)],
-            [e for e in found if isinstance(e, UnreadableError)],
-        )
+    async def store(found: list[Header | UnreadableError]) -> Response:
+        stored = [each for each in found if isinstance(each, Header)]
+        failed = [each for each in found if isinstance(each, UnreadableError)]
         for header in stored:
             await door.take(intake.Input(door.now(), msgspec.json.encode(header), kind="dicom"))
         if failed:
             await door.appender.append(Leftovers([SetAside("a pushed file", str(e)) for e in failed]).messages())
         return _reply(stored, failed)
+
+    @router.post("")
+    @router.post("/{study}")
+    async def store_instances(request: Request) -> Response:
+        """multipart/related; type="application/dicom\""""
+        content_type, study = request.headers.get("content-type", ""), request.path_params.get("study")
+        with refusing():
+            content = await content_of(request)
+            return await door.lanes.run_on_thread(
+                len(content), lambda: _kept(_files_in(content, content_type), study, blobs), store
+            )
 
     return router

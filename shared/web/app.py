@@ -15,13 +15,15 @@ from shared.config.settings import Settings
 from shared.storage.ports import Keeper, StorageError
 from shared.telemetry.logs import describe, logger
 from shared.web.access import Access
+from shared.web.bodies import release_body
+from shared.web.memory import BUSY, BusyError
 from shared.web.outcomes import Json, refusal
 
 STORAGE_UP = Gauge("febris_storage_up", "0 while the log or the state cannot be reached, and other gauges are stale")
 UNAVAILABLE = Counter("febris_requests_unavailable", "Requests answered 503 because storage failed")
 
 _RETRY_SECONDS = 5
-_EXPECTED = HTTPException, RequestValidationError, ClientDisconnect, StorageError
+_EXPECTED = HTTPException, RequestValidationError, ClientDisconnect, StorageError, BusyError, MemoryError
 
 Handler = Callable[[Request], Awaitable[Response]]
 Shortcut = Callable[[str, str], Handler | None]
@@ -39,25 +41,37 @@ async def _refuse(_: Request, error: Exception) -> Response:
         UNAVAILABLE.inc()
         logger.error("storage failed", cause=str(error))
         return refusal(503, "Storage is not available. Send this again.", {"Retry-After": str(_RETRY_SECONDS)})
+    if isinstance(error, BusyError | MemoryError):
+        BUSY.inc()
+        if isinstance(error, MemoryError):
+            logger.error("memory ran out", **describe(error))
+        return refusal(503, str(BusyError()), {"Retry-After": str(_RETRY_SECONDS)})
     return refusal(500, "Febris failed on this request. Its log has the place.")
 
 
-class _Shortcut:
-    """Goes straight to the handlers of the feed's routes. FastAPI's layers cost more than storing a result does."""
+class _Dispatcher:
+    """Goes straight to the handlers of the feed's routes. FastAPI's layers cost more than storing a result does.
 
-    def __init__(self, app: ASGIApp, find: Shortcut) -> None:
+    Whichever way a request goes, the memory that its body held is given back here.
+    """
+
+    def __init__(self, app: ASGIApp, find: Shortcut | None) -> None:
         self._app, self._find = app, find
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or (handler := self._find(scope["method"], scope["path"])) is None:
-            return await self._app(scope, receive, send)
-        request = Request(scope, receive)
         try:
-            response = await handler(request)
-        except Exception as error:
-            if not isinstance(error, _EXPECTED):
-                logger.error("a request failed", **describe(error))
-            response = await _refuse(request, error)
+            handler = self._find(scope["method"], scope["path"]) if self._find and scope["type"] == "http" else None
+            if handler is None:
+                return await self._app(scope, receive, send)
+            request = Request(scope, receive)
+            try:
+                response = await handler(request)
+            except Exception as error:
+                if not isinstance(error, _EXPECTED):
+                    logger.error("a request failed", **describe(error))
+                response = await _refuse(request, error)
+        finally:
+            release_body(scope)
         return await response(scope, receive, send)
 
 
@@ -106,4 +120,4 @@ def create_app(
             STORAGE_UP.set(0)
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
-    return Access(_Shortcut(app, shortcut) if shortcut else app, settings, keeper)
+    return Access(_Dispatcher(app, shortcut), settings, keeper)

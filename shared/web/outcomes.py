@@ -1,15 +1,20 @@
 """FHIR responses, and the OperationOutcome that every refusal carries."""
 
+import asyncio
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
 from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from shared.web.memory import Share
 
 FHIR_JSON = "application/fhir+json"
 
 Json = dict[str, Any]
 
+_PIECE_BYTES = 256 << 10
 _ISSUE_CODES = {
     401: "login",
     403: "forbidden",
@@ -18,14 +23,29 @@ _ISSUE_CODES = {
     413: "too-long",
     415: "not-supported",
     421: "forbidden",
+    431: "too-long",
     500: "exception",
     503: "transient",
 }
 
 
+class _LongResponse(Response):
+    """It goes out as fast as the client reads, and counts as held memory until it has."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with Share() as share:
+            share.note(len(self.body))
+            await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+            for start in range(0, len(self.body), _PIECE_BYTES):
+                piece = self.body[start : start + _PIECE_BYTES]
+                await send({"type": "http.response.body", "body": piece, "more_body": True})
+                await asyncio.sleep(0)  # the transport must see each piece before it can ask for a pause
+            await send({"type": "http.response.body"})
+
+
 def fhir_response(resource: Json | bytes, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     content = resource if isinstance(resource, bytes) else msgspec.json.encode(resource)
-    return Response(content, status, headers, FHIR_JSON)
+    return (_LongResponse if len(content) > _PIECE_BYTES else Response)(content, status, headers, FHIR_JSON)
 
 
 def issue(severity: str, code: str, diagnostics: str) -> Json:

@@ -1,17 +1,19 @@
 """Listening: on loopback unless callers must authenticate."""
 
-import asyncio
 import ipaddress
 import socket
 import ssl
-from typing import cast
+from contextlib import AsyncExitStack
+from functools import partial
 
 import uvicorn
 from starlette.types import ASGIApp
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from shared.config.settings import Settings
 from shared.errors import FebrisError
+from shared.web.connections import accepting
+from shared.web.protocol import KEEP_ALIVE_SECONDS, HttpProtocol
+from shared.web.system import raise_open_file_limit, tune_allocator
 
 
 def _bound(host: str, port: int, remedy: str | None) -> socket.socket:
@@ -53,48 +55,33 @@ def address_of(listener: socket.socket, settings: Settings) -> str:
     return f"{'https' if settings.tls_key else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
 
 
-class _Gathering:
-    """A transport that sends a response's head and body as one packet. Each costs a tenth of a small request."""
+class _Server(uvicorn.Server):
+    """Febris accepts connections itself, so that it can limit them. uvicorn does the rest."""
 
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self._loop = transport, asyncio.get_running_loop()
-        self._waiting: list[bytes] = []
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup([])
+        self._listening = AsyncExitStack()
+        protocol = partial(HttpProtocol, self.config, self.server_state)
+        for listener in sockets or ():
+            await self._listening.enter_async_context(accepting(listener, self.config.ssl, protocol))
 
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._transport, name)
-
-    def write(self, data: bytes) -> None:
-        if not self._waiting:
-            self._loop.call_soon(self._flush)
-        self._waiting.append(data)
-
-    def _flush(self) -> None:
-        waiting, self._waiting = self._waiting, []
-        if waiting and not self._transport.is_closing():
-            self._transport.write(b"".join(waiting))
-
-    def close(self) -> None:
-        self._flush()
-        self._transport.close()
-
-
-class _Protocol(HttpToolsProtocol):
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self.transport = cast(asyncio.Transport, _Gathering(transport))
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._listening.aclose()
+        await super().shutdown(sockets)
 
 
 def web_server(app: ASGIApp, settings: Settings) -> uvicorn.Server:
+    raise_open_file_limit()
+    tune_allocator()
     config = uvicorn.Config(
         app,
-        http=_Protocol,
         log_config=None,
         access_log=False,  # addresses hold patients' ids
         server_header=False,
         proxy_headers=False,
         lifespan="on",
         ws="none",
-        timeout_keep_alive=75,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=20,
         ssl_certfile=settings.tls_certificate,
         ssl_keyfile=settings.tls_key,
@@ -105,4 +92,4 @@ def web_server(app: ASGIApp, settings: Settings) -> uvicorn.Server:
         raise FebrisError(
             f"{settings.tls_certificate} and {settings.tls_key} cannot be used for TLS: {error}."
         ) from error
-    return uvicorn.Server(config)
+    return _Server(config)

@@ -12,6 +12,7 @@ from io import BytesIO
 import msgspec
 import numpy as np
 
+from services.ingest.fhir.allowance import OverdrawnError, current_allowance, need
 from services.ingest.fhir.resources import (
     READ_TYPES,
     Bundle,
@@ -23,6 +24,7 @@ from services.ingest.fhir.resources import (
     Resource,
     Response,
 )
+from shared.web.bodies import values_in
 
 MAX_BYTES = 128 << 20
 MAX_ENTRIES = 200_000
@@ -32,6 +34,10 @@ MAX_VALUES = 8_000_000
 """Counted by commas before any decoding, since a tiny value costs far more memory than its bytes."""
 
 GZIP_MAGIC = b"\x1f\x8b"
+
+_STEP_BYTES = 1 << 20
+_BULK_BYTES, _BULK_VALUES = 4 << 20, 200_000
+_BYTES_PER_ITEM = 64
 
 _head = msgspec.json.Decoder(Head).decode
 _observation = msgspec.json.Decoder(Observation).decode
@@ -73,6 +79,8 @@ class Entry(msgspec.Struct, gc=False):
     """Once decoded. Most entries are Observations, so each is first tried as one."""
     flaw: str = ""
     """What was wrong with a field that had to be left out."""
+    is_bulk: bool = False
+    """Its body is so large that its resources are decoded one at a time."""
 
 
 @dataclass
@@ -90,27 +98,44 @@ def too_large() -> UnreadableError:
 
 
 def unzipped(data: bytes) -> bytes:
+    allowance = current_allowance()
+    most = allowance.body_bytes if allowance else MAX_BYTES
     if data.startswith(GZIP_MAGIC):
         try:
-            data = gzip.GzipFile(fileobj=BytesIO(data)).read(MAX_BYTES + 1)
+            with gzip.GzipFile(fileobj=BytesIO(data)) as stream, BytesIO() as whole:
+                while whole.tell() <= most and (piece := stream.read(min(_STEP_BYTES, most + 1))):
+                    whole.write(piece)
+                data = whole.getvalue()
         except (OSError, EOFError, zlib.error) as error:
             raise UnreadableError(f"The gzip stream is damaged: {error}.") from error
     if len(data) > MAX_BYTES:
         raise too_large()
+    if len(data) > most:
+        raise OverdrawnError
     return data.removeprefix(BOM_UTF8)
 
 
-def _is_deep(brackets: bytes) -> bool:
-    if len(brackets) <= MAX_DEPTH:
-        return False
-    return bool(np.frombuffer(brackets.translate(_STEPS), np.int8).cumsum(dtype=np.int32).max() > MAX_DEPTH)
+def _is_deep(marks: bytes) -> bool:
+    """Of brackets and quotes alone. Brackets between quotes do not count."""
+    depth = quotes = 0
+    for start in range(0, len(marks) if len(marks) > MAX_DEPTH else 0, _STEP_BYTES):
+        some = marks[start : start + _STEP_BYTES]
+        steps = np.frombuffer(some.translate(_STEPS), np.int8)
+        if quotes % 2 or b'"' in some:
+            steps = steps * (((steps == 0).cumsum(dtype=np.int32) + quotes) % 2 == 0)
+            quotes += some.count(b'"')
+        depths = steps.cumsum(dtype=np.int32) + depth
+        if depths.max() > MAX_DEPTH:
+            return True
+        depth = int(depths[-1])
+    return False
 
 
 def _check_depth(data: bytes) -> None:
     """Brackets within texts are taken out only if it seems too deep with them, since that is slow."""
     if _is_deep(data.translate(None, _NOT_BRACKETS)):
         marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
-        if _is_deep(b"".join(marks.replace(b'""', b"").split(b'"', MAX_VALUES)[::2])):
+        if _is_deep(marks):
             raise UnreadableError(f"The JSON is nested deeper than the limit of {MAX_DEPTH} levels.", 413)
 
 
@@ -127,13 +152,20 @@ def _check_text(data: bytes) -> None:
         raise UnreadableError("The body is UTF-16 or is not text. Save it as UTF-8 JSON.", 415)
     if not data or data.isspace():
         raise UnreadableError("The body is empty. A Subscription must send its payload, as application/fhir+json.")
-    if len(data) > MAX_VALUES and data.count(b",") > MAX_VALUES:
+    if len(data) <= _BULK_VALUES:
+        return
+    if (values := data.count(b",")) > MAX_VALUES:
         raise UnreadableError(f"The body has more than the limit of {MAX_VALUES:,} JSON values. {_SPLIT_ADVICE}", 413)
+    need(values * _BYTES_PER_ITEM)  # each may be an entry, and entries can be counted only once they are listed
+
+
+def _type_named(text: str) -> str:
+    """Empty for what cannot be a type. A misspelt Observation must not pass for a type that is not used."""
+    return _short_type_named(text) if len(text) < 1000 else ""
 
 
 @lru_cache(maxsize=512)
-def _type_named(text: str) -> str:
-    """Empty for what cannot be a type. A misspelt Observation must not pass for a type that is not used."""
+def _short_type_named(text: str) -> str:
     name = _TYPES.get(text.strip().casefold(), text)
     return name if re.fullmatch(r"[A-Za-z0-9]{1,64}", name) else ""
 
@@ -145,22 +177,29 @@ def _bundle(json: Json) -> Bundle | FlawedBundle:
         return _flawed_bundle(json)
 
 
+def _identify(entry: Entry) -> None:
+    """Find its type. An Observation is decoded by the way, unless it is part of bulk."""
+    if not entry.is_bulk:
+        try:
+            observation = _observation(entry.json)
+        except (msgspec.ValidationError, UnicodeDecodeError):
+            pass
+        else:
+            if observation.resource_type == "Observation":
+                entry.type, entry.resource = "Observation", observation
+            else:
+                entry.type = _type_named(observation.resource_type)
+            return
+    entry.type = _type_named(_head(entry.json).resource_type)
+
+
 def _flatten(entry: Entry, nesting: int, found: list[Entry]) -> None:
     """Add the entry itself, or the entries of the Bundle that it holds."""
     if entry.json:
         try:
-            try:
-                observation = _observation(entry.json)
-            except (msgspec.ValidationError, UnicodeDecodeError):
-                entry.type = _type_named(_head(entry.json).resource_type)
-            else:
-                if observation.resource_type == "Observation":
-                    entry.type, entry.resource = "Observation", observation
-                    found.append(entry)
-                    return
-                entry.type = _type_named(observation.resource_type)
+            _identify(entry)
             if entry.type == "Bundle":
-                _unpacked(_bundle(entry.json), f"{entry.place}, ", entry.index, nesting + 1, found)
+                _unpacked(_bundle(entry.json), f"{entry.place}, ", entry.index, nesting + 1, found, entry.is_bulk)
                 return
             if not entry.type:
                 entry.problem = "It has no resourceType."
@@ -170,7 +209,7 @@ def _flatten(entry: Entry, nesting: int, found: list[Entry]) -> None:
 
 
 def _unpacked(
-    bundle: Bundle | FlawedBundle, prefix: str, index: int | None, nesting: int, found: list[Entry]
+    bundle: Bundle | FlawedBundle, prefix: str, index: int | None, nesting: int, found: list[Entry], is_bulk: bool
 ) -> list[Entry]:
     if nesting > MAX_NESTED_BUNDLES:
         raise UnreadableError(f"Bundles are nested deeper than the limit of {MAX_NESTED_BUNDLES}.", 413)
@@ -186,14 +225,16 @@ def _unpacked(
             found.append(Entry(place, within, problem=f"It is not a Bundle entry: {error}."))
             continue
         json: Json = b"" if sent.resource == _NULL else sent.resource
-        _flatten(Entry(place, within, "", json, sent.full_url or "", sent.request, sent.response), nesting, found)
+        entry = Entry(place, within, "", json, sent.full_url or "", sent.request, sent.response, is_bulk=is_bulk)
+        _flatten(entry, nesting, found)
     _check_count(len(found))
     return found
 
 
-def _listed(entries: Iterator[Entry]) -> Body:
+def _listed(entries: Iterator[Entry], is_bulk: bool) -> Body:
     found: list[Entry] = []
     for entry in entries:
+        entry.is_bulk = is_bulk
         _flatten(entry, 0, found)
         _check_count(len(found))
     return Body(found)
@@ -217,8 +258,8 @@ def is_document(data: bytes) -> bool:
     return re.match(rb"\s*(\[|\{\s*\n)", data) is not None
 
 
-def _of_bundle(bundle: Bundle | FlawedBundle) -> Body:
-    body = Body(_unpacked(bundle, "", None, 1, []), bundle.type or "", len(bundle.entry or ()))
+def _of_bundle(bundle: Bundle | FlawedBundle, is_bulk: bool) -> Body:
+    body = Body(_unpacked(bundle, "", None, 1, [], is_bulk), bundle.type or "", len(bundle.entry or ()))
     if bundle.type in ("history", "subscription-notification"):
         body.is_notification = any(
             e.index == 0 and e.type in ("Parameters", "SubscriptionStatus") for e in body.entries
@@ -232,16 +273,17 @@ def _of_bundle(bundle: Bundle | FlawedBundle) -> Body:
 def read_body(data: bytes, *, ndjson: bool = False, first_line: int = 1) -> Body:
     data = unzipped(data)
     _check_text(data)
+    is_bulk = len(data) > _BULK_BYTES or (len(data) > _BULK_VALUES and values_in(data) > _BULK_VALUES)
     try:
         if ndjson and not is_document(data):
-            return _listed(_lines(data, first_line))
+            return _listed(_lines(data, first_line), is_bulk)
         _check_depth(data)
         if data[:200].lstrip().startswith(b"["):
             _check_count(len(items := _array(data)))
-            return _listed(Entry(f"item {number + 1}", 0, json=json) for number, json in enumerate(items))
+            return _listed((Entry(f"item {n + 1}", 0, json=json) for n, json in enumerate(items)), is_bulk)
         resource_type = "Bundle" if _begins_as_bundle(data) else _type_named(_head(data).resource_type)
         if resource_type == "Bundle":
-            return _of_bundle(_bundle(data))
+            return _of_bundle(_bundle(data), is_bulk)
     except UnicodeDecodeError as error:
         raise UnreadableError("The body is not UTF-8 text. Save it as UTF-8 JSON.") from error
     except RecursionError as error:

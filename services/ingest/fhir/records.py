@@ -1,20 +1,22 @@
 """Turning the entries of a body into records, with an account of what became of each."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import msgspec
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
+from services.ingest.fhir.allowance import current_allowance
 from services.ingest.fhir.body import Entry
-from services.ingest.fhir.decoding import READERS, decode
+from services.ingest.fhir.costs import ENTRY_BYTES, LONG_ENTRY_BYTES, charge, forgetting
+from services.ingest.fhir.decoding import READERS
+from services.ingest.fhir.entries import decode_entry, decode_within_limits, method_of, resources_by_url
 from services.ingest.fhir.links import conditional_address, links_to_a_patient, listed_in, members_and_specimen
 from services.ingest.fhir.reader import Reader, Stated
-from services.ingest.fhir.references import ENTITIES, ID, References, digest, names_of
+from services.ingest.fhir.references import ENTITIES, References, digest, names_of
 from services.ingest.fhir.resources import Clinical, Head, Patient, Resource, Response
 from services.ingest.terminology.terms import Terminology
 from shared.chart.facts import DIRECTORY, UNREADABLE, Fact, Rank, Record, type_of
@@ -26,7 +28,7 @@ from shared.telemetry.logs import describe, logger
 _TIMELESS = frozenset({"Patient", "Location", "Medication"})
 _NEVER_ADOPTED = frozenset({"Encounter", "Specimen", "ImagingStudy"})
 """With no subject, these cannot take the patient of what they belong with. A scan is fetched for a known patient."""
-_is_id = re.compile(ID).fullmatch
+_MANY_FACTS = 4
 _NO_RESPONSE = Response()
 
 
@@ -69,7 +71,6 @@ def _refused(entry: Entry, cause: str) -> Outcome:
     return Outcome(entry, Fate.SET_ASIDE, set_aside=[SetAside(entry.place, cause)])
 
 
-@lru_cache(maxsize=1024)
 def _version(version_id: str | int, etag: str) -> int | None:
     text = str(version_id) or etag.removeprefix("W/").strip('"')
     return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None
@@ -128,6 +129,8 @@ class _Entries:
         facts = self._marked(stated.facts, reader) if reader.flaw else stated.facts
         if contained:
             facts = self._with_contained(facts, contained, stated, reader)
+        if len(facts) > _MANY_FACTS:  # saying a thing again adds nothing
+            facts = list(dict.fromkeys(facts))
         known = (
             stated.time if entry.type == "Encounter" else first_given(stated.issued, updated, stated.time, stated.began)
         )
@@ -246,7 +249,7 @@ class _Entries:
                 resource_type = msgspec.json.decode(json, type=Head).resource_type
                 if resource_type not in READERS:
                     continue
-                inner, flaw = decode(resource_type, json)
+                inner, flaw, read = decode_within_limits(resource_type, json)
             except ValueError:
                 reader.spoil("A contained resource is malformed.")
                 continue
@@ -255,62 +258,56 @@ class _Entries:
             elif names := names_of("Patient", inner, self.terms.site):
                 reader.contained[f"#{inner.id}"] = names[0]
                 self.resource(
-                    Entry(entry.place, entry.index, "Patient", json), replace(inner, id="", contained=()), flaw
+                    Entry(entry.place, entry.index, "Patient", read), replace(inner, id="", contained=()), flaw
                 )
         return found
-
-
-def _method(entry: Entry) -> str:
-    return entry.request.method.upper() if entry.request else ""
 
 
 def _without_resource(entry: Entry, entries: _Entries) -> Outcome:
     if entry.problem:
         return _refused(entry, entry.problem)
-    if entry.request and _method(entry) == "DELETE":
+    if entry.request and method_of(entry) == "DELETE":
         return entries.delete(entry, entry.request.url)
-    if not entry.json and _method(entry) in ("POST", "PUT"):
+    if not entry.json and method_of(entry) in ("POST", "PUT"):
         return _refused(entry, "An entry has no resource. Send it whole, or in a Subscription's notification.")
     return Outcome(entry, Fate.UNUSED)
 
 
-def _decode(entry: Entry) -> None:
-    """Leaves it with a resource only if that is to be read."""
-    if entry.request and (method := _method(entry)) in ("PATCH", "DELETE"):
-        entry.resource = None
-        if method == "PATCH":
-            entry.problem = entry.problem or "PATCH is not supported. Send the whole resource."
-    elif entry.resource is None and entry.json and entry.type in READERS and not entry.problem:
-        try:
-            entry.resource, entry.flaw = decode(entry.type, entry.json)
-        except UnicodeDecodeError:
-            entry.problem = "The resource is not UTF-8 text."
-        except msgspec.DecodeError as error:
-            entry.problem = f"The resource is malformed: {error}."
-    if entry.resource and entry.resource.id and not _is_id(entry.resource.id):
-        entry.resource, entry.problem = None, "An id holds a space, /, ? or #, or is over 512 characters long."
+def _outcome_of(entry: Entry, reader: _Entries) -> Outcome:
+    if entry.resource is None:
+        return _without_resource(entry, reader)
+    try:
+        if len(entry.json) > LONG_ENTRY_BYTES:
+            with forgetting(reader.terms):
+                outcome = reader.resource(entry, entry.resource, entry.flaw)
+        else:
+            outcome = reader.resource(entry, entry.resource, entry.flaw)
+    except MemoryError:
+        raise
+    except Exception as error:
+        logger.error("reading a resource failed", type=entry.type, **describe(error))
+        outcome = _refused(entry, "Febris failed on this resource. It is stored, and can be replayed.")
+    if reader.deleted and (undone := reader.deleted.pop(outcome.key, None)):  # deleted, then created again
+        reader.reading.records.remove(undone)
+    return outcome
 
 
 def read_entries(entries: list[Entry], terms: Terminology, received: float, *, via_hl7: bool = False) -> Reading:
+    """Raises OverdrawnError, where an allowance is set."""
+    if allowance := current_allowance():
+        allowance.spend(len(entries) * ENTRY_BYTES)
+    reader = _Entries(terms, References(terms.site, resources_by_url(entries)), received, via_hl7=via_hl7)
+    reading = reader.reading
     for entry in entries:
-        _decode(entry)
-    references = References(terms.site, {e.full_url: (e, e.resource) for e in entries if e.full_url and e.resource})
-    reader = _Entries(terms, references, received, via_hl7=via_hl7)
-    outcomes = reader.reading.outcomes
-    for entry in entries:
-        if entry.resource is None:
-            outcomes.append(_without_resource(entry, reader))
-            continue
-        try:
-            outcome = reader.resource(entry, entry.resource, entry.flaw)
-        except Exception as error:
-            logger.error("reading a resource failed", type=entry.type, **describe(error))
-            outcome = _refused(entry, "Febris failed on this resource. It is stored, and can be replayed.")
-        if reader.deleted and (undone := reader.deleted.pop(outcome.key, None)):  # deleted, then created again
-            reader.reading.records.remove(undone)
-        outcomes.append(outcome)
+        decode_entry(entry)
+        records, unknown = len(reading.records), len(reading.unknown)
+        reading.outcomes.append(outcome := _outcome_of(entry, reader))
+        entry.resource = None
+        if reader.unknown:
+            reading.unknown.update(reader.unknown)
+            reader.unknown.clear()
+        if allowance:
+            charge(allowance, reading.records[records:], len(outcome.set_aside) + len(reading.unknown) - unknown)
     if reader.unlinked:
         reader.set_aside_unlinked()
-    if reader.unknown:
-        reader.reading.unknown.update(reader.unknown)
-    return reader.reading
+    return reading

@@ -1,25 +1,29 @@
 """The MLLP listener. `AA` follows a durable write."""
 
 import asyncio
+import math
 import socket
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import cast
 
 from prometheus_client import Counter
 
 from services.ingest import intake
 from services.ingest.door import Door
 from services.ingest.fhir.body import UnreadableError
+from services.ingest.hl7.frames import Frame, Frames
 from services.ingest.hl7.message import MAX_BYTES, Segment, header_of
-from shared.hl7.wire import END, START, framed, new_control_id, timestamp
+from shared.hl7.wire import framed, new_control_id, timestamp
 from shared.runtime.messages import Leftovers, SetAside
 from shared.storage.ports import StorageError
 from shared.telemetry.logs import describe, logger
+from shared.web.connections import Connection, Kind, accepting
+from shared.web.memory import BUSY, BusyError, Share
 
 ACKNOWLEDGEMENTS = Counter("febris_hl7_messages", "HL7 v2 messages that came over MLLP, by their answer", ["answer"])
-
-_FRAME_SECONDS = 60
 
 
 def acknowledgement(header: Segment, answer: str, text: str, now: float) -> bytes:
@@ -42,19 +46,44 @@ def acknowledgement(header: Segment, answer: str, text: str, now: float) -> byte
     return "".join(marks.field.join(fields).rstrip(marks.field) + "\r" for fields in (msh, msa)).encode()
 
 
+class _Protocol(asyncio.StreamReaderProtocol):
+    def __init__(self, converse: Callable[..., Awaitable[None]], connection: Connection) -> None:
+        super().__init__(asyncio.StreamReader(), partial(converse, connection))
+        self._connection = connection
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._connection.transport = cast(asyncio.Transport, transport)
+        super().connection_made(transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._connection.forget()
+        super().connection_lost(exc)
+
+
+def _busy() -> tuple[str, str]:
+    BUSY.inc()
+    return "AR", str(BusyError())
+
+
 class Listener:
     def __init__(self, door: Door) -> None:
         self._door = door
         self._connections: set[asyncio.StreamWriter] = set()
 
-    async def _answer(self, message: bytes) -> tuple[str, str]:
+    async def _answer(self, frame: Frame) -> tuple[str, str]:
         """AE means that resending is of no use, and AR that it is."""
+        if frame.size > MAX_BYTES:
+            return "AE", f"The message is over the limit of {MAX_BYTES >> 20} MiB."
+        if not frame.is_whole:
+            return _busy()
         try:
             try:
-                reading = await self._door.take(intake.Input(self._door.now(), message, kind="hl7"))
+                reading = await self._door.take(intake.Input(self._door.now(), frame.message, kind="hl7"))
             except UnreadableError as error:
                 await self._door.appender.append(Leftovers([SetAside("MLLP", str(error))]).messages())
                 return "AE", str(error)
+        except (BusyError, MemoryError):
+            return _busy()
         except StorageError as error:
             logger.error("storage failed", cause=str(error))
             return "AR", "Storage is not available. Send this again."
@@ -64,44 +93,39 @@ class Listener:
         aside = reading.leftovers().set_aside
         return "AA", f"Stored, with {len(aside)} set aside. {aside[0].cause}" if aside else ""
 
-    async def _reply(self, writer: asyncio.StreamWriter, message: bytes, answer: str, text: str) -> None:
+    async def _next_reply(self, frames: Frames, connection: Connection) -> bytes | None:
+        """None when the sender has no more to say."""
+        with Share() as share:
+            if (frame := await frames.next(share)) is None:
+                return None
+            connection.is_served = lambda: True
+            answer, text = await self._answer(frame)
+            connection.is_served = lambda: False
         ACKNOWLEDGEMENTS.labels(answer).inc()
-        writer.write(framed(acknowledgement(header_of(message), answer, text, self._door.now())))
-        await writer.drain()
+        return framed(acknowledgement(header_of(frame.message), answer, text, self._door.now()))
 
-    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """Anything but frames ends the connection. That keeps out a web page which posts a frame to a local port."""
-        while (byte := await reader.read(1)) and (byte == START or byte.isspace()):
-            if byte != START:
-                continue
-            try:
-                async with asyncio.timeout(_FRAME_SECONDS):
-                    frame = await reader.readuntil(END[:1])
-            except asyncio.LimitOverrunError:
-                cause = f"The message is over the limit of {MAX_BYTES >> 20} MiB."
-                await self._reply(writer, await reader.read(10_000), "AE", cause)
-                while (rest := await reader.read(1 << 20)) and END[:1] not in rest:
-                    pass
-                continue
-            message = frame[:-1].rpartition(START)[2]  # a sender that broke off begins again
-            await self._reply(writer, message, *await self._answer(message))
-
-    async def _connected(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _converse(
+        self, connection: Connection, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
         self._connections.add(writer)
+        frames = Frames(reader, connection)
         try:
-            with suppress(OSError, asyncio.IncompleteReadError):
-                writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-                await self._converse(reader, writer)
+            with suppress(OSError):
+                while (reply := await self._next_reply(frames, connection)) and not writer.is_closing():
+                    writer.write(reply)
+                    connection.expect(Kind.FEED)
+                    await writer.drain()
+                    connection.expect(Kind.FEED, math.inf)
         finally:
             self._connections.discard(writer)
+            connection.expect(Kind.NEW)
             writer.close()
 
     @asynccontextmanager
     async def serving(self, listener: socket.socket, tls: ssl.SSLContext | None) -> AsyncIterator[None]:
-        server = await asyncio.start_server(self._connected, sock=listener, ssl=tls, limit=MAX_BYTES)
         try:
-            yield
+            async with accepting(listener, tls, partial(_Protocol, self._converse)):
+                yield
         finally:
-            server.close()
             for writer in list(self._connections):  # what was not acknowledged is sent again
                 writer.close()

@@ -1,0 +1,54 @@
+"""Cutting down a resource that would take too much memory to decode."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from services.ingest.fhir import resources
+from services.ingest.fhir.allowance import need
+from services.ingest.fhir.body import Json
+from services.ingest.fhir.references import digest
+from shared.web.bodies import values_in
+
+MAX_RESOURCE_VALUES = 200_000
+MAX_FIELD_BYTES = 16 << 20
+
+_SHORT_BYTES = 16 << 10
+_BYTES_PER_READ_VALUE = 300
+_MOST_FIELD_VALUES = MAX_RESOURCE_VALUES // 10
+_NOT_DECODED = frozenset({"contained", "presentedForm", "valueAttachment", "valueSampledData"})
+"""Their texts are skipped, and so may be of any length."""
+
+
+@cache
+def _fields_decoder(resource_type: str) -> Callable[[bytes], Any]:
+    names = getattr(resources, resource_type).__struct_encode_fields__
+    return msgspec.json.Decoder(msgspec.defstruct(resource_type, [(name, Raw, Raw()) for name in names])).decode
+
+
+def abridged(resource_type: str, json: Json) -> tuple[Json, str]:
+    """A resource as it is, or else its shorter fields of those that Febris reads, and a flaw if any of those was lost.
+
+    Raises ValueError.
+    """
+    if len(json) <= _SHORT_BYTES:
+        return json, ""
+    whole = bytes(json)
+    values = values_in(whole)
+    need(min(values, MAX_RESOURCE_VALUES) * _BYTES_PER_READ_VALUE)
+    if len(whole) <= MAX_FIELD_BYTES and values <= MAX_RESOURCE_VALUES:
+        return json, ""
+    sent = {name: raw for name, raw in msgspec.structs.asdict(_fields_decoder(resource_type)(whole)).items() if raw}
+    # What is left out still tells this resource from another, and one version from the next.
+    kept: dict[str, Any] = {"extension": [{"url": "urn:febris:abridged", "valueString": digest(whole)}]}
+    flaw = ""
+    for name, raw in sent.items():
+        is_long = len(raw) > MAX_FIELD_BYTES and name not in _NOT_DECODED
+        if is_long or values_in(bytes(raw)) > _MOST_FIELD_VALUES:
+            flaw = flaw or f"The field {name} is too large to be read."
+        else:
+            kept[name] = raw
+    return msgspec.json.encode(kept), flaw

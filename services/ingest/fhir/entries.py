@@ -1,0 +1,65 @@
+"""Decoding the entries of a body. Those of bulk are decoded one at a time, since together they would fill memory."""
+
+import re
+
+import msgspec
+
+from services.ingest.fhir.abridging import abridged
+from services.ingest.fhir.allowance import current_allowance
+from services.ingest.fhir.body import Entry, Json
+from services.ingest.fhir.decoding import READERS, decode
+from services.ingest.fhir.references import ENTITIES, ID
+from services.ingest.fhir.resources import Resource
+
+_BYTES_PER_NAME = 400
+_is_id = re.compile(ID).fullmatch
+
+
+def method_of(entry: Entry) -> str:
+    return entry.request.method.upper() if entry.request else ""
+
+
+def decode_within_limits(resource_type: str, json: Json) -> tuple[Resource, str, Json]:
+    """The resource, its first flaw, and the JSON that it was read from. Raises ValueError."""
+    json, lost = abridged(resource_type, json)
+    resource, flaw = decode(resource_type, json)
+    return resource, lost or flaw, json
+
+
+def decode_entry(entry: Entry) -> None:
+    """Leaves it with a resource only if that is to be read. It bears repeating."""
+    if entry.request and (method := method_of(entry)) in ("PATCH", "DELETE"):
+        entry.resource = None
+        if method == "PATCH":
+            entry.problem = entry.problem or "PATCH is not supported. Send the whole resource."
+    elif entry.resource is None and entry.json and entry.type in READERS and not entry.problem:
+        try:
+            entry.resource, flaw, entry.json = decode_within_limits(entry.type, entry.json)
+            entry.flaw = entry.flaw or flaw
+        except UnicodeDecodeError:
+            entry.problem = "The resource is not UTF-8 text."
+        except msgspec.DecodeError as error:
+            entry.problem = f"The resource is malformed: {error}."
+    if entry.resource and entry.resource.id and not _is_id(entry.resource.id):
+        entry.resource, entry.problem = None, "An id holds a space, /, ? or #, or is over 512 characters long."
+
+
+def _only_names(resource_type: str, resource: Resource) -> Resource:
+    """As much as gives it its key."""
+    identifiers = resource.identifier if not resource.id and resource_type in ENTITIES else ()
+    if allowance := current_allowance():
+        allowance.spend(_BYTES_PER_NAME * (1 + sum([1 + len(each.type.coding) for each in identifiers])))
+    return type(resource)(id=resource.id, identifier=identifiers)
+
+
+def resources_by_url(entries: list[Entry]) -> dict[str, tuple[Entry, Resource]]:
+    """What a reference to each fullUrl stands for."""
+    found = {}
+    for entry in entries:
+        if entry.full_url:
+            decode_entry(entry)
+            if entry.resource and entry.is_bulk:
+                found[entry.full_url], entry.resource = (entry, _only_names(entry.type, entry.resource)), None
+            elif entry.resource:
+                found[entry.full_url] = entry, entry.resource
+    return found

@@ -1,0 +1,77 @@
+"""Cutting what an MLLP sender writes into frames, within the memory that requests share."""
+
+import asyncio
+from io import BytesIO
+
+from services.ingest.hl7.message import MAX_BYTES
+from shared.hl7.wire import END, START
+from shared.web.connections import Connection, Kind
+from shared.web.memory import BusyError, Share
+
+_READ_BYTES = 32 << 10
+_HEADER_BYTES = 10_000
+_BETWEEN_FRAMES = b" \t\r\n\f"
+
+
+class Frame:
+    """One that is too long, or for which there is no room, keeps only enough to be answered."""
+
+    def __init__(self, share: Share) -> None:
+        self.size, self.is_whole = 0, True
+        self._share, self._content = share, BytesIO()
+
+    @property
+    def message(self) -> bytes:
+        return self._content.getvalue()
+
+    def add(self, piece: bytes) -> None:
+        self.size += len(piece)
+        if not self.is_whole:
+            return
+        self._content.write(piece)
+        try:
+            self._share.take(len(piece), body_bytes=self.size)
+            self.is_whole = self.size <= MAX_BYTES
+        except BusyError:
+            self.is_whole = False
+        if not self.is_whole:
+            self._content.truncate(_HEADER_BYTES)
+            self._share.release()
+
+
+class Frames:
+    def __init__(self, reader: asyncio.StreamReader, connection: Connection) -> None:
+        self._reader, self._connection, self._unread = reader, connection, b""
+
+    async def _has_more(self) -> bool:
+        self._unread = self._unread or await self._reader.read(_READ_BYTES)
+        return bool(self._unread)
+
+    async def _begins(self) -> bool:
+        """Anything but frames ends the connection. That keeps out a web page which posts a frame to a local port."""
+        while await self._has_more():
+            if self._unread[:1] == START:
+                return True
+            if not self._unread[:1].isspace():
+                return False
+            self._unread = self._unread.lstrip(_BETWEEN_FRAMES)
+        return False
+
+    async def next(self, share: Share) -> Frame | None:
+        """None when no whole frame follows."""
+        if not await self._begins():
+            return None
+        self._connection.expect(Kind.NEW)
+        frame = Frame(share)
+        while await self._has_more():
+            piece, end, self._unread = self._unread.partition(END[:1])
+            if self._connection.transferred < 4 * MAX_BYTES:  # a frame that never ends runs out of time
+                self._connection.progressed(len(piece))
+            _, start, piece = piece.rpartition(START)
+            if start:  # a sender that broke off begins again
+                share.release()
+                frame = Frame(share)
+            frame.add(piece)
+            if end:
+                return frame
+        return None

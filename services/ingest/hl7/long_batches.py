@@ -1,0 +1,72 @@
+"""Reading a long batch a part at a time. Whole, its records would take a hundred times its size in memory."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from services.ingest import intake
+from services.ingest.fhir.allowance import current_allowance
+from services.ingest.fhir.body import UnreadableError, unzipped
+from services.ingest.fhir.records import Fate, Reading
+from services.ingest.hl7.batches import _messages, read_batch
+from services.ingest.terminology.terms import Terminology
+from shared.chart.facts import Record
+from shared.storage.ports import Message
+
+MAX_SEGMENTS = 1_000_000
+"""All that they state is stored by one write, and so must be in memory at once."""
+
+_OUTCOMES_PER_PART = 5000
+_MOST_KEPT_OUTCOMES = 100
+_BYTES_PER_MESSAGE = 200
+
+
+def _checked(data: bytes) -> bytes:
+    if max(data.count(b"\r"), data.count(b"\n")) > MAX_SEGMENTS:
+        cause = f"The body has more than the limit of {MAX_SEGMENTS:,} segments. Split it into smaller parts."
+        raise UnreadableError(cause, 413)
+    return data
+
+
+def _parts(received: intake.Input, terms: Terminology) -> Iterator[Reading]:
+    """Records and places are numbered as in the whole batch, which is how a replay reads it."""
+    part, before = Reading(), 0
+    for number, message in enumerate(_messages(_checked(unzipped(received.body))), 1):
+        reading = read_batch(message, terms, received.received)
+        for outcome in reading.outcomes:
+            if outcome.entry.place == "message 1":
+                outcome.set_aside = [replace(item, place=f"message {number}") for item in outcome.set_aside]
+        part.records += [replace(record, position=before + record.position) for record in reading.records]
+        part.outcomes += reading.outcomes
+        part.unknown.update(reading.unknown)
+        before += len(reading.records)
+        if len(part.outcomes) >= _OUTCOMES_PER_PART:
+            yield part
+            part = Reading()
+    yield part
+
+
+def _whose(record: Record) -> object:
+    return record.holder, record.replaced_by, record.replaces, record.retracted, record.belongs_with is None
+
+
+def read_in_parts(received: intake.Input, terms: Terminology) -> tuple[Reading, list[Message]]:
+    """The messages that store it, and a reading that has only the counts and the first that was set aside."""
+    summary, tally, allowance = Reading(), Counter[Fate](), current_allowance()
+    messages: list[Message] = []
+    samples: dict[object, Record] = {}
+    kept_bytes = 0
+    for part in _parts(received, terms):
+        encoded = intake.arrivals(part.records) + part.leftovers().messages()
+        messages += encoded
+        samples.update((_whose(record), replace(record, facts=())) for record in part.records)
+        tally.update(part.tally)
+        summary.unknown.update(part.unknown)
+        summary.outcomes += [outcome for outcome in part.outcomes if outcome.set_aside]
+        del summary.outcomes[_MOST_KEPT_OUTCOMES:]
+        kept_bytes += sum([len(message.value) + _BYTES_PER_MESSAGE for message in encoded])
+        if allowance:
+            allowance.keep_only(kept_bytes + (len(samples) + len(summary.unknown)) * 3 * _BYTES_PER_MESSAGE)
+    summary.tally = {fate: tally[fate] for fate in Fate}
+    return summary, intake.stored_as(received, list(samples.values())) + messages

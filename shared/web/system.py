@@ -1,0 +1,37 @@
+"""What a server asks of the operating system: enough open files, and memory that goes back when it is freed."""
+
+import ctypes
+import math
+import platform
+import sys
+from contextlib import suppress
+
+if sys.platform != "win32":
+    import resource
+
+_WANTED_FILES = 4096
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+
+
+def open_file_limit() -> float:
+    if sys.platform == "win32":
+        return math.inf
+    soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return math.inf if soft == resource.RLIM_INFINITY else soft
+
+
+def raise_open_file_limit() -> None:
+    if sys.platform != "win32" and open_file_limit() < _WANTED_FILES:
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _WANTED_FILES if hard == resource.RLIM_INFINITY else min(hard, _WANTED_FILES)
+        with suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def tune_allocator() -> None:
+    """Left alone, glibc sets 64 MiB of address space aside for each thread, and keeps what large bodies have freed."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, 512 << 10)
+        mallopt(_M_TRIM_THRESHOLD, 16 << 20)
