@@ -170,9 +170,9 @@ def vocabulary(
 
 @app.command()
 def audit(
-    patient: Annotated[str | None, typer.Option(metavar="ID", help="Only reads of this patient.")] = None,
+    patient: Annotated[str | None, typer.Option(metavar="ID", help="Patient/ID, a record number or SYSTEM|VALUE.")] = None,
 ) -> None:
-    """Print who read which patients' data, as JSON lines."""
+    """Print reads of patient data, and changes of model, cut and profile."""
     from febris.commands import feed
 
     feed.audit(_settings(), patient)
