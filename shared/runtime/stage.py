@@ -67,7 +67,7 @@ class Stage:
         self.rebuilding = True
         """Until every partition has caught up, whoever owns it, since a chart draws on several."""
         self.timekeeper = Timekeeper(log, state, clock)
-        self.timekeeper.on_correction.append(lambda *_: handler.forget())
+        self.timekeeper.on_correction.append(lambda *_: self.handler.forget())
 
     def assign(self, partitions: Iterable[int]) -> None:
         self._forget()

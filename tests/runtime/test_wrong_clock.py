@@ -99,7 +99,7 @@ def test_the_clock_may_be_put_right_while_the_server_is_down(undisturbed, lost):
     assert story(disturb) == undisturbed
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(30))
 def test_any_steps_with_crashes_between_leave_no_trace(undisturbed, seed):
     def disturb(hospital, send):
         chance = random.Random(seed)
