@@ -2,10 +2,9 @@
 
 from contextlib import ExitStack
 
-from filelock import FileLock
-
 from febris.erasure.eraser import Eraser
 from febris.erasure.footprint import Footprint
+from febris.erasure.lock import erasure_lock
 from febris.platforms import platform_in_use
 from febris.profiles import servers_terms
 from febris.terminal import say
@@ -39,9 +38,7 @@ def run(settings: Settings, patient: str, *, confirmed: bool) -> None:
     with ExitStack() as resources:
         platform = platform_in_use(settings, resources)
         if confirmed:
-            # Two erasures at once could each put back what the other took out of an input.
-            settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            resources.enter_context(FileLock(settings.home / "erase.lock"))
+            resources.enter_context(erasure_lock(settings.home))
         eraser = Eraser(platform, settings.home, servers_terms(settings, platform.log), resources)
         if (found := eraser.find(patient)) is None:
             if confirmed and eraser.was_erased(patient):

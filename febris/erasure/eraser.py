@@ -66,13 +66,14 @@ class Eraser:
         """Work that was under way may add something of the patient behind the markers, so this goes in rounds."""
         plan, action = self._plan_for(asked), "febris erase"
         plan.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        named = tuple(sorted({found.label} | {asked, f"Patient/{asked}"} & found.patient_keys))
         for _ in range(_MOST_ROUNDS):
             ends = {topic: self._log.ends(topic) for topic in (*_MARKED, Topic.INPUT)}
             self._finder.catch_up(ends[Topic.INPUT])
             self._finder.complete(found)
             write_durably(plan, encode(found))
             inputs, share = self._in_input(found)
-            erasure = Erasure(self._platform.clock(), user, "", action, (found.label,), ends)
+            erasure = Erasure(self._platform.clock(), user, "", action, named, ends)
             self._mark(found, erasure, inputs)
             marked = {topic: self._log.ends(topic) for topic in _MARKED}
             if not self._has_more(found, ends, marked):
