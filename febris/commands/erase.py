@@ -11,6 +11,7 @@ from febris.terminal import say
 from shared.chart.facts import identifier_in
 from shared.config.settings import Settings
 from shared.errors import FebrisError
+from shared.storage.blobs import PICTURES
 from shared.web.audit import operator
 
 _STAYS_IN_A_CLUSTER = (
@@ -50,6 +51,8 @@ def run(settings: Settings, patient: str, *, confirmed: bool) -> None:
             )
         if not confirmed:
             raise FebrisError(f"This would erase {_in_words(found)}. It cannot be undone. To do it, add --yes.")
+        if settings.kafka and (found.files or found.pictures) and not (settings.home / PICTURES).parent.is_dir():
+            raise FebrisError(f"The patient has scans, but {settings.home} has none. Run this with the shared volume.")
         eraser.erase(patient, found, operator())
     say(f"Erased {_in_words(found)}.")
     if settings.kafka:

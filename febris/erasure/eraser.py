@@ -12,6 +12,7 @@ from febris.erasure import files
 from febris.erasure.finder import Finder
 from febris.erasure.footprint import Footprint
 from febris.erasure.index import entries_between
+from febris.erasure.lock import writable_folder
 from febris.erasure.set_aside import Share, restated
 from febris.erasure.stages import Stages
 from febris.home import KEYS_FILE
@@ -46,7 +47,7 @@ class Eraser:
         self._finder = Finder(self._log, self._stages.charts, self._stages.ledger, terms, resources)
 
     def _plan_for(self, asked: str) -> Path:
-        return self._home / PLANS / fingerprint(asked.removeprefix("Patient/")).hex()
+        return (writable_folder(self._home) or self._home) / PLANS / fingerprint(asked.removeprefix("Patient/")).hex()
 
     def find(self, asked: str) -> Footprint | None:
         """What there is of a patient, with what an unfinished erasure had found. None if there is nothing."""
