@@ -106,6 +106,7 @@ def _outcomes(received: intake.Input, terms: Terminology) -> Iterator[tuple[Outc
     for record in reading.records:
         by_position[record.position].append(record)
         by_key[record.key].append(record)
+    of_entries = {outcome.record for outcome in reading.outcomes}
     for outcome in reading.outcomes:
         if intake.is_placeholder(outcome.entry):
             yield outcome, []
@@ -113,9 +114,7 @@ def _outcomes(received: intake.Input, terms: Terminology) -> Iterator[tuple[Outc
             yield outcome, [record for record in by_key[outcome.key] if record.retracted][:1]
         else:
             own = [record for record in by_position[outcome.record] if outcome.key in ("", record.key)]
-            before = (
-                by_position[outcome.record - 1] if outcome.entry.resource and outcome.entry.resource.contained else ()
-            )
+            before = () if outcome.record - 1 in of_entries else by_position[outcome.record - 1]
             yield outcome, own + [each for each in before if own and own[0].holder in each.identifiers]
 
 
@@ -146,16 +145,16 @@ def _bundle_of(entries: list[Entry]) -> bytes:
 
 def _fhir_without(received: intake.Input, numbers: Collection[int], terms: Terminology) -> intake.Input:
     """Nested Bundles are read as one, so they are written as one."""
-    outcomes = list(_outcomes(received, terms))
-    rest = b"\n".join(outcome.entry.json for n, (outcome, _) in enumerate(outcomes) if n not in numbers)
+    stated = [records for _, records in _outcomes(received, terms)]
+    as_sent = intake.body_of(received).entries  # Reading cuts an entry that is over the limits.
+    rest = b"\n".join(entry.json for number, entry in enumerate(as_sent) if number not in numbers)
     entries = []
-    for number, (outcome, records) in enumerate(outcomes):
-        entry = outcome.entry
+    for number, (entry, records) in enumerate(zip(as_sent, stated, strict=True)):
         if number not in numbers:
             entries.append(entry)
-        elif records and entry.resource and entry.full_url and not entry.full_url.endswith(records[0].key):
+        elif records and entry.json and entry.full_url and not entry.full_url.endswith(records[0].key):
             entries += [intake.placeholder(entry, records[0].key)] * (msgspec.json.encode(entry.full_url) in rest)
-    if not outcomes[0][0].entry.place.startswith("line "):
+    if not as_sent[0].place.startswith("line "):
         return intake.Input(received.received, _bundle_of(entries))
     # A line need not be JSON, so it cannot go into a Bundle.
     lines = (_bundle_of([e]) if e.full_url or e.request or e.response else bytes(e.json) for e in entries)

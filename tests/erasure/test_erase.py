@@ -216,6 +216,17 @@ def test_the_others_records_keep_their_keys_and_digests_in_a_long_body_of_uuids(
     assert records_in(tmp_path) == [each for each in before if each[1] == "Patient/beside"]
 
 
+def test_a_patient_who_comes_only_contained_in_results_is_found_by_number(tmp_path):
+    patient, visit = numbered(febrile_child("gone"), NUMBER)[:2]
+    result = records.result("gone-crp", visit, "crp", 80, NOW - HOUR)
+    with InProcess(tmp_path) as served:
+        served.post(result | {"contained": [patient], "subject": {"reference": "#gone"}})
+
+    erase(tmp_path, NUMBER)
+
+    assert not left_in(tmp_path)
+
+
 def test_a_result_that_was_moved_to_the_patient_does_not_go_back(tmp_path):
     gone, beside = febrile_child("gone"), febrile_child("beside", temperature=39.0)
     misfiled = feeds.versioned(records.result("moved", beside[1], "nitrite", "negative", NOW - HOUR), 1)
