@@ -146,7 +146,7 @@ class Calls:
 
     def _write(self, patient: str, delivery: Delivery) -> Outcome:
         outages, issued = self._outages, delivery.latest
-        began, successes = time.monotonic(), outages.successes
+        began, ticket = time.monotonic(), outages.ticket()
         try:
             self._put(delivery)
         except RejectedError as error:
@@ -155,14 +155,14 @@ class Calls:
             outages.rejected(patient)
             return Outcome(issued, error)
         except UnavailableError as error:
-            has_failed_alone = bool(delivery.rejection) and (successes > 0 or not delivery.excused)
-            was_overtaken = isinstance(error, FailedError) and outages.successes > successes
-            is_outage = outages.failed(patient, error, seems_alone=has_failed_alone or was_overtaken)
+            # After a restart, an excused failure may belong to an outage that is still going on.
+            before = bool(delivery.rejection) and (outages.has_had_a_success or not delivery.excused)
+            is_outage = outages.failed(patient, ticket, error, has_failed_before=before)
             WRITES.labels("unavailable" if outages.suspects(patient) else "rejected").inc()
             if not outages.is_on:
                 logger.error("a write failed; `febris rejected` says whose", model=issued.model, cause=str(error))
             return Outcome(issued, error, is_outage)
         WRITES.labels("written").inc()
         self._durations.append(time.monotonic() - began)
-        outages.succeeded(patient)
+        outages.succeeded(patient, ticket)
         return Outcome(issued)

@@ -7,7 +7,7 @@ Until then the patient is a *suspect*, and several suspects make an outage.
 import threading
 
 from services.publish.ehr import FailedError, UnavailableError
-from shared.chart.time import HOUR, MINUTE, Clock
+from shared.chart.time import FOREVER, HOUR, MINUTE, Clock
 from shared.telemetry.logs import logger
 
 LONGEST_PAUSE = 16.0
@@ -15,6 +15,7 @@ LONGEST_PAUSE = 16.0
 _SUSPECTS_OF_AN_OUTAGE = 3
 _FREE_FIRST_TRIES = 64
 """Only a try can show that a patient is not affected. After so many failures in a row, even first tries are paced."""
+_SELECTIVE_SECONDS = 5.0
 _BETWEEN_FIRST_TRIES = 1.0
 _HEAD_START = 2.0
 """Partitions are woken in a fixed order, so those who should go first are simply let go sooner."""
@@ -25,7 +26,12 @@ class Outages:
 
     def __init__(self, clock: Clock) -> None:
         self._clock, self._lock = clock, threading.Lock()
-        self.successes = 0
+        self._tickets = self._last_success = 0
+        """Each write has a ticket, in the order in which they began."""
+        self._causes: dict[str, int] = {}
+        """Of the failures since the last success, each with the latest ticket when it first showed."""
+        self._selective_at: dict[str, float] = {}
+        """When the EHR was last seen to fail with each cause for one patient and yet take another."""
         self._end()
 
     def _end(self) -> None:
@@ -34,7 +40,7 @@ class Outages:
         self._suspects: set[str] = set()
         self._probed: set[str] = set()
         self._told_to_wait: set[str] = set()
-        self._probes, self._last_free_try = 0, 0.0
+        self._probes, self._presumed, self._last_free_try = 0, 0, 0.0
         self._probe_at = self._first_try_at = self._set_at = 0.0
 
     @property
@@ -44,6 +50,15 @@ class Outages:
     @property
     def is_pacing_all(self) -> bool:
         return self.is_away or len(self._suspects) >= _FREE_FIRST_TRIES
+
+    @property
+    def has_had_a_success(self) -> bool:
+        return self._last_success > 0
+
+    def ticket(self) -> int:
+        with self._lock:
+            self._tickets += 1
+            return self._tickets
 
     def suspects(self, patient: str) -> bool:
         return patient in self._suspects
@@ -79,9 +94,12 @@ class Outages:
         """What comes of such a write does not lift a pause that the EHR has asked for since."""
         return self.is_away and patient not in self._probed
 
-    def succeeded(self, patient: str) -> None:
+    def succeeded(self, patient: str, ticket: int) -> None:
         with self._lock:
-            self.successes += 1
+            self._last_success = max(self._last_success, ticket)
+            for cause in [cause for cause, first in self._causes.items() if first < ticket]:
+                del self._causes[cause]
+                self._selective_at[cause] = self._clock()
             if not self._began_before_the_outage(patient):
                 self._end()
 
@@ -93,11 +111,22 @@ class Outages:
                 if not self._suspects:
                     self._end()
 
-    def failed(self, patient: str, error: UnavailableError, *, seems_alone: bool) -> bool:
-        """Returns whether the EHR is away. `seems_alone` says that it has taken others since this patient's trouble."""
+    def _is_selective(self, cause: str, ticket: int) -> bool:
+        """Whether the EHR is taking some writes and failing others so. The last of a mixed run are then no outage."""
+        self._causes.setdefault(cause, self._tickets)
+        if self._last_success > ticket:
+            self._selective_at[cause] = self._clock()
+            return True
+        self._presumed += 1
+        is_recent = abs(self._clock() - self._selective_at.get(cause, FOREVER)) < _SELECTIVE_SECONDS
+        return is_recent and self._presumed <= _FREE_FIRST_TRIES
+
+    def failed(self, patient: str, ticket: int, error: UnavailableError, *, has_failed_before: bool) -> bool:
+        """Returns whether the EHR is away."""
         with self._lock:
             was_on = self.is_on
             is_away = not isinstance(error, FailedError)
+            seems_alone = (not is_away and self._is_selective(str(error), ticket)) or has_failed_before
             may_be_about_the_patient = not is_away or bool(error.said)
             if seems_alone and may_be_about_the_patient and not was_on and patient not in self._suspects:
                 if error.timed_out:

@@ -60,6 +60,15 @@ def test_the_others_go_at_once_and_those_who_fail_are_listed(failing, maybe_writ
     assert (listed[0].startswith("Patient/a000"), listed[0].endswith(": HTTP 403: Forbidden.")) == (True, True)
 
 
+def test_failures_that_come_among_successes_are_no_outage(hospital):
+    fail_for(hospital, "a")
+    for names in (["a"], ["b"], named("a", 30)):
+        admit(hospital, names)
+    pass_time(hospital, 20)
+
+    assert (counts(hospital), hospital.stages[-1].handler.fault) == ((0, 31), "")
+
+
 def test_a_failing_patient_backs_off_and_goes_within_a_minute_of_being_taken(hospital):
     fail_for(hospital, "a")
     admit(hospital, ["a", "b"])
