@@ -170,7 +170,9 @@ def vocabulary(
 
 @app.command()
 def audit(
-    patient: Annotated[str | None, typer.Option(metavar="ID", help="Patient/ID, a record number or SYSTEM|VALUE.")] = None,
+    patient: Annotated[
+        str | None, typer.Option(metavar="ID", help="Patient/ID, a record number or SYSTEM|VALUE.")
+    ] = None,
 ) -> None:
     """Print reads of patient data, and changes of model, cut and profile."""
     from febris.commands import feed

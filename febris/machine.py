@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing, suppress
 
 from febris.catalogue import SPECS
 from febris.configuration import Configuration
+from febris.erasure.lock import erasure_lock
 from febris.home import KEYS_FILE, SCORING
 from febris.platforms import OneMachine
 from febris.process import Process
@@ -36,7 +37,8 @@ class Machine(Process):
         self._sealer = Sealer(self.log.database, (platform.database, keys))
         if not platform.state(SCORING).positions() and self.log.ends(Topic.INPUT)[0]:
             logger.warning("the charts are gone, and are being rebuilt from stored input")
-            replay(self.log, configuration.terms)
+            with erasure_lock(settings.home):
+                replay(self.log, configuration.terms)
         self.seal()
         resources.callback(self._seal_if_possible)
         self.add_ingest()

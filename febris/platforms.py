@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
-from febris.home import KEYS_FILE, STATE_FILE, require_no_unfinished_restore
-from febris.home import LOG_FILE as LOG_FILE
+from febris.home import KEYS_FILE, LOG_FILE, STATE_FILE, require_no_unfinished_restore
 from febris.recovery import HomeInUseError, recover, sole_use_of
 from shared.chart.time import Clock
 from shared.config.settings import Settings

@@ -11,6 +11,7 @@ import msgspec
 from febris.catalogue import MODEL_SERVICES, profile_of
 from febris.changes import home_log
 from febris.commands.reading import Files, tally_in_words
+from febris.erasure.lock import erasure_lock
 from febris.home import LOG_FILE, SCORING
 from febris.platforms import Platform, platform_in_use
 from febris.profiles import recorded_profile, servers_terms
@@ -34,7 +35,7 @@ def _platform(settings: Settings, resources: ExitStack) -> Platform:
         return platform_in_use(settings, resources)
 
 
-def _audit(log: Log, action: str) -> None:
+def audit_command(log: Log, action: str) -> None:
     log.append([Disclosure(system_clock()(), operator(), "", action, ()).message()])
 
 
@@ -60,6 +61,7 @@ def replay(settings: Settings) -> None:
     with ExitStack() as resources:
         log = _platform(settings, resources).log
         terms = servers_terms(settings, log)
+        resources.enter_context(erasure_lock(settings.home))
         bar = resources.enter_context(progress())
         task = bar.add_task("Replaying", total=sum(log.ends(Topic.INPUT).values()))
         tally = replaying.replay(log, terms, lambda: bar.advance(task))
@@ -84,7 +86,7 @@ def unmapped(settings: Settings, paths: Sequence[Path], *, limit: int, as_json: 
     else:
         with ExitStack() as resources:
             log = _platform(settings, resources).log
-            _audit(log, "febris unmapped")
+            audit_command(log, "febris unmapped")
             found = Unmapped.stored_in(log)
             _warn_of_another_profile(settings, log)
     causes, codes = found.commonest_causes(), found.commonest_codes()
@@ -146,7 +148,7 @@ def _print_trail(settings: Settings, is_wanted: Callable[[Disclosure], bool]) ->
             fields = msgspec.structs.asdict(found) | {"time": iso(found.time)}
             _print_json({name: value for name, value in fields.items() if name != "content"})
             printed += 1
-        _audit(log, "febris audit")
+        audit_command(log, "febris audit")
     return printed
 
 
@@ -180,7 +182,7 @@ def rejected(settings: Settings) -> None:
 
     with ExitStack() as resources:
         platform = _platform(settings, resources)
-        _audit(platform.log, "febris rejected")
+        audit_command(platform.log, "febris rejected")
         found = rejections(platform.state(SCOPE, LISTED))
     if found:
         show_table(("RiskAssessment", "Why"), found.items())

@@ -16,9 +16,9 @@ from services.publish import ledger
 from shared.chart.time import MINUTE, iso
 from shared.config.settings import Settings
 from shared.errors import FebrisError
+from shared.runtime.erasures import renumbering
 from shared.storage.ports import Topic
 
-_MAY_BE_IN_AN_EMPTY_HOME = frozenset({"lost+found"})
 _FRESH_BACKUP = 5 * MINUTE
 """A backup that is restored within this time is taken for a planned move, with the feed held meanwhile."""
 
@@ -42,7 +42,8 @@ def backup(settings: Settings, file: Path) -> None:
 
 def _require_empty_home(home: Path) -> None:
     require_no_unfinished_restore(home)
-    if found := sorted(path.name for path in home.glob("*") if path.name not in _MAY_BE_IN_AN_EMPTY_HOME):
+    entries = (path for path in home.glob("*") if path.name != "lost+found")
+    if found := sorted(path.name for path in entries if not path.is_dir() or any(path.iterdir())):
         raise FebrisError(
             f"{home} is not empty: it holds {found[0]}. Move it aside, or set FEBRIS_HOME to a new folder."
         )
@@ -68,6 +69,8 @@ def restore(settings: Settings, file: Path) -> None:
         if cluster:
             _require_empty_cluster(cluster, settings.prefix)
         restore_backup(file, settings.home, cluster.log if cluster else None)
+        if cluster:
+            cluster.log.append([renumbering(manifest.time)])
     say(f"Restored {settings.home} as it was at {iso(manifest.time)}. Repeat any erasure made since then.")
     if time.time() - manifest.time > _FRESH_BACKUP:
         _hold_reassurances(settings, f"A backup was restored, which lacks input that came after {iso(manifest.time)}.")
@@ -89,7 +92,7 @@ def gaps(settings: Settings, *, opens: bool = False, resent: bool = False) -> No
         raise FebrisError("Give --open or --resent, not both.")
     with ExitStack() as resources:
         log = platform_in_use(settings, resources).log
-        feed._audit(log, "febris gaps" + " --open" * opens + " --resent" * resent)
+        feed.audit_command(log, "febris gaps" + " --open" * opens + " --resent" * resent)
         if resent:
             note_resent(log, time.time())
         elif not opens:

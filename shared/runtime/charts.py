@@ -4,10 +4,13 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import chain
 
+from msgspec.structs import replace
+
 from shared.chart.chart import Chart
 from shared.chart.facts import DIRECTORY, UNREADABLE, Fact, Kind, Record, identifier_in, type_of
 from shared.chart.time import FOREVER
 from shared.chart.versions import standing
+from shared.runtime.erasures import note_key
 from shared.runtime.identity import Identities
 from shared.runtime.pruning import SHORT_GRACE
 from shared.runtime.records import Loaded, RecordStore
@@ -22,11 +25,14 @@ _SHARED_TYPES = frozenset({"Location", "Medication", "Specimen"})
 def _doubts_about_whole_chart(store: RecordStore, identities: Identities, chart: Chart) -> tuple[Fact, ...]:
     """The reasons to think that some of this patient's records are not in the chart."""
     problems = [_NAMESAKE] if identities.is_in_doubt(chart.aliases) else []
-    if versions := store.versions([LOST_INPUT]).get(LOST_INPUT):
+    notes = store.versions([LOST_INPUT, *map(note_key, sorted(chart.aliases))])
+    if versions := notes.pop(LOST_INPUT, None):
         for loss in standing(versions).facts:
             if loss.problem and (not loss.parts or not chart.aliases.isdisjoint(loss.parts)):
                 problems.append(loss.problem)
-    return tuple(Fact(chart.patient, Kind.RESULT, UNREADABLE, problem=problem) for problem in problems)
+    doubts = [Fact(chart.patient, Kind.RESULT, UNREADABLE, problem=problem) for problem in problems]
+    doubts += [replace(fact, source=chart.patient) for erased in notes.values() for fact in standing(erased).facts]
+    return tuple(dict.fromkeys(doubts))
 
 
 @dataclass

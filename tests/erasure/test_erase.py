@@ -3,6 +3,7 @@
 import json
 import random
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
@@ -15,7 +16,7 @@ from services.imaging.simulated import as_file
 from services.ingest import intake
 from services.ingest.losses import losses_in_words
 from services.ingest.unmapped import Unmapped
-from shared.chart.time import HOUR
+from shared.chart.time import DAY, HOUR
 from shared.config.settings import Settings
 from shared.errors import FebrisError
 from shared.web.audit import trail
@@ -291,3 +292,16 @@ def test_a_patient_who_is_sent_again_starts_afresh(home):
     before = said(home)
     lose_state(home)
     assert said(home) == before
+
+
+@pytest.mark.parametrize(("days", "expected"), [(0, "uncertain"), (120, "unlikely")])
+def test_no_reassurance_rests_on_what_is_left_of_a_chart(home, days, expected):
+    erase(home)
+
+    now, clear = time.time() + days * DAY + HOUR, {"nitrite": "negative", "esterase": "negative", "urine_wbc": 0}
+    with InProcess(home, now=now) as served:
+        served.post(records.bundle([*febrile_child("gone", now, **clear), *febrile_child("new", now, **clear)]))
+        (returned,), (new,) = served.assessments("gone"), served.assessments("new")
+
+    assert (verdict(returned), verdict(new)) == (expected, "unlikely")
+    assert ("erased" in json.dumps(returned)) == (days == 0)
