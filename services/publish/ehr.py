@@ -9,7 +9,7 @@ from services.publish.resource import IDENTIFIER_SYSTEM, as_fhir
 from shared.inert import inert_json
 from shared.modelling.assessment import Issued
 from shared.web.client import cause_of, diagnostics, retry_after
-from shared.web.deadlines import DeadlineError, HungUpError, TooLongError
+from shared.web.deadlines import HungUpError, TooLongError
 from shared.web.outcomes import FHIR_JSON, Json
 from shared.web.smart import NoTokenError
 
@@ -95,6 +95,6 @@ class FhirServer:
         except HungUpError as error:
             raise UnavailableError(str(error), maybe_written=True) from error
         except httpx.RequestError as error:
-            timed_out = isinstance(error, DeadlineError | TooLongError)
+            timed_out = isinstance(error, httpx.TimeoutException | TooLongError)
             raise FailedError(cause_of(error), maybe_written=True, timed_out=timed_out) from error
         _raise_for(response)

@@ -75,13 +75,18 @@ class WriteBack:
     def __init__(self, ehr: Ehr, resend_points: float, clock: Clock, only: Collection[str] = ()) -> None:
         """With `only`, no other model's assessments are sent."""
         self._points, self._clock, self._only = resend_points, clock, only
-        self._outages = Outages(clock)
+        self._lead = 0.0
+        """By how much the stage's time is ahead of the clock, as it is for a while after that has stepped back."""
+        self._outages = Outages(self._now)
         self._calls = Calls(ehr, self._outages)
 
     @property
     def fault(self) -> str:
         """Why the EHR is taking nothing, or is leaving writes unanswered, while that is so."""
         return self._outages.fault or self._calls.fault
+
+    def _now(self) -> float:
+        return self._clock() + self._lead
 
     def forget(self) -> None:
         self._calls.abandon()
@@ -170,13 +175,13 @@ class WriteBack:
         for patient, queue in queues.items():
             if not self._calls.wait_for_room(until):
                 return
-            if self._turn_of(patient, queue) <= self._clock():
+            if self._turn_of(patient, queue) <= self._now():
                 self._outages.trying(patient, is_retry=_is_retry(queue))
                 self._calls.begin(patient, [copy(delivery) for delivery in queue])
 
     def _settle(self, call: Call, deliveries: dict[str, Delivery], work: Work) -> None:
         """Newer revisions may have come during the call, and the patient may have been erased."""
-        now, is_suspect = self._clock(), self._outages.suspects(call.patient)
+        now, is_suspect = self._now(), self._outages.suspects(call.patient)
         begun = {key: delivery for key, delivery in deliveries.items() if delivery.attempted}
         for before in call.deliveries:
             if delivery := begun.get(before.latest.id):
@@ -200,8 +205,8 @@ class WriteBack:
                     delivery.in_doubt = True
                     delivery.hold(now, SETTLE_SECONDS)
 
-    @staticmethod
-    def _load(patients: Collection[str], work: Work) -> Deliveries:
+    def _load(self, patients: Collection[str], work: Work) -> Deliveries:
+        self._lead = max(work.now - self._clock(), 0.0)
         stored = work.read(_DELIVERIES, patients)
         found = {key: {field: _decode(value) for field, value in stored.get(key, {}).items()} for key in patients}
         for deliveries in found.values():

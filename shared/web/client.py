@@ -19,7 +19,7 @@ def http_client(token: str | None, timeout_seconds: float) -> httpx.Client:
     """
     return httpx.Client(
         headers={"Authorization": f"Bearer {token}"} if token else {},
-        timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
+        timeout=httpx.Timeout(None, connect=min(CONNECT_SECONDS, timeout_seconds / 2)),
         transport=DeadlineTransport(timeout_seconds, ssl.create_default_context()),
         trust_env=False,
     )

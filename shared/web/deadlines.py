@@ -1,20 +1,22 @@
 """A deadline for a whole HTTP call. httpx times each read alone, so a reply that trickles in would never time out."""
 
-import asyncio
 import ssl
-import threading
-from concurrent.futures import CancelledError, Future
-from functools import cache
-from weakref import WeakSet
+import time
+from contextlib import closing, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
 
+import httpcore
 import httpx
 
 MOST_BYTES = "febris.most_bytes"
 """The request extension that allows a longer reply."""
 
 _USUAL_MOST_BYTES = 4 << 20
-_CONNECTIONS = httpx.Limits(max_connections=None, max_keepalive_connections=16)
-_UNDONE_HEADERS = ("content-encoding", "content-length", "transfer-encoding")
+_BYTES_PER_WRITE = 16 << 10
+_GLANCE_SECONDS = 0.25
+_UNDONE_HEADERS = (b"content-encoding", b"content-length", b"transfer-encoding")
 
 
 class DeadlineError(httpx.TimeoutException):
@@ -29,70 +31,90 @@ class HungUpError(httpx.TransportError):
     """Febris is stopping."""
 
 
-@cache
-def _loop() -> asyncio.AbstractEventLoop:
-    """Calls run on an event loop, since a task can be cancelled at any point and a blocked thread cannot."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="outbound calls", daemon=True).start()
-    return loop
+@dataclass(eq=False)
+class _Deadline:
+    seconds: float
+    began: float
+    is_hung_up: bool = False
+
+    def left(self, most: float | None = None) -> float:
+        """The seconds that the next step may take. Raises if there are none."""
+        if self.is_hung_up:
+            raise HungUpError("Febris is stopping")
+        if (left := self.began + self.seconds - time.monotonic()) <= 0:
+            raise DeadlineError(f"no whole reply came within {self.seconds:g} seconds")
+        return min(left, most or left)
 
 
-class DeadlineTransport(httpx.BaseTransport):
-    """One deadline covers finding the host, connecting, TLS, sending, and the reply's headers and body."""
+_DEADLINE: ContextVar[_Deadline] = ContextVar("deadline")
+"""Of this thread's call. Connections outlive calls, so they cannot hold it."""
+_UNDER_WAY: set[_Deadline] = set()
 
-    def __init__(self, seconds: float, trusted: ssl.SSLContext) -> None:
-        self._seconds, self._loop = seconds, _loop()
-        self._transport = httpx.AsyncHTTPTransport(verify=trusted, trust_env=False, limits=_CONNECTIONS)
-        self._calls: set[Future[httpx.Response]] = set()
-        _TRANSPORTS.add(self)
 
-    def handle_request(self, request: httpx.Request) -> httpx.Response:
-        call = asyncio.run_coroutine_threadsafe(self._call(request), self._loop)
-        self._calls.add(call)
-        try:
-            return call.result()
-        except CancelledError:
-            raise HungUpError("Febris is stopping") from None
-        finally:
-            self._calls.discard(call)
+class _Stream(httpcore.NetworkStream):
+    def __init__(self, stream: httpcore.NetworkStream) -> None:
+        self._stream = stream
 
-    async def _call(self, request: httpx.Request) -> httpx.Response:
-        try:
-            async with asyncio.timeout(self._seconds):
-                response = await self._transport.handle_async_request(request)
-                try:
-                    return await _whole(response, request.extensions.get(MOST_BYTES, _USUAL_MOST_BYTES))
-                finally:
-                    await response.aclose()
-        except TimeoutError:
-            raise DeadlineError(f"no whole reply came within {self._seconds:g} seconds") from None
-        except ssl.SSLError as error:  # httpx lets these through once the handshake is over
-            raise httpx.ReadError(type(error).__name__) from error
+    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        while True:
+            with suppress(httpcore.ReadTimeout):
+                return self._stream.read(max_bytes, _DEADLINE.get().left(_GLANCE_SECONDS))
 
-    def hang_up(self) -> None:
-        for call in self._calls.copy():
-            call.cancel()
+    def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        for start in range(0, len(buffer), _BYTES_PER_WRITE):
+            self._stream.write(buffer[start : start + _BYTES_PER_WRITE], _DEADLINE.get().left())
+
+    def start_tls(
+        self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
+    ) -> httpcore.NetworkStream:
+        """A socket's timeout covers the whole of a handshake."""
+        return _Stream(self._stream.start_tls(ssl_context, server_hostname, timeout))
 
     def close(self) -> None:
-        self.hang_up()
-        asyncio.run_coroutine_threadsafe(self._transport.aclose(), self._loop).result()
+        self._stream.close()
+
+    def get_extra_info(self, info: str) -> Any:
+        return self._stream.get_extra_info(info)
 
 
-_TRANSPORTS: WeakSet[DeadlineTransport] = WeakSet()
+class _Network(httpcore.SyncBackend):
+    def connect_tcp(self, *arguments: Any, **options: Any) -> httpcore.NetworkStream:
+        return _Stream(super().connect_tcp(*arguments, **options))
 
 
-async def _whole(response: httpx.Response, most_bytes: int) -> httpx.Response:
+class DeadlineTransport(httpx.HTTPTransport):
+    """One deadline covers connecting, sending, and the reply's headers and body, which is read whole."""
+
+    def __init__(self, seconds: float, trusted: ssl.SSLContext) -> None:
+        super().__init__(verify=trusted, trust_env=False)
+        self._seconds = seconds
+        # httpx has no option for a network backend, so its pool is replaced.
+        self._pool = httpcore.ConnectionPool(
+            trusted, max_connections=None, max_keepalive_connections=16, keepalive_expiry=5, network_backend=_Network()
+        )
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        _DEADLINE.set(deadline := _Deadline(self._seconds, time.monotonic()))
+        _UNDER_WAY.add(deadline)
+        try:
+            with closing(super().handle_request(request)) as response:
+                return _whole(response, request.extensions.get(MOST_BYTES, _USUAL_MOST_BYTES))
+        finally:
+            _UNDER_WAY.remove(deadline)
+
+
+def _whole(response: httpx.Response, most_bytes: int) -> httpx.Response:
     """The limit is on the body as it is once unzipped."""
     chunks, size = [], 0
-    async for chunk in response.aiter_bytes():
+    for chunk in response.iter_bytes():
         chunks.append(chunk)
         if (size := size + len(chunk)) > most_bytes:
             raise TooLongError(f"the reply is over the limit of {most_bytes >> 20} MiB")
-    headers = [(name, value) for name, value in response.headers.raw if name.decode().lower() not in _UNDONE_HEADERS]
+    headers = [(name, value) for name, value in response.headers.raw if name.lower() not in _UNDONE_HEADERS]
     return httpx.Response(response.status_code, headers=headers, content=b"".join(chunks))
 
 
 def hang_up_all() -> None:
     """Fail every call that is under way, so that none keeps a server from stopping."""
-    for transport in list(_TRANSPORTS):
-        transport.hang_up()
+    for deadline in _UNDER_WAY.copy():
+        deadline.is_hung_up = True

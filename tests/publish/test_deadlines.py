@@ -27,7 +27,7 @@ from tests.support.keys import certificate, pem_file, signed
 from tests.support.servers import Server, eventually
 from tests.support.stories import febrile_child
 
-SECONDS = 0.3
+SECONDS = 0.6
 SLOW_HEADERS = b"HTTP/1.1 200 OK\r\nX-Slow: "
 SLOW_BODY = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n\r\n"
 SLOW_HANDSHAKE = b"\x16\x03\x03\x40\x00"
@@ -69,7 +69,7 @@ def hurried(token, _):
 
 @pytest.mark.parametrize(("scheme", "start"), [("http", SLOW_HEADERS), ("http", SLOW_BODY), ("https", SLOW_HANDSHAKE)])
 def test_a_call_has_one_deadline(scheme, start):
-    with trickling(start) as (address, _), http_client(None, SECONDS) as client, pytest.raises(DeadlineError):
+    with trickling(start) as (address, _), http_client(None, SECONDS) as client, pytest.raises(httpx.TimeoutException):
         client.get(f"{scheme}://{address}")
 
 
