@@ -24,6 +24,7 @@ from shared.config.settings import Settings
 from shared.runtime.chart_sweep import sweep_charts
 from shared.runtime.erasing import Sweep, obey_erasures
 from shared.runtime.erasures import Erasures
+from shared.runtime.receipts import last_received
 from shared.runtime.scorer import Scorer
 from shared.runtime.scoring import PARKED, STANDING, Scoring
 from shared.runtime.stage import Handler
@@ -61,6 +62,7 @@ class Process:
     def add_ingest(self) -> None:
         settings, clock = self.settings, self.platform.clock
         door, ehr = Door(self.appender, lambda: self.configuration.terms, clock), None
+        door.now.resume(last_received(self.platform.log))
         if settings.ehr_url:
             scopes = " ".join(f"system/{resource_type}.read" for resource_type in READ_TYPES)
             ehr = self.resources.enter_context(ehr_client(settings, scopes, 10))

@@ -81,7 +81,8 @@ class Stage:
     def move(self, claim: Claim, **fields: int | None) -> None:
         """Change a partition's position outside any batch."""
         self._forget()
-        self.state.commit(claim, (), {}, replace(self.state.positions()[claim.partition], **fields))
+        position = self.state.positions().get(claim.partition, Position())  # If the state is lost, this is fenced.
+        self.state.commit(claim, (), {}, replace(position, **fields))
 
     def step(self) -> int:
         """Do a batch on each partition, and return how many entries and timers that took."""

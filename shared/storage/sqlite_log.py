@@ -153,6 +153,10 @@ class SqliteLog:
         The last row is only emptied, since it numbers the next.
         """
         table, last = f'"{topic}"', self.ends(topic)[0]
+        # What follows a recent row is recent too, even if a clock that was behind has dated it.
+        recent = f"SELECT end FROM {table} WHERE at BETWEEN ? AND ? ORDER BY end LIMIT 1"
+        for (end,) in self.database.query(recent, before, self._clock()) if before < FOREVER else ():
+            below = min(below, end - 1)
         oldest = f"SELECT end FROM {table} WHERE end <= ? AND end < ? ORDER BY end LIMIT {_TRIM_STEP}"
         dropped = _TRIM_STEP
         while dropped == _TRIM_STEP:
