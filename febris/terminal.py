@@ -3,14 +3,13 @@
 import sys
 from collections.abc import Iterable, Sequence
 
-import msgspec
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
 
-from shared.inert import inert, inert_json
+from shared.inert import inert
 
 _PIPED_WIDTH = 160
 
@@ -27,11 +26,6 @@ def plain(text: object, style: str = "") -> Text:
 
 def say(text: str, *, stderr: bool = False) -> None:
     console(stderr=stderr).print(plain(text), soft_wrap=True)
-
-
-def say_json(value: object) -> None:
-    """On one line. JSON's own escapes leave bidi and C1 controls as they are."""
-    print(msgspec.json.encode(inert_json(msgspec.to_builtins(value))).decode())
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -80,7 +80,6 @@ def test_an_oru_and_an_acknowledgement_are_inert(hospital):
 def test_the_terminal_is_not_steered(capsys):
     terminal.say(HEBREW + STEERING)
     terminal.show_table(["Display"], [[STEERING]])
-    terminal.say_json({"display": [STEERING]})
     shown = capsys.readouterr().out
 
-    assert (steers(shown), HEBREW in shown, "[U+001B]" in shown) == (False, True, True)
+    assert (steers(shown), f"{HEBREW}??" in shown) == (False, True)
