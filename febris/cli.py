@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from shared.errors import FebrisError
+from shared.inert import inert
 
 if TYPE_CHECKING:
     from shared.config.settings import Settings
@@ -380,5 +381,5 @@ def main() -> None:
     try:
         app(prog_name="febris")
     except (FebrisError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(inert(f"Error: {error}"), file=sys.stderr)
         sys.exit(1)

@@ -108,6 +108,7 @@ class Process:
         isolated = self.resources.enter_context(closing(Isolated(settings.scan_seconds)))
         reader = Reader(platform.log, platform.clock, setup, isolated, self.erasures)
         queue = CeleryQueue(reader, settings.redis or "", settings.prefix, lease) if on_celery else LocalQueue(reader)
+        queue.worker.interrupt = isolated.interrupt
         self.workers.append(queue.worker)
         consumer = self.consume(jobs.SCOPE, Topic.SCANS, state, jobs.Jobs(queue.submit, lease), jobs.sweep_jobs)
         self.lags = {jobs.SCOPE: lambda: consumer.stage.unread() + state.count(jobs.QUEUED)} | self.lags

@@ -1,9 +1,8 @@
 """`febris load`, `replay`, `unmapped`, `audit` and `rejected`"""
 
 import json
-import sys
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, redirect_stdout
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import msgspec
@@ -13,7 +12,7 @@ from febris.changes import home_log
 from febris.commands.reading import Files, tally_in_words
 from febris.erasure.lock import erasure_lock
 from febris.home import LOG_FILE, SCORING
-from febris.platforms import Platform, platform_in_use
+from febris.platforms import platform_in_use
 from febris.profiles import recorded_profile, servers_terms
 from febris.terminal import progress, say, show_table
 from services.ingest import replay as replaying
@@ -27,12 +26,6 @@ from shared.errors import FebrisError
 from shared.runtime.clock import system_clock
 from shared.storage.ports import Log, Topic, is_rebuilding
 from shared.web.audit import Disclosure, events, operator
-
-
-def _platform(settings: Settings, resources: ExitStack) -> Platform:
-    """What is logged while it opens must not get among a command's JSON."""
-    with redirect_stdout(sys.stderr):
-        return platform_in_use(settings, resources)
 
 
 def audit_command(log: Log, action: str) -> None:
@@ -59,7 +52,7 @@ def replay(settings: Settings) -> None:
         say(f"{settings.home} holds no input yet, so there is nothing to replay.")
         return
     with ExitStack() as resources:
-        log = _platform(settings, resources).log
+        log = platform_in_use(settings, resources).log
         terms = servers_terms(settings, log)
         resources.enter_context(erasure_lock(settings.home))
         bar = resources.enter_context(progress())
@@ -85,7 +78,7 @@ def unmapped(settings: Settings, paths: Sequence[Path], *, limit: int, as_json: 
         found = files.unmapped
     else:
         with ExitStack() as resources:
-            log = _platform(settings, resources).log
+            log = platform_in_use(settings, resources).log
             audit_command(log, "febris unmapped")
             found = Unmapped.stored_in(log)
             _warn_of_another_profile(settings, log)
@@ -119,7 +112,7 @@ def _aliases(settings: Settings, asked: str) -> set[str]:
     from shared.runtime.scoring import STANDING
 
     with ExitStack() as resources:
-        platform = _platform(settings, resources)
+        platform = platform_in_use(settings, resources)
         if not any(platform.log.ends(Topic.INPUT).values()):
             return set()
         scopes = list(MODEL_SERVICES) if settings.kafka else [SCORING]
@@ -143,7 +136,7 @@ def _print_trail(settings: Settings, is_wanted: Callable[[Disclosure], bool]) ->
         if not settings.kafka and (settings.home / LOG_FILE).exists():
             log = resources.enter_context(home_log(settings.home))
         else:
-            log = _platform(settings, resources).log
+            log = platform_in_use(settings, resources).log
         for found in filter(is_wanted, events(log, name_damage)):
             fields = msgspec.structs.asdict(found) | {"time": iso(found.time)}
             _print_json({name: value for name, value in fields.items() if name != "content"})
@@ -181,7 +174,7 @@ def rejected(settings: Settings) -> None:
     from services.publish.writeback import LISTED, SCOPE, rejections
 
     with ExitStack() as resources:
-        platform = _platform(settings, resources)
+        platform = platform_in_use(settings, resources)
         audit_command(platform.log, "febris rejected")
         found = rejections(platform.state(SCOPE, LISTED))
     if found:

@@ -12,7 +12,7 @@ from febris.platforms import Cluster, platform_in_use
 from febris.terminal import say
 from services.ingest.losses import losses_in_words
 from services.ingest.replay import note_gap, note_resent
-from services.publish import ledger
+from services.publish import ledger, writeback
 from shared.chart.time import MINUTE, iso
 from shared.config.settings import Settings
 from shared.errors import FebrisError
@@ -95,6 +95,7 @@ def gaps(settings: Settings, *, opens: bool = False, resent: bool = False) -> No
         feed.audit_command(log, "febris gaps" + " --open" * opens + " --resent" * resent)
         if resent:
             note_resent(log, time.time())
+            writeback.send_again(log, time.time())
         elif not opens:
             say("\n".join(losses_in_words(log)) or "No replay or rebuild has found input to be damaged or lost.")
     if opens:

@@ -51,6 +51,11 @@ class Isolated:
         self.close()
         return CRASHED
 
+    def interrupt(self) -> None:
+        """From another thread. The reading that is under way counts as crashed, and its lease brings it round again."""
+        if child := self._child:
+            child[0].kill()
+
     def close(self) -> None:
         if self._child:
             (process, pipe), self._child = self._child, None

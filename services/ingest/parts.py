@@ -163,7 +163,7 @@ def _fhir_without(received: intake.Input, numbers: Collection[int], terms: Termi
 
 def _hl7_messages(received: intake.Input) -> Iterator[tuple[bytes, list[bytes]]]:
     """Each message as the segments ahead of its first PID, and then those of each patient."""
-    for message in [received.body] if received.kind == "hl7" else batches._messages(unzipped(received.body)):
+    for message in [received.body] if received.kind == "hl7" else batches.messages_in(unzipped(received.body)):
         head, *patients = _BEFORE_A_PATIENT.split(message)
         yield head, patients or [b""]
 

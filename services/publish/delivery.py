@@ -28,6 +28,8 @@ def _differs(latest: Issued, sent: Issued, resend_points: float) -> bool:
         figures = issued.probability is None, assessment.predictions[0].relative_risk, assessment.measurements
         return verdicts, issued.withdrawn, issued.grade, issued.ended, assessment.period, figures
 
+    if latest.as_of < sent.as_of - _CLOCK_SLACK_SECONDS:  # what was sent bears a wrong clock's time
+        return True
     if latest.probability is None and shows_new_danger(latest, sent):  # no figure can move to show it
         return True
     points = 100 * abs((latest.probability or 0.0) - (sent.probability or 0.0))
@@ -113,7 +115,9 @@ class Delivery(Struct, omit_defaults=True):
         if mark is Mark.SENDING and issued.sequence > self.attempted:
             self.attempted = issued.sequence
             self.doubt(now)
-        elif mark is Mark.SENT and (self.sent is None or issued.sequence > self.sent.sequence):
+        elif mark is Mark.DOUBTED:
+            self.doubt(now)
+        elif mark is Mark.SENT and (self.sent is None or issued.sequence > self.sent.sequence or self.in_doubt):
             self.sent = issued
             if issued.sequence >= self.attempted:
                 self.written(issued)

@@ -18,39 +18,41 @@ from shared.web.audit import Audit
 
 
 def _versions(rows: State | Work, table: str, keys: Collection[str]) -> list[Version]:
-    return [ledger._decode(fields[""]) for fields in rows.read(table, keys).values()]
+    return [ledger.decode_version(fields[""]) for fields in rows.read(table, keys).values()]
 
 
 def versions_of(rows: State | Work, patients: Collection[str]) -> list[Version]:
     """Every version of every assessment of these patients, each assessment's oldest first."""
-    ids = {each for fields in rows.read(ledger._SUBJECTS, patients).values() for each in fields}
-    current = [each for each in _versions(rows, ledger._CURRENT, ids) if each.issued.patient in patients]
+    ids = {each for fields in rows.read(ledger.SUBJECTS_TABLE, patients).values() for each in fields}
+    current = [each for each in _versions(rows, ledger.CURRENT_TABLE, ids) if each.issued.patient in patients]
     earlier = [f"{each.issued.id}/{number}" for each in current for number in range(1, each.number)]
-    return _versions(rows, ledger._HISTORY, earlier) + current
+    return _versions(rows, ledger.HISTORY_TABLE, earlier) + current
 
 
 def sweep_ledger(markers: Sequence[Entry], work: Work) -> None:
     versions = versions_of(work, {marker.key for marker in markers})
     for version in versions:
         issued = version.issued
-        work.rows.append((ledger._HISTORY, f"{issued.id}/{version.number}", "", None))
-        work.rows += [(ledger._SUBJECTS, name, issued.id, None) for name in (issued.patient, issued.identifier) if name]
-        work.rows.append((ledger._CARDS, version.card(CardKind.VIEW)[:-1], "", None))
-        work.rows += [(ledger._OVERRIDDEN, version.card(kind), "", None) for kind in CardKind]
-        if listed := ledger._listing(issued):
+        work.rows.append((ledger.HISTORY_TABLE, f"{issued.id}/{version.number}", "", None))
+        work.rows += [
+            (ledger.SUBJECTS_TABLE, name, issued.id, None) for name in (issued.patient, issued.identifier) if name
+        ]
+        work.rows.append((ledger.CARDS_TABLE, version.card(CardKind.VIEW)[:-1], "", None))
+        work.rows += [(ledger.OVERRIDDEN_TABLE, version.card(kind), "", None) for kind in CardKind]
+        if listed := ledger.listing_of(issued):
             work.rows.append((listed[0], listed[1], "", None))
     latest, tallies = {version.issued.id: version.issued for version in versions}, Tallies(work)
     for issued in latest.values():
         tallies.replace(issued, replace(issued, assessment=replace(issued.assessment, watch=None)))
     tallies.save()
-    work.rows += deleting(work, ledger._CURRENT, latest) + deleting(work, ledger._FEEDBACK, latest)
+    work.rows += deleting(work, ledger.CURRENT_TABLE, latest) + deleting(work, ledger.FEEDBACK_TABLE, latest)
     work.timers.update(dict.fromkeys(latest))
 
 
 def sweep_write_back(markers: Sequence[Entry], work: Work) -> None:
     """Its listed tables go by patient or by assessment."""
     patients = {marker.key for marker in markers}
-    deliveries = deleting(work, writeback._DELIVERIES, patients)
+    deliveries = deleting(work, writeback.DELIVERIES_TABLE, patients)
     work.rows += deliveries
     for table in writeback.LISTED:
         work.rows += deleting(work, table, patients | {assessment_id for _, _, assessment_id, _ in deliveries})

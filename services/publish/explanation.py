@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from shared.chart.chart import Chart
 from shared.chart.facts import SAMPLE_PANEL, UNKNOWN_DIAGNOSIS, UNKNOWN_RESULT, Fact, Kind, type_of
+from shared.chart.time import HOUR
 from shared.dicom.requests import SCAN
 from shared.modelling.assessment import Issued
 
@@ -50,7 +51,8 @@ def _input(fact: Fact, chart: Chart, name_of: Callable[[str], str]) -> Input:
     name, problem = name_of(fact.concept or ""), fact.problem
     if fact.concept in _NOT_UNDERSTOOD:
         name, problem = fact.name or type_of(fact.source), problem or "Febris has not understood this."
-    return Input(name, _value(fact), chart.when(fact), fact.slack > 0, problem)
+    is_date_only = fact.slack > 3 * HOUR  # A time in the hour that the clocks change has a shorter slack.
+    return Input(name, _value(fact), chart.when(fact), is_date_only, problem)
 
 
 def inputs(issued: Issued, chart: Chart, name_of: Callable[[str], str]) -> list[Input]:

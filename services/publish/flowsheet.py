@@ -33,6 +33,6 @@ class Flowsheet:
             **{name: whole[name] for name in ("subject", "encounter", "method") if name in whole},
             "effectiveDateTime": moment(self._clock()).isoformat(timespec="milliseconds"),
             "valueString": result_in_words(issued),
-            "note": [{"text": f"{rationale(issued)} {DISCLAIMER}"}],
+            "note": [{"text": " ".join([rationale(issued), *issued.assessment.notes, DISCLAIMER])}],
         }
         self._server.send("POST", reading, headers={"If-None-Exist": f"identifier={IDENTIFIER_SYSTEM}|{identifier}"})

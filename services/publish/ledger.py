@@ -27,12 +27,12 @@ DELAY = Histogram(
 FEEDBACK = Counter("febris_card_feedback", "What clinicians did with cards", ["model", "outcome"])
 
 SCOPE = "ledger"
-_CURRENT = "current"  # id -> its latest version
-_HISTORY = "history"  # id/number -> that version
-_SUBJECTS = "subjects"  # patient, or their identifier -> id
-_CARDS = "cards"  # the stem of a card's uuid -> id
-_OVERRIDDEN = "overridden"  # a card's uuid
-_FEEDBACK = "feedback"  # id -> card, outcome and time -> Feedback
+CURRENT_TABLE = "current"  # id -> its latest version
+HISTORY_TABLE = "history"  # id/number -> that version
+SUBJECTS_TABLE = "subjects"  # patient, or their identifier -> id
+CARDS_TABLE = "cards"  # the stem of a card's uuid -> id
+OVERRIDDEN_TABLE = "overridden"  # a card's uuid
+FEEDBACK_TABLE = "feedback"  # id -> card, outcome and time -> Feedback
 _EPISODES = "episodes"  # id
 _HIGH_RISK = "high-risk"  # rank and id, of assessments with a rolling horizon
 _BY_NUMBER = "by-number"  # has a row once a patient who came with no id has been assessed
@@ -78,7 +78,7 @@ def _next_version(before: Version | None, issued: Issued) -> Version:
     return Version(number, issued, before.since, card_since)
 
 
-def _listing(issued: Issued | None) -> tuple[str, str, float] | None:
+def listing_of(issued: Issued | None) -> tuple[str, str, float] | None:
     """The list that it is on, under what key, and until when."""
     if issued is None or issued.lane is not Lane.LIVE or issued.withdrawn:
         return None
@@ -92,7 +92,7 @@ def _listing(issued: Issued | None) -> tuple[str, str, float] | None:
 
 def _list(issued: Issued, work: Work) -> None:
     """One that leaves its list keeps a timer until that time is trusted, so that it can come back."""
-    if (listing := _listing(issued)) is None:
+    if (listing := listing_of(issued)) is None:
         return
     table, key, until = listing
     work.rows.append((table, key, "", b"" if until > work.now else None))
@@ -102,7 +102,7 @@ def _list(issued: Issued, work: Work) -> None:
         work.timers[issued.id] = until if until > work.now else work.now + DAY
 
 
-_decode = msgspec.msgpack.Decoder(Version).decode
+decode_version = msgspec.msgpack.Decoder(Version).decode
 
 
 class Ledger:
@@ -115,21 +115,21 @@ class Ledger:
             raise StorageError("The assessments are being rebuilt from the log.")
 
     def _versions(self, table: str, keys: Collection[str]) -> dict[str, Version]:
-        return {key: _decode(fields[""]) for key, fields in self._state.read(table, keys).items()}
+        return {key: decode_version(fields[""]) for key, fields in self._state.read(table, keys).items()}
 
     def current(self, assessment_id: str) -> Version | None:
-        found = self._versions(_CURRENT, [assessment_id])
+        found = self._versions(CURRENT_TABLE, [assessment_id])
         self._require_whole()
         return found.get(assessment_id)
 
     def history(self, assessment_id: str, numbers: Sequence[int]) -> list[Version]:
         keys = [f"{assessment_id}/{number}" for number in numbers]
-        found = self._versions(_HISTORY, keys)
+        found = self._versions(HISTORY_TABLE, keys)
         return [found[key] for key in keys if key in found]
 
     def of_subject(self, subject: str) -> list[Version]:
         """The latest episode first."""
-        found = self._versions(_CURRENT, self._state.read(_SUBJECTS, [subject]).get(subject, {})).values()
+        found = self._versions(CURRENT_TABLE, self._state.read(SUBJECTS_TABLE, [subject]).get(subject, {})).values()
         self._require_whole()
         still = (version for version in found if subject in (version.issued.patient, version.issued.identifier))
         return sorted(still, key=lambda v: (v.issued.withdrawn, -v.issued.period[0], v.issued.id))
@@ -147,7 +147,7 @@ class Ledger:
 
     def episodes(self) -> list[Issued]:
         """The live ones that are going on, or ended in the last fortnight."""
-        found = self._versions(_CURRENT, list(self._state.keys(_EPISODES)))
+        found = self._versions(CURRENT_TABLE, list(self._state.keys(_EPISODES)))
         self._require_whole()
         return [version.issued for version in found.values()]
 
@@ -155,7 +155,7 @@ class Ledger:
         """How many there are, and some of them, the highest first."""
         ranked = sorted(self._state.keys(_HIGH_RISK), reverse=True)
         ids = [key.rpartition(" ")[2] for key in ranked[skip : skip + count]]
-        found = self._versions(_CURRENT, ids)
+        found = self._versions(CURRENT_TABLE, ids)
         self._require_whole()
         return len(ranked), [found[each].issued for each in ids if each in found]
 
@@ -163,42 +163,44 @@ class Ledger:
         return bool(self._state.read(_BY_NUMBER, [_BY_NUMBER]))
 
     def of_card(self, uuid: str) -> Version | None:
-        fields = self._state.read(_CARDS, [uuid[:-1]]).get(uuid[:-1])
+        fields = self._state.read(CARDS_TABLE, [uuid[:-1]]).get(uuid[:-1])
         self._require_whole()
         return self.current(fields[""].decode()) if fields else None
 
     def overridden(self, cards: Collection[str]) -> set[str]:
-        return set(self._state.read(_OVERRIDDEN, cards))
+        return set(self._state.read(OVERRIDDEN_TABLE, cards))
 
     def feedback(self, assessment_id: str) -> list[Feedback]:
-        stored = self._state.read(_FEEDBACK, [assessment_id]).get(assessment_id, {}).values()
+        stored = self._state.read(FEEDBACK_TABLE, [assessment_id]).get(assessment_id, {}).values()
         return sorted((msgspec.msgpack.decode(value, type=Feedback) for value in stored), key=lambda each: each.time)
 
     @staticmethod
     def _note_feedback(notes: Sequence[Issued], work: Work) -> None:
         """An EHR may tell of one action more than once."""
-        stored = work.read(_FEEDBACK, {issued.id for issued in notes})
+        stored = work.read(FEEDBACK_TABLE, {issued.id for issued in notes})
         for issued, feedback in ((issued, issued.feedback) for issued in notes if issued.feedback):
             field, known = f"{feedback.card} {feedback.outcome} {feedback.time}", stored.setdefault(issued.id, {})
             if field not in known:
                 known[field] = encode(feedback)
-                work.rows.append((_FEEDBACK, issued.id, field, known[field]))
-                work.rows += [(_OVERRIDDEN, feedback.card, "", b"")] * (feedback.outcome == "overridden")
+                work.rows.append((FEEDBACK_TABLE, issued.id, field, known[field]))
+                work.rows += [(OVERRIDDEN_TABLE, feedback.card, "", b"")] * (feedback.outcome == "overridden")
                 FEEDBACK.labels(issued.model, feedback.outcome).inc(not work.rebuilding)
 
     @staticmethod
     def _index(before: Issued | None, version: Version, work: Work) -> None:
         issued = version.issued
         if before is None or before.identifier != issued.identifier:
-            work.rows += [(_SUBJECTS, name, issued.id, b"") for name in (issued.patient, issued.identifier) if name]
+            work.rows += [
+                (SUBJECTS_TABLE, name, issued.id, b"") for name in (issued.patient, issued.identifier) if name
+            ]
         if issued.lane is not Lane.LIVE:
             return
         if before is None and is_derived(issued.patient):
             work.rows.append((_BY_NUMBER, _BY_NUMBER, "", b""))
         if version.first_of_card == version.number:
-            work.rows.append((_CARDS, version.card(CardKind.VIEW)[:-1], "", issued.id.encode()))
+            work.rows.append((CARDS_TABLE, version.card(CardKind.VIEW)[:-1], "", issued.id.encode()))
         is_redated = before is not None and issued.as_of < before.as_of
-        if (was := _listing(before)) != _listing(issued) or is_redated:
+        if (was := listing_of(before)) != listing_of(issued) or is_redated:
             work.rows += [(was[0], was[1], "", None)] if was else []
             _list(issued, work)
 
@@ -206,7 +208,7 @@ class Ledger:
         said = list(revisions_in(entries))
         self._note_feedback([issued for issued in said if issued.feedback], work)
         revisions = [issued for issued in said if not issued.mark]
-        latest = self._versions(_CURRENT, {issued.id for issued in revisions})
+        latest = self._versions(CURRENT_TABLE, {issued.id for issued in revisions})
         changed, tallies = {}, Tallies(work)
         for issued in revisions:
             before = latest.get(issued.id)
@@ -217,13 +219,13 @@ class Ledger:
             tallies.replace(before.issued if before else None, issued)
             version = latest[issued.id] = _next_version(before, replace(issued, received=None))
             changed[issued.id] = encode(version)
-            work.rows.append((_HISTORY, f"{issued.id}/{version.number}", "", changed[issued.id]))
+            work.rows.append((HISTORY_TABLE, f"{issued.id}/{version.number}", "", changed[issued.id]))
             self._index(before.issued if before else None, version, work)
-        work.rows += [(_CURRENT, assessment_id, "", value) for assessment_id, value in changed.items()]
+        work.rows += [(CURRENT_TABLE, assessment_id, "", value) for assessment_id, value in changed.items()]
         tallies.save()
 
     def wake(self, keys: Sequence[str], work: Work, log: Log) -> None:
-        for version in self._versions(_CURRENT, keys).values():
+        for version in self._versions(CURRENT_TABLE, keys).values():
             _list(version.issued, work)
 
     def forget(self) -> None:

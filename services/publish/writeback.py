@@ -15,14 +15,15 @@ from services.publish.outages import LONGEST_PAUSE, Outages
 from shared.chart.facts import identifier_in
 from shared.chart.time import DAY, FOREVER, HOUR, MINUTE, Clock
 from shared.modelling.assessment import Issued, Lane, Mark
+from shared.runtime.erasures import Erasures
 from shared.runtime.messages import encode
 from shared.runtime.revisions import revisions_in
 from shared.runtime.stage import Work
-from shared.storage.ports import Entry, Log, Message, State, Topic
+from shared.storage.ports import Entry, Log, Message, State, Topic, scan
 
 SCOPE = "write-back"
 
-_DELIVERIES = "deliveries"  # patient -> assessment id -> delivery
+DELIVERIES_TABLE = "deliveries"  # patient -> assessment id -> delivery
 _WAITING = "waiting"  # patients with something to send
 _REJECTED = "rejected"  # assessment id -> whose it is, and why
 LISTED = (_WAITING, _REJECTED)
@@ -40,6 +41,17 @@ Queues = dict[str, list[Delivery]]
 
 def _marked(issued: Issued, mark: Mark) -> Message:
     return Message(Topic.ASSESSMENTS, issued.patient, encode(replace(issued, mark=mark)))
+
+
+def send_again(log: Log, now: float) -> None:
+    """After a loss from the log, the EHR may hold versions that Febris no longer knows it sent."""
+    erasures, latest = Erasures(log), {}
+    for entry in scan(log, Topic.ASSESSMENTS):
+        is_erased = erasures.covers(Topic.ASSESSMENTS, log.partition_of(entry.key), entry.offset, entry.key)
+        for issued in revisions_in([] if is_erased else [entry]):
+            if issued.mark in (Mark.SENDING, Mark.SENT) and not issued.is_over(now):
+                latest[issued.id] = _marked(issued, Mark.DOUBTED)
+    log.append(list(latest.values()))
 
 
 def backlog(state: State) -> int:
@@ -167,7 +179,7 @@ class WriteBack:
         begun = [copy(delivery) for delivery in deliveries]
         for delivery in begun:
             delivery.doubt(work.now)
-        work.write([(_DELIVERIES, each.latest.patient, each.latest.id, encode(each)) for each in begun])
+        work.write([(DELIVERIES_TABLE, each.latest.patient, each.latest.id, encode(each)) for each in begun])
 
     def _begin(self, queues: Queues) -> None:
         """As many as there is room for within a step. An outage that shows meanwhile stops the rest."""
@@ -207,7 +219,7 @@ class WriteBack:
 
     def _load(self, patients: Collection[str], work: Work) -> Deliveries:
         self._lead = max(work.now - self._clock(), 0.0)
-        stored = work.read(_DELIVERIES, patients)
+        stored = work.read(DELIVERIES_TABLE, patients)
         found = {key: {field: _decode(value) for field, value in stored.get(key, {}).items()} for key in patients}
         for deliveries in found.values():
             for delivery in deliveries.values():
@@ -220,7 +232,7 @@ class WriteBack:
             due = delivery.due(work.now, self._points)
             refused = delivery.rejections > 0 and due < FOREVER
             waiting |= due <= delivery.not_before and (delivery.excused or not refused)
-            work.rows.append((_DELIVERIES, patient, assessment_id, encode(delivery)))
+            work.rows.append((DELIVERIES_TABLE, patient, assessment_id, encode(delivery)))
             work.rows.append((_REJECTED, assessment_id, "", _listing(delivery) if refused else None))
         work.rows.append((_WAITING, patient, "", b"" if waiting else None))
 

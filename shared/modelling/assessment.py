@@ -44,6 +44,7 @@ class Mark(StrEnum):
     SENDING = "sending"
     SENT = "sent"
     FEEDBACK = "feedback"
+    DOUBTED = "doubted"  # The EHR may hold a version that was lost from the log.
 
 
 class Prediction(Struct, frozen=True, omit_defaults=True):

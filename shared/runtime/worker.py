@@ -26,6 +26,8 @@ class Worker:
         self._failures = 0
         self.failure = ""
         """What the last step failed with, if it did."""
+        self.interrupt: Callable[[], None] = lambda: None
+        """Cuts a long step short when the worker is stopped."""
         self._nudged, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
@@ -43,6 +45,7 @@ class Worker:
     def stop(self) -> None:
         self._stopping.set()
         self._nudged.set()
+        self.interrupt()
         self._thread.join()
 
     def _run(self) -> None:

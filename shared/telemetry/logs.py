@@ -11,6 +11,8 @@ from structlog.typing import EventDict, WrappedLogger
 from shared.inert import inert_json
 from shared.storage.ports import StorageError
 
+# Until a server configures its logs, standard output is kept for what a command prints.
+structlog.configure(logger_factory=lambda *_: structlog.PrintLogger(sys.stderr))
 logger = structlog.stdlib.get_logger("febris")
 
 _QUIET_SECONDS = 30

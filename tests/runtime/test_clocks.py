@@ -3,7 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from febris.demo import records
 from febris.retention import ScanRetention
+from services.ingest.intake import stored_inputs
 from shared.chart.time import DAY, HOUR, MINUTE
 from shared.runtime.clock import ArrivalClock, SteadyClock
 from shared.runtime.receipts import time_vouched_for
@@ -96,6 +98,25 @@ def test_retention_drops_no_input_on_a_wrong_clock_s_word(tmp_path, restarts):
         assert input_left_at(served, NOW if restarts else NOW + YEAR) == 1
     with InProcess(tmp_path, now=NOW + YEAR, retention_days=30) as served:
         assert input_left_at(served, NOW + YEAR + 5) == 1
+
+
+def test_retention_keeps_input_that_came_while_the_clock_was_behind(tmp_path):
+    with InProcess(tmp_path, retention_days=30) as served:
+        for served.now in (NOW, NOW - YEAR, NOW + 5):
+            served.post(records.PICU, "/fhir/Location")
+        served.wait(DAY)
+        served.machine.trim()
+
+        assert len(list(scan(served.machine.log, Topic.INPUT))) == 3
+
+
+def test_input_keeps_its_order_across_starts_under_a_wrong_clock(tmp_path):
+    for now in (NOW, NOW + YEAR, NOW - DAY, NOW + 5):
+        with InProcess(tmp_path, now=now) as served:
+            served.post(records.PICU, "/fhir/Location")
+            times = [each.received for each in stored_inputs(served.machine.log)]
+
+    assert (times, len(times), times[-1]) == (sorted(set(times)), 4, NOW + 5)
 
 
 def test_scans_are_dropped_only_once_the_clock_has_run_steadily(tmp_path):

@@ -34,6 +34,7 @@ def outcome(hospital):
     """What is served and listed, what the EHR holds, and what is stored."""
     served = [version.issued for version in map(hospital.ledger.current, hospital.states["ledger"].keys("current"))]
     assert all(NOW <= issued.as_of <= hospital.now for issued in served)
+    assert all(issued.as_of <= hospital.now for issued in hospital.ehr.holds.values())
     sent = {each.id: (each.assessment.verdict, each.assessment.period) for each in hospital.ehr.holds.values()}
     withdrawn = {each.id for each in hospital.ehr.holds.values() if each.withdrawn}
     stored = set(hospital.states["scoring"].tables[RECORDS])

@@ -1,15 +1,18 @@
 """Files that are put back from an earlier moment are mended or refused, and never leave a silent gap."""
 
 import shutil
+import time
 
 import pytest
 
+from febris import publishing
 from febris.commands import feed, storage
 from febris.demo import records
 from shared.chart.time import DAY
 from shared.config.settings import Settings
 from shared.errors import FebrisError
 from shared.storage.ports import Topic
+from tests.support.disasters import Ehr
 from tests.support.hospital import NOW
 from tests.support.machine import InProcess
 from tests.support.servers import verdict
@@ -135,3 +138,23 @@ def test_a_log_from_a_history_that_was_abandoned_is_refused(home, older, tmp_pat
 
     with pytest.raises(FebrisError, match="missing or older"):
         InProcess(older)
+
+
+def test_a_version_that_the_ehr_got_in_a_lost_history_is_replaced(tmp_path, monkeypatch):
+    ehr, home, now = Ehr(), tmp_path / "home", time.time()
+    monkeypatch.setattr(publishing, "_ehr", lambda _: ehr)
+    *child, positive = febrile_child(now=now, nitrite="positive")
+    with InProcess(home, now=now) as served:
+        served.post(records.bundle([*child, positive]))
+    older = shutil.copytree(home, tmp_path / "older")
+    with InProcess(home, now=now + 60) as served:
+        served.post(records.bundle(febrile_child(now=now, nitrite="negative", esterase="negative")))
+    assert list(ehr.values()) == ["unlikely"]
+    put_back(older, home, "log.db", "state.db", "keys.db")
+
+    storage.gaps(Settings(home=home), resent=True)
+    for later in (120, 180):
+        with InProcess(home, now=now + later) as served:
+            served.settle()
+
+    assert list(ehr.values()) == ["likely"]

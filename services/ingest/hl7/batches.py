@@ -17,7 +17,7 @@ _ENVELOPE = re.compile(rb"[\r\n](?:BHS|FHS)" + DECLARATION + rb"[^\r\n]*|\xef\xb
 _MOST_MESSAGES = MAX_ENTRIES // 2
 
 
-def _messages(data: bytes) -> Iterator[bytes]:
+def messages_in(data: bytes) -> Iterator[bytes]:
     starts = [found.start() for found in BEGINNING.finditer(data)]
     if not 0 < len(starts) <= _MOST_MESSAGES:
         limit = f"The body has more than the limit of {_MOST_MESSAGES:,} messages. Split it into smaller parts."
@@ -29,7 +29,7 @@ def _messages(data: bytes) -> Iterator[bytes]:
 def read_batch(data: bytes, terms: Terminology, received: float) -> Reading:
     """A message that cannot be read is set aside, and the others go on. Raises UnreadableError."""
     whole = Reading()
-    for number, message in enumerate(_messages(unzipped(data))):
+    for number, message in enumerate(messages_in(unzipped(data))):
         try:
             reading = read_message(message, terms, received)
         except UnreadableError as error:

@@ -9,7 +9,7 @@ from services.ingest import intake
 from services.ingest.fhir.allowance import current_allowance
 from services.ingest.fhir.body import UnreadableError, unzipped
 from services.ingest.fhir.records import Fate, Reading
-from services.ingest.hl7.batches import _messages, read_batch
+from services.ingest.hl7.batches import messages_in, read_batch
 from services.ingest.terminology.terms import Terminology
 from shared.chart.facts import Record
 from shared.storage.ports import Message
@@ -32,7 +32,7 @@ def _checked(data: bytes) -> bytes:
 def _parts(received: intake.Input, terms: Terminology) -> Iterator[Reading]:
     """Records and places are numbered as in the whole batch, which is how a replay reads it."""
     part, before = Reading(), 0
-    for number, message in enumerate(_messages(_checked(unzipped(received.body))), 1):
+    for number, message in enumerate(messages_in(_checked(unzipped(received.body))), 1):
         reading = read_batch(message, terms, received.received)
         for outcome in reading.outcomes:
             if outcome.entry.place == "message 1":
