@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 from prometheus_client import Gauge
 
-from febris import profiles
+from febris import profiles, zones
 from febris.catalogue import deploy_all, how_to_install
 from febris.changes import InForce, home_log, record
 from febris.home import LOG_FILE
@@ -150,6 +150,8 @@ class Configuration:
         with self._log() as log:
             if self._reads_input and (is_first or profile != self._profile):
                 profiles.record_profile(self._settings, log, profile)
+            if self._reads_input and is_first:
+                zones.record_zone(log)
             self._profile, self.terms = profile, profile.terms  # even if a model fails, as a replay counts on it
             self._record_models_and_cuts(log)
         if (profile, indexes) != self._deployed_from:
@@ -171,7 +173,9 @@ class Configuration:
         if time.monotonic() - self._tidied_at > HOUR:
             self._tidied_at = time.monotonic()
             with self._log() as log:
-                InForce(log, self._subjects() + [profiles.SUBJECT] * self._reads_input).keep_near_the_end()
+                InForce(
+                    log, self._subjects() + [profiles.SUBJECT, zones.SUBJECT] * self._reads_input
+                ).keep_near_the_end()
         return 0
 
     def status(self) -> Json:

@@ -74,6 +74,8 @@ class OneMachine:
     def consumer(self, scope: str, topic: Topic, state: State, handler: Handler) -> Consumer:
         stage = Stage(topic, self.log, state, handler, self.clock)
         stage.assign(self.log.partitions())
+        if state.positions()[0].offset < (start := self.log.start(topic)):
+            stage.move(stage.claims[0], offset=start, checksum=None)  # A rebuild must not wait for what is trimmed.
         consumer: Consumer = Consumer(
             stage, stage.step, Worker(scope, lambda: consumer.step(), pace_seconds=_PACE[topic]), lambda: True
         )

@@ -12,9 +12,13 @@ from febris.catalogue import profile_of
 from febris.changes import InForce, record
 from febris.recovery import HomeInUseError, sole_use_of
 from febris.terminal import say
+from febris.zones import in_servers_zone
+from services.ingest.fhir.body import UnreadableError
+from services.ingest.intake import read, stored_inputs
 from services.ingest.terminology.profile import Profile
 from services.ingest.terminology.site import BUILT_IN
 from services.ingest.terminology.terms import Terminology
+from services.ingest.unmapped import Unmapped
 from shared.config.settings import Settings
 from shared.errors import FebrisError
 from shared.storage.ports import MAX_MESSAGE_BYTES, Log
@@ -23,6 +27,7 @@ from shared.web.audit import Change
 SUBJECT = "site profile"
 NO_PROFILE = Profile(BUILT_IN / "none.toml", "")
 
+_STANDARD_SYSTEMS = ("", "http://loinc.org", "http://snomed.info/sct")
 _NAME_NONE = "leave out --site, FEBRIS_SITE and `site` in febris.toml"
 _LARGEST_COPY = MAX_MESSAGE_BYTES - 20_000
 _TAKE_UP_SECONDS = 5
@@ -138,15 +143,32 @@ def _is_taken_up(settings: Settings, log: Log, profile: Profile) -> bool:
 
 
 def servers_terms(settings: Settings, log: Log) -> Terminology:
-    """For a command that reads stored input again. It must read it as the server does, or the two would be at odds.
+    """For a command that reads stored input again. It must read it as the server does, or the two would be at odds."""
+    return in_servers_zone(_terms_of_servers_profile(settings, log), log)
 
-    While no server runs on one machine, another profile may be named. It is then the one in force.
-    """
+
+def _require_no_sign_of_a_profile(log: Log) -> None:
+    """Release 0.1.0 did not record its profile. But a local code that it did not list as unknown was mapped by one."""
+    listed = Unmapped.stored_in(log).codes
+    for received in stored_inputs(log):
+        with suppress(UnreadableError):
+            for code in read(received, NO_PROFILE.terms).unknown if received.kind == "fhir" else ():
+                is_local_test = code.resource_type == "Observation" and code.system not in _STANDARD_SYSTEMS
+                if is_local_test and (code.resource_type, code.system, code.code) not in listed:
+                    raise FebrisError(
+                        "The stored input seems to have been read with a site profile, and Febris has no record of "
+                        "which. Name it with --site, or give `--site none` if there is none."
+                    )
+
+
+def _terms_of_servers_profile(settings: Settings, log: Log) -> Terminology:
+    """While no server runs on one machine, another profile may be named. It is then the one in force."""
     recorded = recorded_profile(settings, log)
     profile, fault = choose(settings, recorded)
     if fault:
         say(f"{fault} The recorded copy is used instead.", stderr=True)
     if recorded is None and not settings.site:
+        _require_no_sign_of_a_profile(log)
         return profile.terms
     if recorded and profile.entries == recorded.entries:
         return profile.terms

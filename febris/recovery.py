@@ -125,8 +125,8 @@ def recover(settings: Settings, now: float) -> None:
         is_state_current = of_state is not None and of_state.is_as_recent_as(of_log) and SCORING in positions
         restoring = "or restore a backup into an empty home with `febris restore`."
         if _is_log_older(log, (of_state, of_keys), positions):
-            since = f"after {iso(of_log.time)}" if of_log.generation else "before"
-            problem = f"{LOG_FILE} is missing or older than the other files, so it lacks input that came {since}."
+            since = f" that came after {iso(of_log.time)}" if of_log.generation else ""
+            problem = f"{LOG_FILE} is missing or older than the other files, so it lacks input{since}."
             _refuse_or_note(settings, log, problem, f"Put back the newest {LOG_FILE}, {restoring}", now)
             _delete(keys_path)  # It bears a seal of the history that is lost.
         elif is_state_current and not _has_missed_input(positions, log):

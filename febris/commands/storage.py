@@ -7,7 +7,7 @@ from pathlib import Path
 from febris.backups import manifest_of, restore_backup, write_backup
 from febris.catalogue import MODEL_SERVICES
 from febris.commands import feed
-from febris.home import LOG_FILE, require_no_unfinished_restore
+from febris.home import require_no_unfinished_restore
 from febris.platforms import Cluster, platform_in_use
 from febris.terminal import say
 from services.ingest.losses import losses_in_words
@@ -24,9 +24,6 @@ _FRESH_BACKUP = 5 * MINUTE
 
 
 def backup(settings: Settings, file: Path) -> None:
-    require_no_unfinished_restore(settings.home)
-    if not settings.kafka and not (settings.home / LOG_FILE).exists():
-        raise FebrisError(f"{settings.home} holds no stored input. Set FEBRIS_HOME, or FEBRIS_KAFKA for a cluster.")
     if not file.parent.is_dir():
         raise FebrisError(f"There is no folder {file.parent} to put the backup in.")
     if file.exists() and file.stat().st_size:
@@ -36,7 +33,8 @@ def backup(settings: Settings, file: Path) -> None:
             raise FebrisError(f"{file} exists and is not an earlier backup. Choose another name.") from error
     now = time.time()
     with ExitStack() as resources:
-        write_backup(file, settings.home, Cluster(settings, resources).log if settings.kafka else None, now)
+        log = platform_in_use(settings, resources).log  # This refuses files that do not belong together.
+        write_backup(file, settings.home, log if settings.kafka else None, now)
     say(f"{file} holds all that was acknowledged before {iso(now)}. It is patient data, and is not encrypted.")
 
 

@@ -42,7 +42,10 @@ def rewrite_input(log: SqliteLog, index: InputIndex, found: Footprint, terms: Te
             continue
         if stored.input is None and len(erased) < len(parts):  # It is damaged, and stays so for its other patients.
             others = [holder for holder in stored.holders or () if holder not in found.holders]
-            log.rewrite(Topic.INPUT, [Entry(stored.offsets[0], "\n".join(["damaged", *others]), b"")])
+            log.rewrite(
+                Topic.INPUT,
+                [Entry(stored.offsets[0], "\n".join(["damaged", *others, " ".join(stored.resources)]), b"")],
+            )
         else:
             records = [record for n, part in enumerate(parts) if n not in erased for record in part.records]
             log.rewrite(Topic.INPUT, intake.in_place_of(stored, remainder(stored, erased, len(parts), terms), records))

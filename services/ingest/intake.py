@@ -17,6 +17,7 @@ from services.ingest.hl7.reading import read_message
 from services.ingest.terminology.terms import Terminology
 from shared.chart.facts import DIRECTORY, Fact, Record
 from shared.dicom.requests import scan_requests
+from shared.runtime.charts import fingerprint_of
 from shared.runtime.messages import Arrival, encode, event
 from shared.storage.ports import MAX_MESSAGE_BYTES, Log, Message, Topic, scan
 from shared.storage.ports import Entry as LogEntry
@@ -58,6 +59,8 @@ class Stored(NamedTuple):
     partition: int
     offsets: tuple[int, ...]
     """Of its pieces."""
+    resources: tuple[str, ...] = ()
+    """The fingerprints of the resources that it has versions of."""
 
 
 def body_of(received: Input) -> Body:
@@ -133,21 +136,24 @@ def arrivals(records: list[Record], *, replayed: bool = False) -> list[Message]:
 def _key_for(records: Sequence[Record]) -> str:
     """A random line, then a line for each patient, so that input which is later damaged still says whose it was.
 
-    The random line spreads input over the partitions. It stands alone where the patients cannot be listed.
+    The last line has a fingerprint of each resource, since the input may have moved one away from another patient.
+    The random line spreads input over the partitions. It stands alone where the rest cannot be listed.
     """
-    key, holders = f"{random.getrandbits(64):x}", set[str]()
+    key, holders, resources = f"{random.getrandbits(64):x}", set[str](), []
     for record in records:
         if record.holder != DIRECTORY:
             holders.update((record.holder, *record.replaced_by, *record.replaces))
+            resources += [record.key, record.put_to] if record.put_to else [record.key]
         elif record.retracted or record.belongs_with is not None:
             return key
-    listed = "\n".join(sorted(holders))
+    listed = "\n".join([*sorted(holders), " ".join(map(fingerprint_of, resources))])
     return f"{key}\n{listed}" if len(listed) <= _LONGEST_KEY else key
 
 
-def _holders_in(key: str) -> tuple[str, ...] | None:
+def _subjects_in(key: str) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:
+    """The patients, if they are known, and the fingerprints of the resources."""
     _, *lines = key.split("\n")
-    return tuple(filter(None, lines)) if lines else None
+    return (tuple(lines[:-1]), tuple(lines[-1].split())) if lines else (None, ())
 
 
 def stored_as(received: Input, records: Sequence[Record]) -> list[Message]:
@@ -166,18 +172,17 @@ def stored_in(log: Log, entries: Iterable[LogEntry] | None = None) -> Iterator[S
     for entry in scan(log, Topic.INPUT) if entries is None else entries:
         tag, partition = entry.key.partition("\n")[0], log.partition_of(entry.key)
         place = f"stored input {partition}:{entry.offset}"
+        holders, resources = _subjects_in(entry.key)
         try:
             received = msgspec.msgpack.decode(entry.value, type=Input)
         except ValueError:
-            yield Stored(place, _holders_in(entry.key), None, tag, partition, (entry.offset,))
+            yield Stored(place, holders, None, tag, partition, (entry.offset,), resources)
             continue
         number, count = received.piece
         begun[entry.key][number] = entry.offset, received.body
         if len(begun[entry.key]) == count:
             offsets, pieces = zip(*(piece for _, piece in sorted(begun.pop(entry.key).items())), strict=True)
-            yield Stored(
-                place, _holders_in(entry.key), replace(received, body=b"".join(pieces)), tag, partition, offsets
-            )
+            yield Stored(place, holders, replace(received, body=b"".join(pieces)), tag, partition, offsets, resources)
 
 
 def in_place_of(stored: Stored, received: Input, records: Sequence[Record]) -> list[LogEntry]:

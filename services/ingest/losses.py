@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from services.ingest.unmapped import leftovers_in
 from shared.chart.facts import DIRECTORY, UNREADABLE, Fact, Kind, Record
 from shared.runtime.charts import LOST_INPUT
@@ -11,7 +13,7 @@ from shared.storage.ports import Log, Topic, scan
 
 _CAUSE = "Stored input is damaged or lost, so its patients get no reassuring verdict. Run `febris gaps`."
 _PROBLEM = "Febris has lost some input, which may be this patient's."
-_MOST_HOLDERS = 2000
+_MOST_LISTED = 5000
 
 
 class Loss(NamedTuple):
@@ -20,6 +22,8 @@ class Loss(NamedTuple):
     cause: str
     holders: tuple[str, ...] | None
     """The patients whom it was about. None if it may have been about anyone."""
+    resources: tuple[str, ...] = ()
+    """The fingerprints of its resources. Whoever else holds a version of one is in doubt too."""
 
     def set_aside(self) -> SetAside:
         whose = "any patient" if self.holders is None else ", ".join(self.holders) or "no patient"
@@ -27,12 +31,18 @@ class Loss(NamedTuple):
 
 
 def record_of(losses: Sequence[Loss], version: int) -> Record:
-    """The record that every chart looks at. Its fact lists the patients who are in doubt, or none if all are."""
+    """The record that every chart looks at.
+
+    Its fact lists the patients who are in doubt as `parts`, and the resources as `part_of`. If all are, it lists none.
+    """
     holders = {holder for loss in losses for holder in loss.holders or ()}
-    concerns_everyone = len(holders) > _MOST_HOLDERS or any(loss.holders is None for loss in losses)
-    listed = () if concerns_everyone else tuple(sorted(holders))
-    doubt = Fact(LOST_INPUT, Kind.RESULT, UNREADABLE, problem=_PROBLEM, parts=listed)
-    facts = (doubt,) if concerns_everyone or holders else ()
+    resources = {resource for loss in losses for resource in loss.resources}
+    doubt = Fact(LOST_INPUT, Kind.RESULT, UNREADABLE, problem=_PROBLEM)
+    facts: tuple[Fact, ...] = ()
+    if len(holders) + len(resources) > _MOST_LISTED or any(loss.holders is None for loss in losses):
+        facts = (doubt,)
+    elif holders:
+        facts = (replace(doubt, parts=tuple(sorted(holders)), part_of=tuple(sorted(resources))),)
     return Record(LOST_INPUT, DIRECTORY, str(version), received=0.0, number=version, facts=facts)
 
 

@@ -31,7 +31,7 @@ class _Losses:
         """None for a loss, or a note on one."""
         received = stored.input
         if received is None:
-            self._found.append(Loss(stored.place, "It is damaged.", stored.holders))
+            self._found.append(Loss(stored.place, "It is damaged.", stored.holders, stored.resources))
         elif received.kind == "gap":
             self._found.append(Loss(stored.place, received.body.decode(), None))
         elif received.kind == "resent":
@@ -41,7 +41,7 @@ class _Losses:
                 return intake.read(received, terms)
             except UnreadableError as error:
                 cause = f"It was received at {iso(received.received)}, and is unreadable. {error}"
-                self._found.append(Loss(stored.place, cause, stored.holders))
+                self._found.append(Loss(stored.place, cause, stored.holders, stored.resources))
         self.there_have_been_some = True
         return None
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import chain
+from zlib import crc32
 
 from msgspec.structs import replace
 
@@ -22,13 +23,26 @@ _NAMESAKE = "Records with this number and another date of birth are kept apart, 
 _SHARED_TYPES = frozenset({"Location", "Medication", "Specimen"})
 
 
+def fingerprint_of(name: str) -> str:
+    """It is short and tells nothing. Two names that share one can only raise a needless doubt."""
+    return f"{crc32(name.encode()):x}"
+
+
+def _may_concern(loss: Fact, chart: Chart) -> bool:
+    if not loss.parts or not chart.aliases.isdisjoint(loss.parts):
+        return True
+    records = chain.from_iterable(chart.versions.values())
+    names = {name for record in records for name in (record.key, *record.identifiers)}
+    return not set(loss.part_of).isdisjoint(map(fingerprint_of, names))
+
+
 def _doubts_about_whole_chart(store: RecordStore, identities: Identities, chart: Chart) -> tuple[Fact, ...]:
     """The reasons to think that some of this patient's records are not in the chart."""
     problems = [_NAMESAKE] if identities.is_in_doubt(chart.aliases) else []
     notes = store.versions([LOST_INPUT, *map(note_key, sorted(chart.aliases))])
     if versions := notes.pop(LOST_INPUT, None):
         for loss in standing(versions).facts:
-            if loss.problem and (not loss.parts or not chart.aliases.isdisjoint(loss.parts)):
+            if loss.problem and _may_concern(loss, chart):
                 problems.append(loss.problem)
     doubts = [Fact(chart.patient, Kind.RESULT, UNREADABLE, problem=problem) for problem in problems]
     doubts += [replace(fact, source=chart.patient) for erased in notes.values() for fact in standing(erased).facts]

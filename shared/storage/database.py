@@ -11,6 +11,11 @@ from shared.errors import FebrisError
 from shared.storage.ports import FORMAT, StorageError
 
 
+def is_damage(error: BaseException | None) -> bool:
+    """Whether SQLite found the file to be corrupt, as against being unable to use it just now."""
+    return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+
+
 class _Reporting:
     def __init__(self, name: str) -> None:
         self._name = name
@@ -20,7 +25,8 @@ class _Reporting:
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         if isinstance(error, sqlite3.Error | OSError):
-            raise StorageError(f"{self._name}: {error}.") from error
+            remedy = " Delete it if it is state.db. Otherwise restore a backup." if is_damage(error) else ""
+            raise StorageError(f"{self._name}: {error}.{remedy}") from error
 
 
 class Database:

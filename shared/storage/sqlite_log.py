@@ -4,7 +4,7 @@ import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from zlib import crc32
 
@@ -12,7 +12,7 @@ import msgspec
 from lz4.block import LZ4BlockError, compress, decompress
 
 from shared.chart.time import FOREVER, Clock
-from shared.storage.database import Database
+from shared.storage.database import Database, is_damage
 from shared.storage.ports import Entry, Message, StorageError, Topic
 
 # A row holds messages that were appended together, and is numbered by the offset that follows its last.
@@ -20,6 +20,10 @@ _SCHEMA = tuple(f'CREATE TABLE "{topic}" (end INTEGER PRIMARY KEY, at REAL, mess
 _APPEND = {t: f'INSERT INTO "{t}" SELECT coalesce(max(end), 0) + ?, ?, ? FROM "{t}"' for t in Topic}
 # Each row of input has its checksum and its keys stored apart from it, so that damage is seen and can be traced.
 _INPUT_KEYS = "CREATE TABLE IF NOT EXISTS input_keys (end INTEGER PRIMARY KEY, checksum INTEGER, keys BLOB)"
+# Were the last rows to vanish, new input would take their offsets. Empty rows keep them, and count as damaged.
+_KEEP_PLACES_OF_VANISHED = (
+    "INSERT INTO input SELECT end, ?, NULL FROM input_keys WHERE end > (SELECT coalesce(max(end), 0) FROM input)"
+)
 _KEYS_BETWEEN = "SELECT end, keys FROM input_keys WHERE end > ? AND end < ? ORDER BY end"
 _MADE_FROM_INPUT = (Topic.FACTS, Topic.SCANS)
 _BYTES_PER_ROW = 256 << 10
@@ -56,7 +60,7 @@ def _remains_of(topic: Topic, keys: bytes | None) -> _Row:
         return _UNKNOWN_MESSAGES
 
 
-def _rows_after(connection: sqlite3.Connection, topic: Topic, offset: int) -> Generator[tuple[int, _Row], None, None]:
+def _in_sequence(connection: sqlite3.Connection, topic: Topic, offset: int) -> Generator[tuple[int, _Row], None, None]:
     """Each row with its end. A row of input that has vanished is known by its keys, and counts as damaged."""
     columns, source = "NULL, NULL", f'"{topic}"'
     if topic is Topic.INPUT:
@@ -78,11 +82,40 @@ def _note_keys(connection: sqlite3.Connection, end: int | None, row: _Row, store
     connection.execute("REPLACE INTO input_keys VALUES (?, ?, ?)", (end, crc32(stored), keys))
 
 
+def _next_input_alone(connection: sqlite3.Connection, offset: int) -> tuple[int, _Row] | None:
+    """The row that follows an offset, found by its listed keys. None if it is not listed."""
+    sql = "SELECT end, checksum, keys FROM input_keys WHERE end > ? ORDER BY end LIMIT 1"
+    for end, checksum, keys in connection.execute(sql, (offset,)).fetchall():
+        row = remains = _remains_of(Topic.INPUT, keys)
+        with suppress(sqlite3.DatabaseError):
+            for (stored,) in connection.execute("SELECT CAST(messages AS BLOB) FROM input WHERE end = ?", (end,)):
+                row = _decode(stored, checksum) or remains
+        return (end, row) if end - len(row) <= offset else None
+    return None
+
+
+def _rows_after(connection: sqlite3.Connection, topic: Topic, offset: int) -> Generator[tuple[int, _Row], None, None]:
+    """SQLite ends a scan at a damaged page of the file. Input is then read one row at a time, until it is past it."""
+    while True:
+        try:
+            with closing(_in_sequence(connection, topic, offset)) as rows:
+                for end, row in rows:
+                    yield end, row
+                    offset = end
+            return
+        except sqlite3.DatabaseError as error:
+            if not is_damage(error) or topic is not Topic.INPUT or not (found := _next_input_alone(connection, offset)):
+                raise
+        yield found
+        offset = found[0]
+
+
 class SqliteLog:
     def __init__(self, path: Path, clock: Clock = time.time) -> None:
         self.database = Database(path, _SCHEMA, cache_mib=2)
         with self.database.transaction() as connection:
             connection.execute(_INPUT_KEYS)
+            connection.execute(_KEEP_PLACES_OF_VANISHED, (clock(),))
         self._clock = clock
         self.listeners: dict[Topic, list[Callable[[], None]]] = {topic: [] for topic in Topic}
         """Called after each append by this process. Appends by others are found by polling."""

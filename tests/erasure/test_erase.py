@@ -112,7 +112,7 @@ def test_an_older_state_brings_nothing_back(home, copied):
     older = (home / "state.db").read_bytes()
     if copied == "long before":
         with InProcess(home) as served:
-            served.post(records.bundle(febrile_child("gone", nitrite="negative")))
+            served.post(records.bundle(febrile_child("gone", nitrite="negative")[1:]))
     erase(home)
     expected = said(home)
 

@@ -1,5 +1,6 @@
 """Stored input that is damaged is named and skipped, and its patients are not reassured."""
 
+import random
 import sqlite3
 from contextlib import closing
 
@@ -92,3 +93,44 @@ def test_a_loss_that_has_been_made_good_stays_so_through_a_rebuild_but_a_new_one
 
         assert verdict(served.assessments("hit")[0]) == "unlikely"
         assert "Patient/ill" in losses_in_words(served.machine.log)[0]
+
+
+def test_a_result_that_the_damaged_row_moved_away_does_not_reassure_its_former_patient(home):
+    with InProcess(home, now=NOW + 60) as served:
+        moved = febrile_child("other", **CLEAR)[-2:]
+        owner = {"subject": {"reference": "Patient/ill"}, "encounter": {"reference": "Encounter/ill-visit"}}
+        served.post(records.bundle([each | owner | {"status": "corrected"} for each in moved]))
+    damage(home, "UPDATE input SET messages = x'00' WHERE end = 5")
+    (home / "state.db").unlink()
+
+    with InProcess(home, now=NOW + 120) as served:
+        assert verdicts(served) == {"hit": "unlikely", "other": "uncertain", "ill": "likely"}
+
+
+def test_a_last_row_that_has_vanished_is_missed(home):
+    damage(home, "DELETE FROM input WHERE end >= 3")
+    (home / "state.db").unlink()
+
+    with InProcess(home, now=NOW + 60) as served:
+        served.settle()
+
+        assert verdict(served.assessments("hit")[0]) == "uncertain"
+
+
+def test_a_damaged_page_of_the_file_loses_only_the_row_that_is_on_it(home):
+    padding = random.Random(0).randbytes(30_000).hex()
+    with InProcess(home, now=NOW + 60) as served:
+        served.post(records.patient("long", NOW) | {"text": {"status": "generated", "div": padding}})
+        served.post(records.bundle(febrile_child("later", **CLEAR)))
+    content = bytearray((home / "log.db").read_bytes())
+    page = content.index(padding[30_000:30_012].encode()) // 8192 * 8192
+    content[page : page + 8192] = bytes(8192)
+    (home / "log.db").write_bytes(content)
+    (home / "state.db").unlink()
+
+    with InProcess(home, now=NOW + 120) as served:
+        assert verdicts(served) == {"hit": "unlikely", "other": "unlikely", "ill": "likely"}
+        assert verdict(served.assessments("later")[0]) == "unlikely"
+        assert losses_in_words(served.machine.log)[:-1] == [
+            "stored input 0:4: It is damaged. It concerns Patient/long."
+        ]

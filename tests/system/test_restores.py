@@ -11,7 +11,7 @@ from febris.demo import records
 from shared.chart.time import DAY
 from shared.config.settings import Settings
 from shared.errors import FebrisError
-from shared.storage.ports import Topic
+from shared.storage.ports import Message, Topic
 from tests.support.disasters import Ehr
 from tests.support.hospital import NOW
 from tests.support.machine import InProcess
@@ -158,3 +158,25 @@ def test_a_version_that_the_ehr_got_in_a_lost_history_is_replaced(tmp_path, monk
             served.settle()
 
     assert list(ehr.values()) == ["likely"]
+
+
+def test_files_that_are_refused_do_not_replace_a_good_backup(home, older, tmp_path):
+    storage.backup(Settings(home=home), backup := tmp_path / "backup.zip")
+    good = backup.read_bytes()
+    put_back(older, home, "log.db")
+
+    with pytest.raises(FebrisError, match="missing or older"):
+        storage.backup(Settings(home=home), backup)
+    assert backup.read_bytes() == good
+
+
+def test_a_rebuild_does_not_wait_for_messages_that_have_been_trimmed(home):
+    with InProcess(home, now=NOW + 120) as served:
+        served.machine.log.append([Message(Topic.SCANS, "Patient/child", b"")])
+    (home / "state.db").unlink()
+
+    with InProcess(home, now=NOW + 180) as served:
+        served.settle()
+        status = served.client.get("/status").json()
+
+    assert (status["lag"], status["rebuilding"]) == (0, [])
