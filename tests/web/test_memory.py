@@ -186,3 +186,12 @@ def test_a_batch_of_over_a_million_segments_is_refused_before_it_is_read(running
     response = running.client.post("/hl7", content=MESSAGE + b"NTE|\r" * 1_000_000)
 
     assert (response.status_code, "1,000,000 segments" in response.text) == (413, True)
+
+
+def test_long_codes_are_not_remembered_without_end():
+    terms = terminology()
+    for number in range(40):
+        result = observation("8310-5") | {"code": {"text": str(number), "coding": [{"display": "x" * 200_000}]}}
+        intake.read(intake.Input(NOW, json.dumps(result).encode()), terms)
+
+    assert 0 < sum(len(repr(key)) > 200_000 for key in terms.remembered) < 40

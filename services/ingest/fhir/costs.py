@@ -1,20 +1,19 @@
 """What reading an entry leaves in memory. The figures are those of 64-bit CPython, rounded up."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-
 from services.ingest.fhir.allowance import Allowance
+from services.ingest.fhir.body import Json
 from services.ingest.terminology.terms import Terminology
 from shared.chart.facts import Record
 from shared.runtime.messages import encode
 
 ENTRY_BYTES = 1000
 """The entry, its outcome, its record and its part of the reply."""
-LONG_ENTRY_BYTES = 8 << 10
 
 _FACT_BYTES = 220
 _NAME_BYTES = 60
 _LEFTOVER_BYTES = 250
+_LONG_BYTES, _MANY_OBJECTS = 4 << 10, 100
+_MOST_REMEMBERED_BYTES = 2 << 20
 
 
 def charge(allowance: Allowance, records: list[Record], leftovers: int) -> None:
@@ -30,13 +29,19 @@ def charge(allowance: Allowance, records: list[Record], leftovers: int) -> None:
         allowance.spend(_LEFTOVER_BYTES * leftovers)
 
 
-@contextmanager
-def forgetting(terms: Terminology) -> Iterator[None]:
-    """The terminology remembers meanings under what was sent, which it must not keep where that is long."""
-    before = len(terms.remembered)
-    try:
-        yield
-    finally:
-        with suppress(KeyError):  # another thread has cleared it
-            while len(terms.remembered) > before:
-                terms.remembered.popitem()
+class RememberedInput:
+    """The terminology remembers meanings under what was sent. It limits their number, and this limits their size."""
+
+    def __init__(self) -> None:
+        self._size = 0
+
+    def add(self, json: Json, terms: Terminology) -> None:
+        """For a resource from which the terminology has remembered something."""
+        if len(json) > _LONG_BYTES or bytes(json).count(b"{") > _MANY_OBJECTS:
+            self._size += len(json)
+            if self._size > _MOST_REMEMBERED_BYTES:
+                terms.remembered.clear()
+                self._size = 0
+
+
+REMEMBERED_INPUT = RememberedInput()

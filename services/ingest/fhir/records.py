@@ -11,7 +11,7 @@ from xxhash import xxh3_64_hexdigest
 
 from services.ingest.fhir.allowance import current_allowance
 from services.ingest.fhir.body import Entry
-from services.ingest.fhir.costs import ENTRY_BYTES, LONG_ENTRY_BYTES, charge, forgetting
+from services.ingest.fhir.costs import ENTRY_BYTES, REMEMBERED_INPUT, charge
 from services.ingest.fhir.decoding import READERS
 from services.ingest.fhir.entries import decode_entry, decode_within_limits, method_of, resources_by_url
 from services.ingest.fhir.links import conditional_address, links_to_a_patient, listed_in, members_and_specimen
@@ -276,17 +276,16 @@ def _without_resource(entry: Entry, entries: _Entries) -> Outcome:
 def _outcome_of(entry: Entry, reader: _Entries) -> Outcome:
     if entry.resource is None:
         return _without_resource(entry, reader)
+    remembered = len(reader.terms.remembered)
     try:
-        if len(entry.json) > LONG_ENTRY_BYTES:
-            with forgetting(reader.terms):
-                outcome = reader.resource(entry, entry.resource, entry.flaw)
-        else:
-            outcome = reader.resource(entry, entry.resource, entry.flaw)
+        outcome = reader.resource(entry, entry.resource, entry.flaw)
     except MemoryError:
         raise
     except Exception as error:
         logger.error("reading a resource failed", type=entry.type, **describe(error))
         outcome = _refused(entry, "Febris failed on this resource. It is stored, and can be replayed.")
+    if len(reader.terms.remembered) != remembered:
+        REMEMBERED_INPUT.add(entry.json, reader.terms)
     if reader.deleted and (undone := reader.deleted.pop(outcome.key, None)):  # deleted, then created again
         reader.reading.records.remove(undone)
     return outcome
