@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from services.ingest.fhir.allowance import Allowance, OverdrawnError
 from services.ingest.fhir.body import MAX_BYTES, UnreadableError
-from shared.web.memory import SMALL_BODY_BYTES, BusyError, Share
+from shared.web.memory import FREE_BYTES, SMALL_BODY_BYTES, BusyError, Share
 
 MAX_READING_BYTES = 600 << 20
 WAIT_SECONDS = 20
@@ -69,6 +69,8 @@ class Lanes:
             except OverdrawnError:
                 pass
             else:
+                if allowance.spent <= FREE_BYTES:
+                    return await store(found)
                 with Share() as share:
                     share.take(allowance.spent)
                     return await store(found)

@@ -29,6 +29,7 @@ _TIMELESS = frozenset({"Patient", "Location", "Medication"})
 _NEVER_ADOPTED = frozenset({"Encounter", "Specimen", "ImagingStudy"})
 """With no subject, these cannot take the patient of what they belong with. A scan is fetched for a known patient."""
 _MANY_FACTS = 4
+_SLIGHT_BYTES = 2000
 _NO_RESPONSE = Response()
 
 
@@ -293,7 +294,8 @@ def _outcome_of(entry: Entry, reader: _Entries) -> Outcome:
 
 def read_entries(entries: list[Entry], terms: Terminology, received: float, *, via_hl7: bool = False) -> Reading:
     """Raises OverdrawnError, where an allowance is set."""
-    if allowance := current_allowance():
+    is_slight = len(entries) == 1 and len(entries[0].json) < _SLIGHT_BYTES  # as most of a feed is
+    if allowance := None if is_slight else current_allowance():
         allowance.spend(len(entries) * ENTRY_BYTES)
     reader = _Entries(terms, References(terms.site, resources_by_url(entries)), received, via_hl7=via_hl7)
     reading = reader.reading

@@ -10,7 +10,6 @@ patches:
   - target: {kind: Deployment}
     patch: |
       - {op: add, path: /spec/template/spec/containers/0/args, value: [run, ingest]}
-      - {op: replace, path: /spec/template/spec/containers/0/resources/limits/memory, value: 4Gi}  # for 128 MiB bodies
       - op: add
         path: /spec/template/spec/containers/0/env/-
         value: {name: FEBRIS_EHR_TOKEN, valueFrom: {secretKeyRef: {name: febris, key: ehr-token, optional: true}}}
