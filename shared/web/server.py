@@ -13,7 +13,9 @@ from shared.config.settings import Settings
 from shared.errors import FebrisError
 from shared.web.connections import accepting
 from shared.web.protocol import KEEP_ALIVE_SECONDS, HttpProtocol
-from shared.web.system import raise_open_file_limit, tune_allocator
+from shared.web.system import GarbageWatch, raise_open_file_limit, tune_allocator
+
+_TICKS_PER_SECOND = 10
 
 
 def _bound(host: str, port: int, remedy: str | None) -> socket.socket:
@@ -60,10 +62,15 @@ class _Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup([])
-        self._listening = AsyncExitStack()
+        self._listening, self._garbage = AsyncExitStack(), GarbageWatch()
         protocol = partial(HttpProtocol, self.config, self.server_state)
         for listener in sockets or ():
             await self._listening.enter_async_context(accepting(listener, self.config.ssl, protocol))
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_PER_SECOND == 0:
+            self._garbage.check()
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await self._listening.aclose()

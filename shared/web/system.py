@@ -1,6 +1,7 @@
 """What a server asks of the operating system: enough open files, and memory that goes back when it is freed."""
 
 import ctypes
+import gc
 import math
 import platform
 import sys
@@ -10,6 +11,7 @@ if sys.platform != "win32":
     import resource
 
 _WANTED_FILES = 4096
+_BLOCKS_BETWEEN_COLLECTIONS = 1_500_000  # about 100 MiB
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
@@ -35,3 +37,20 @@ def tune_allocator() -> None:
         mallopt(_M_ARENA_MAX, 1)
         mallopt(_M_MMAP_THRESHOLD, 512 << 10)
         mallopt(_M_TRIM_THRESHOLD, 16 << 20)
+
+
+class GarbageWatch:
+    """Collects cycles when memory has grown, as it does by the charts that bulk input pushes out of the cache.
+
+    Python's own schedule counts containers. It does not see the facts in them, and so comes gigabytes too late.
+    """
+
+    def __init__(self) -> None:
+        self._fewest_blocks = sys.getallocatedblocks()
+
+    def check(self) -> None:
+        blocks = sys.getallocatedblocks()
+        self._fewest_blocks = min(self._fewest_blocks, blocks)
+        if blocks - self._fewest_blocks > _BLOCKS_BETWEEN_COLLECTIONS:
+            gc.collect()
+            self._fewest_blocks = sys.getallocatedblocks()

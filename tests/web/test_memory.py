@@ -1,5 +1,6 @@
 """Bodies that are legal, but large or many."""
 
+import gc
 import gzip
 import json
 import resource
@@ -7,6 +8,7 @@ import threading
 import time
 import urllib.error
 import urllib.request
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -19,7 +21,7 @@ from services.ingest.hl7 import long_batches
 from shared.hl7.wire import framed
 from shared.runtime.messages import decode_event
 from shared.storage.ports import Topic
-from shared.web import memory
+from shared.web import memory, system
 from tests.ingest.reading import observation
 from tests.support.hl7v2 import Feed, obx
 from tests.support.hospital import NOW, terminology
@@ -195,3 +197,18 @@ def test_long_codes_are_not_remembered_without_end():
         intake.read(intake.Input(NOW, json.dumps(result).encode()), terms)
 
     assert 0 < sum(len(repr(key)) > 200_000 for key in terms.remembered) < 40
+
+
+def test_cycles_are_collected_once_memory_has_grown(monkeypatch):
+    class Chart:
+        def __init__(self):
+            self.itself, self.facts = self, [str(n) for n in range(200_000)]
+
+    monkeypatch.setattr(system, "_BLOCKS_BETWEEN_COLLECTIONS", 100_000)
+    gc.collect()
+    watch, dropped = system.GarbageWatch(), weakref.ref(Chart())
+    assert dropped() is not None
+
+    watch.check()
+
+    assert dropped() is None
