@@ -157,7 +157,7 @@ def _require_no_sign_of_a_profile(log: Log) -> None:
                 if is_local_test and (code.resource_type, code.system, code.code) not in listed:
                     raise FebrisError(
                         "The stored input seems to have been read with a site profile, and Febris has no record of "
-                        "which. Name it with --site, or give `--site none` if there is none."
+                        "which. Name it with --site or FEBRIS_SITE, as `none` if there was none."
                     )
 
 
