@@ -8,6 +8,7 @@ import msgspec
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from shared.inert import inert
 from shared.web.memory import Share
 
 FHIR_JSON = "application/fhir+json"
@@ -49,7 +50,7 @@ def fhir_response(resource: Json | bytes, status: int = 200, headers: Mapping[st
 
 
 def issue(severity: str, code: str, diagnostics: str) -> Json:
-    return {"severity": severity, "code": code, "diagnostics": diagnostics}
+    return {"severity": severity, "code": code, "diagnostics": inert(diagnostics)}
 
 
 def outcome(issues: Iterable[Json]) -> Json:

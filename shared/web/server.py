@@ -1,5 +1,6 @@
 """Listening: on loopback unless callers must authenticate."""
 
+import asyncio
 import ipaddress
 import socket
 import ssl
@@ -12,6 +13,7 @@ from starlette.types import ASGIApp
 from shared.config.settings import Settings
 from shared.errors import FebrisError
 from shared.web.connections import accepting
+from shared.web.deadlines import hang_up_all
 from shared.web.protocol import KEEP_ALIVE_SECONDS, HttpProtocol
 from shared.web.system import GarbageWatch, raise_open_file_limit, tune_allocator
 
@@ -57,6 +59,13 @@ def address_of(listener: socket.socket, settings: Settings) -> str:
     return f"{'https' if settings.tls_key else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
 
 
+async def _hang_up_soon() -> None:
+    """A request that waits on another server gets a moment to finish, and is then answered 503."""
+    while True:
+        await asyncio.sleep(2)
+        hang_up_all()
+
+
 class _Server(uvicorn.Server):
     """Febris accepts connections itself, so that it can limit them. uvicorn does the rest."""
 
@@ -74,7 +83,9 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await self._listening.aclose()
+        hanging_up = asyncio.create_task(_hang_up_soon())
         await super().shutdown(sockets)
+        hanging_up.cancel()
 
 
 def web_server(app: ASGIApp, settings: Settings) -> uvicorn.Server:

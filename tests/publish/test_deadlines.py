@@ -4,6 +4,7 @@ import asyncio
 import socket
 import ssl
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -23,7 +24,9 @@ from shared.hl7.wire import framed
 from shared.web import smart, tokens
 from shared.web.client import http_client
 from shared.web.deadlines import DeadlineError, HungUpError, TooLongError, hang_up_all
+from tests.ingest.test_subscriptions import notification
 from tests.support.keys import certificate, pem_file, signed
+from tests.support.scans import imaging_study, scan
 from tests.support.servers import Server, eventually
 from tests.support.stories import febrile_child
 
@@ -174,3 +177,20 @@ def test_sigterm_ends_the_server_during_a_write(tmp_path):
         server.process.terminate()
 
         assert server.process.wait(25) == 0
+
+
+def test_sigterm_ends_the_server_during_a_read_from_the_ehr_and_the_pacs(tmp_path):
+    with (
+        trickling(SLOW_BODY) as (address, asked),
+        Server(tmp_path / "home", FEBRIS_EHR_URL=f"http://{address}", FEBRIS_PACS_URL=f"http://{address}") as server,
+        ThreadPoolExecutor() as pool,
+    ):
+        study = imaging_study(scan(), started=time.time() - 3600)
+        server.client.post("/fhir", json=records.bundle([*records.child_after_a_uti("child", 4, time.time()), study]))
+        eventually(lambda: any(b"/studies/" in each for each in asked))
+        notified = pool.submit(server.client.post, "/fhir", json=notification("Patient/child"))
+        eventually(lambda: any(b"GET /Patient/" in each for each in asked))
+        server.process.terminate()
+
+        assert server.process.wait(15) == 0
+        assert (notified.result().status_code, "Febris is stopping" in notified.result().text) == (503, True)

@@ -1,4 +1,4 @@
-# An idle pod for `kubectl exec`: the only one that can write models, and the place to run replay, unmapped and audit.
+# An idle pod for `kubectl exec`: the only one that can write models, and the place to run the other commands.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 nameSuffix: -tools
@@ -6,7 +6,7 @@ labels:
   - pairs: {app.kubernetes.io/name: febris, app.kubernetes.io/component: tools}
     includeSelectors: true
 resources: [../pod]
-components: [../parts/redis, ../parts/models]
+components: [../parts/redis, ../parts/models, ../parts/scans]
 patches:
   - patch: |
       apiVersion: apps/v1

@@ -18,6 +18,7 @@ from services.ingest.fhir.links import conditional_address, links_to_a_patient, 
 from services.ingest.fhir.reader import Reader, Stated
 from services.ingest.fhir.references import ENTITIES, References, digest, names_of
 from services.ingest.fhir.resources import Clinical, Head, Patient, Resource, Response
+from services.ingest.fhir.times import with_slacks
 from services.ingest.terminology.terms import Terminology
 from shared.chart.facts import DIRECTORY, UNREADABLE, Fact, Rank, Record, type_of
 from shared.chart.selection import NO_PATIENT
@@ -107,6 +108,8 @@ class _Entries:
         record = Record(
             key, DIRECTORY, content, self.received, position, number, updated, rank=Rank.RETRACTED, known=updated
         )
+        if reader.ambiguous:
+            record = with_slacks(record, reader.ambiguous)
         self.reading.records.append(record)
         if number is None and updated is None:
             self.deleted[key] = record
@@ -162,6 +165,8 @@ class _Entries:
         )
         if belongs_with is not None or entry.request or self.via_hl7 or listed_in(resource):
             records[-1] = self._with_links(records[-1], entry, resource, reader, belongs_with)
+        if reader.ambiguous:
+            records[-1] = with_slacks(records[-1], reader.ambiguous)
         fate = Fate.SET_ASIDE if reader.set_aside else _READ
         outcome = Outcome(entry, fate, key if placed else "", reader.set_aside, len(records) - 1)
         if belongs_with == () and stated.rank is not Rank.RETRACTED:

@@ -25,6 +25,9 @@ _UUID = re.compile(rb'(?<=")urn:uuid:[^"\\]+')
 _DEEPEST_DERIVATION = 20
 
 
+_LONGEST_CACHED = 600
+
+
 @lru_cache(maxsize=8192)
 def _is_relative(address: str) -> bool:
     """Whether it is `Type/id` and no more, as nearly every reference is."""
@@ -131,7 +134,7 @@ class References:
         """The key or name that an address stands for, in an entry with this fullUrl."""
         if address in self._by_url:
             return self.key_of(*self._by_url[address])
-        if not self._bases and _is_relative(address):
+        if not self._bases and len(address) <= _LONGEST_CACHED and _is_relative(address):
             return self.plain.setdefault(address, intern(address))
         if found := _LITERAL.fullmatch(address):
             own_base = base_of(full_url)
