@@ -16,8 +16,11 @@ from shared.chart.facts import DIRECTORY, UNREADABLE, Fact, Kind, Record
 from shared.runtime.messages import Arrival, Event, encode
 from shared.storage.ports import Entry, Log, Message, Topic
 
-BLANK = b"\xc1"
-"""The value of a blank, and how that of a marker begins. No MessagePack holds this byte outside a value."""
+BLANK = b"\xc1febris-erased"
+"""The value of a blank, and how that of a marker begins.
+
+No MessagePack begins with its first byte. The rest keeps a damaged message from being taken for a marker.
+"""
 
 AUDIT_KEY = "erasure"
 _VERSIONS_PER_MARKER = 500
@@ -27,7 +30,7 @@ Version = tuple[str, str]
 
 
 def is_marker(entry: Entry) -> bool:
-    return entry.value[:1] == BLANK and entry.key != ""
+    return entry.value.startswith(BLANK) and entry.key != ""
 
 
 def blank(entry: Entry) -> Entry:
@@ -45,7 +48,7 @@ def directory_markers(versions: Iterable[Version]) -> list[Message]:
 
 
 def versions_in(marker: Entry) -> list[Version]:
-    return msgspec.msgpack.decode(marker.value[1:], type=list[Version])
+    return msgspec.msgpack.decode(marker.value.removeprefix(BLANK), type=list[Version])
 
 
 def fingerprint(*name: object) -> bytes:
