@@ -14,6 +14,7 @@ import msgspec
 
 from febris.home import KEYS_FILE, LOG_FILE, RESTORING, STATE_FILE
 from shared.errors import FebrisError
+from shared.storage.blobs import flush_to_disk
 from shared.storage.ports import FORMAT, Log, Message, StorageError, Topic, scan
 
 _MANIFEST, _HOME, _TOPICS = "febris-backup.json", "home", "topics"
@@ -82,13 +83,6 @@ def _add_files(archive: ZipFile, home: Path, left_out: set[Path]) -> None:
                     archive.write(path, f"{_HOME}/{path.relative_to(home).as_posix()}")
 
 
-def _make_durable(*paths: Path) -> None:
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        os.fsync(descriptor)
-        os.close(descriptor)
-
-
 def write_backup(file: Path, home: Path, cluster_log: Log | None, now: float) -> None:
     """The file is replaced only once the new backup is whole."""
     with tempfile.TemporaryDirectory(prefix=".febris-backup-", dir=file.parent) as folder:
@@ -102,9 +96,9 @@ def write_backup(file: Path, home: Path, cluster_log: Log | None, now: float) ->
                 raise StorageError(f"{home} cannot be copied: {error}.") from error
             databases = (home / name for name in _DATABASES)
             _add_files(archive, home, {path.resolve() for path in (file, scratch, *databases)})
-        _make_durable(draft)
+        flush_to_disk(draft)
         draft.replace(file)
-        _make_durable(file.parent)
+        flush_to_disk(file.parent)
 
 
 @contextmanager
@@ -140,9 +134,9 @@ def restore_backup(file: Path, home: Path, cluster_log: Log | None) -> None:
     for path in unpacked.rglob("*"):
         if not cluster_log:  # On a cluster, the shared volume's own rights apply.
             path.chmod(0o700 if path.is_dir() else 0o600)
-        _make_durable(path)
+        flush_to_disk(path)
     for path in (unpacked / _HOME).iterdir():
         path.replace(home / path.name)
     (unpacked / _HOME).rmdir()
     unpacked.rmdir()
-    _make_durable(home)
+    flush_to_disk(home)

@@ -2,6 +2,7 @@
 
 import socket
 import sqlite3
+import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from febris.home import LOG_FILE, require_no_unfinished_restore
 from febris.recovery import HomeInUseError, sole_use_of
 from shared.runtime.clock import system_clock
-from shared.storage.ports import Entry, Log, StorageError, Topic
+from shared.storage.ports import Entry, Log, StorageError, Topic, scan_partition
 from shared.storage.seals import has_foreign_wal
 from shared.storage.sqlite_log import SqliteLog
 from shared.web.audit import CHANGES, Change, event_in, operator
@@ -34,7 +35,7 @@ def home_log(home: Path) -> AbstractContextManager[Log]:
 
 def change(action: str, subject: str, before: str | None, after: str, content: bytes = b"") -> Change:
     """Made now, by whoever runs this process."""
-    return Change(system_clock()(), operator(), socket.gethostname(), action, (), subject, before, after, content)
+    return Change(time.time(), operator(), socket.gethostname(), action, (), subject, before, after, content)
 
 
 def _restate(log: Log, changes: Sequence[Change]) -> None:
@@ -51,12 +52,8 @@ def record(log: Log, changes: Sequence[Change]) -> None:
 
 def _newest_first(log: Log, partition: int, end: int) -> Iterator[Entry]:
     while end > 0:
-        start = offset = max(0, end - _ENTRIES_PER_READ)
-        some: list[Entry] = []
-        while offset < end and (entries := log.read(Topic.AUDIT, partition, offset, end - offset)):
-            some += [entry for entry in entries if entry.offset < end]
-            offset = entries[-1].offset + 1
-        yield from reversed(some)
+        start = max(0, end - _ENTRIES_PER_READ)
+        yield from reversed(list(scan_partition(log, Topic.AUDIT, partition, start, end)))
         end = start
 
 

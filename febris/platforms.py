@@ -1,5 +1,6 @@
 """Where services keep their log and state: on one machine, or on Kafka and Redis."""
 
+import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -135,5 +136,5 @@ def platform_in_use(settings: Settings, resources: ExitStack) -> Platform:
     if not (settings.home / LOG_FILE).exists():
         raise FebrisError(f"{settings.home} holds no stored input. Set FEBRIS_HOME, or FEBRIS_KAFKA for a cluster.")
     with suppress(HomeInUseError), sole_use_of(settings.home, wait_seconds=0):  # A running server has done this.
-        recover(settings, system_clock()())
+        recover(settings, time.time())
     return OneMachine(settings, resources)

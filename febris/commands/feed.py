@@ -1,6 +1,7 @@
 """`febris load`, `replay`, `unmapped`, `audit` and `rejected`"""
 
 import json
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -23,13 +24,12 @@ from services.ingest.unmapped import Unmapped
 from shared.chart.time import iso
 from shared.config.settings import Settings
 from shared.errors import FebrisError
-from shared.runtime.clock import system_clock
 from shared.storage.ports import Log, Topic, is_rebuilding
 from shared.web.audit import Disclosure, events, operator
 
 
 def audit_command(log: Log, action: str) -> None:
-    log.append([Disclosure(system_clock()(), operator(), "", action, ()).message()])
+    log.append([Disclosure(time.time(), operator(), "", action, ()).message()])
 
 
 def _print_json(value: object) -> None:

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from febris.erasure import files
 from febris.erasure.finder import Finder
 from febris.erasure.footprint import Footprint
-from febris.erasure.index import entries_between
 from febris.erasure.lock import writable_folder
 from febris.erasure.set_aside import Share, restated
 from febris.erasure.stages import Stages
@@ -26,7 +25,7 @@ from shared.runtime.erasures import Erasure, directory_markers, fingerprint, is_
 from shared.runtime.messages import encode
 from shared.storage.blobs import PICTURES, RECEIVED, Blobs, write_durably
 from shared.storage.database import Database
-from shared.storage.ports import Message, Topic
+from shared.storage.ports import Message, Topic, scan_between
 from shared.storage.seals import Sealer
 
 PLANS = "erasing"
@@ -135,9 +134,7 @@ class Eraser:
             erasure = replace(erasure, action="")
 
     def _has_more(self, found: Footprint, starts: Ends, ends: Ends) -> bool:
-        entries = (
-            entry for topic in _MARKED for entry in entries_between(self._log, topic, starts[topic], ends[topic])
-        )
+        entries = (entry for topic in _MARKED for entry in scan_between(self._log, topic, starts[topic], ends[topic]))
         return any(
             entry.key in found.holders or (entry.key == DIRECTORY and any(map(found.has, records_in(entry))))
             for entry in entries

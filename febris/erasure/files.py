@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from febris.erasure.footprint import Footprint
-from febris.erasure.index import InputIndex, entries_between
+from febris.erasure.index import InputIndex
 from services.ingest import intake
 from services.ingest.parts import NOTHING, without
 from services.ingest.terminology.terms import Terminology
@@ -21,7 +21,7 @@ from shared.runtime.erasing import with_records
 from shared.runtime.erasures import blank, is_marker
 from shared.runtime.messages import Leftovers, encode
 from shared.storage.database import Database
-from shared.storage.ports import Entry, Topic
+from shared.storage.ports import Entry, Topic, scan_between
 from shared.storage.sqlite_log import SqliteLog
 
 _ENTRIES_PER_COMMIT = 500
@@ -42,17 +42,15 @@ def rewrite_input(log: SqliteLog, index: InputIndex, found: Footprint, terms: Te
             continue
         if stored.input is None and len(erased) < len(parts):  # It is damaged, and stays so for its other patients.
             others = [holder for holder in stored.holders or () if holder not in found.holders]
-            log.rewrite(
-                Topic.INPUT,
-                [Entry(stored.offsets[0], "\n".join(["damaged", *others, " ".join(stored.resources)]), b"")],
-            )
+            key = f"damaged\n{intake.listing_of(others, stored.resources)}"
+            log.rewrite(Topic.INPUT, [Entry(stored.offsets[0], key, b"")])
         else:
             records = [record for n, part in enumerate(parts) if n not in erased for record in part.records]
             log.rewrite(Topic.INPUT, intake.in_place_of(stored, remainder(stored, erased, len(parts), terms), records))
 
 
 def _rewrite(log: SqliteLog, topic: Topic, ends: Mapping[int, int], change: Callable[[Entry], Entry]) -> None:
-    changed = (new for old in entries_between(log, topic, {}, ends) if (new := change(old)) != old)
+    changed = (new for old in scan_between(log, topic, {}, ends) if (new := change(old)) != old)
     while some := list(islice(changed, _ENTRIES_PER_COMMIT)):
         log.rewrite(topic, some)
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from febris.erasure.aliases import Aliases, store_of
 from febris.erasure.footprint import Footprint
-from febris.erasure.index import InputIndex, entries_between
+from febris.erasure.index import InputIndex
 from services.imaging.reading import Reading
 from services.ingest.terminology.terms import Terminology
 from services.publish.erasing import versions_of
@@ -21,8 +21,9 @@ from shared.modelling.assessment import Issued
 from shared.runtime.chart_sweep import stored_records
 from shared.runtime.erasing import passed_over
 from shared.runtime.erasures import Erasures, erasure_note, fingerprint, note_key, records_in
+from shared.runtime.lookup import key_called
 from shared.runtime.revisions import revisions_in
-from shared.storage.ports import Entry, Log, State, Topic
+from shared.storage.ports import Entry, Log, State, Topic, scan
 
 _KEYS_PER_READ = 500
 
@@ -58,15 +59,13 @@ class Finder:
             self._aliases.learn(patients)
 
     def _entries(self, topic: Topic) -> Iterator[Entry]:
-        for entry in entries_between(self._log, topic, {}, self._log.ends(topic)):
+        for entry in scan(self._log, topic):
             yield passed_over(entry, topic, self._log.partition_of(entry.key), self._erasures)
 
     def named(self, asked: str) -> Footprint | None:
         """None if Febris has nothing of such a patient."""
         # An id that has been erased must not pass for another's record number when the command is run again.
-        names = (
-            [f"Patient/{asked.removeprefix('Patient/')}"] if self.was_erased(asked) else self._aliases.meant_by(asked)
-        )
+        names = [key_called(asked)] if self.was_erased(asked) else self._aliases.meant_by(asked)
         for name in names:
             found = Footprint(*self._aliases.of(name))
             is_in_charts = any(store_of(state).keys_held_by(found.holders) for state in self._charts)
@@ -76,7 +75,7 @@ class Finder:
         return None
 
     def was_erased(self, asked: str) -> bool:
-        return bool(self.index.in_directory(note_key(f"Patient/{asked.removeprefix('Patient/')}")))
+        return bool(self.index.in_directory(note_key(key_called(asked))))
 
     def complete(self, found: Footprint) -> None:
         """Add all that is held of these aliases now."""

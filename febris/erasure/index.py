@@ -13,7 +13,7 @@ from shared.dicom.requests import asked_by
 from shared.runtime.erasures import Erasures
 from shared.runtime.messages import encode
 from shared.storage.database import Database
-from shared.storage.ports import Entry, Log, Topic
+from shared.storage.ports import Log, Topic, scan_between, scan_partition
 
 UNREAD = ""
 """Stands for the holder of a part that gives no record."""
@@ -28,14 +28,6 @@ _SCHEMA = (
 
 Place = tuple[int, int, int]
 """The partition of an input, and the offsets of its first and last piece."""
-
-
-def entries_between(log: Log, topic: Topic, starts: Mapping[int, int], ends: Mapping[int, int]) -> Iterator[Entry]:
-    for partition, end in ends.items():
-        offset = starts.get(partition, 0)
-        while offset < end and (entries := log.read(topic, partition, offset, min(1000, end - offset))):
-            yield from (entry for entry in entries if entry.offset < end)
-            offset = entries[-1].offset + 1
 
 
 class InputIndex:
@@ -63,7 +55,7 @@ class InputIndex:
 
     def extend(self, ends: Mapping[int, int]) -> Iterator[list[Record]]:
         """Take in the input up to these offsets, and give the Patient records of each."""
-        entries = entries_between(self._log, Topic.INPUT, self._read_to, ends)
+        entries = scan_between(self._log, Topic.INPUT, self._read_to, ends)
         for stored in intake.stored_in(self._log, entries):
             parts = self.parts(stored)
             records = [record for part in parts for record in part.records]
@@ -103,5 +95,5 @@ class InputIndex:
 
     def inputs_at(self, places: Iterable[Place]) -> Iterator[intake.Stored]:
         for partition, first, last in sorted(places):
-            entries = entries_between(self._log, Topic.INPUT, {partition: first}, {partition: last + 1})
+            entries = scan_partition(self._log, Topic.INPUT, partition, first, last + 1)
             yield from (stored for stored in intake.stored_in(self._log, entries) if min(stored.offsets) == first)

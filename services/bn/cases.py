@@ -67,14 +67,14 @@ class Case:
         return self.has_returned and any((order.collected or 0.0) >= self.episode.visits[-1].start for order in orders)
 
 
-def _has_nitrite(fact: Fact) -> bool:
+def has_nitrite(fact: Fact) -> bool:
     return fact.concept == "urine-nitrite" and fact.answer not in NOTHING_GREW
 
 
 def _is_abnormal(fact: Fact) -> bool:
     """Whether a urinalysis result is, or may be, a sign of infection. A trace is not, except of nitrite."""
     has_bacteria = fact.concept == "urine-bacteria" and fact.answer not in (*NOTHING_GREW, "trace")
-    return has_bacteria or has_pyuria(fact) or _has_nitrite(fact)
+    return has_bacteria or has_pyuria(fact) or has_nitrite(fact)
 
 
 def _suspicion(episode: Episode, tests: list[Test], treatment: Treatment) -> list[Fact]:
@@ -83,7 +83,7 @@ def _suspicion(episode: Episode, tests: list[Test], treatment: Treatment) -> lis
         return diagnoses
     if any(_is_abnormal(test.fact) for test in tests) and treatment.ordered:
         return treatment.ordered[:1]
-    if any(_has_nitrite(test.fact) or test.shows_organisms for test in tests):
+    if any(has_nitrite(test.fact) or test.shows_organisms for test in tests):
         return [test.fact for test in tests if has_pyuria(test.fact)][:1]
     return []
 

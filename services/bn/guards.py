@@ -7,11 +7,11 @@ comes out at under 1%.
 import re
 from dataclasses import replace
 
-from services.bn.cases import Case
+from services.bn.cases import Case, has_nitrite
 from services.bn.episodes import RECENT
 from services.bn.evidence import HIGHEST, HISTORY, SYMPTOMS
 from services.bn.urine import CULTURE, URINALYSIS, culture_of
-from shared.chart.facts import NOTHING_GREW, Fact
+from shared.chart.facts import Fact
 from shared.chart.time import MONTH, days
 from shared.clinical import signs
 from shared.clinical.doubts import Scope, inputs_within
@@ -117,7 +117,7 @@ def _urinalysis(case: Case, *concepts: str) -> list[Fact]:
 
 
 def _has_nitrite(case: Case) -> bool:
-    return any(fact.answer not in NOTHING_GREW for fact in _urinalysis(case, "urine-nitrite"))
+    return any(map(has_nitrite, _urinalysis(case, "urine-nitrite")))
 
 
 def _sterile_untreated(case: Case, _: Window) -> list[Fact]:

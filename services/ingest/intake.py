@@ -133,6 +133,11 @@ def arrivals(records: list[Record], *, replayed: bool = False) -> list[Message]:
     return packed + scan_requests(records)
 
 
+def listing_of(holders: Iterable[str], fingerprints: Iterable[str]) -> str:
+    """What follows the first line of an input's key."""
+    return "\n".join([*holders, " ".join(fingerprints)])
+
+
 def _key_for(records: Sequence[Record]) -> str:
     """A random line, then a line for each patient, so that input which is later damaged still says whose it was.
 
@@ -146,7 +151,7 @@ def _key_for(records: Sequence[Record]) -> str:
             resources += [record.key, record.put_to] if record.put_to else [record.key]
         elif record.retracted or record.belongs_with is not None:
             return key
-    listed = "\n".join([*sorted(holders), " ".join(map(fingerprint_of, resources))])
+    listed = listing_of(sorted(holders), map(fingerprint_of, resources))
     return f"{key}\n{listed}" if len(listed) <= _LONGEST_KEY else key
 
 

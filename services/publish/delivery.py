@@ -4,11 +4,10 @@ from msgspec import Struct
 
 from shared.chart.time import FOREVER, HOUR
 from shared.modelling.assessment import RENEWAL, Issued, Mark
+from shared.runtime.timeline import SKEW
 
 SETTLE_SECONDS = 5.0
 """Servers make duplicates of conditional writes that overlap, so one that may still be running gets time to end."""
-
-_CLOCK_SLACK_SECONDS = 5.0  # replicas' clocks differ a little
 
 
 def shows_new_danger(latest: Issued, earlier: Issued) -> bool:
@@ -28,7 +27,7 @@ def _differs(latest: Issued, sent: Issued, resend_points: float) -> bool:
         figures = issued.probability is None, assessment.predictions[0].relative_risk, assessment.measurements
         return verdicts, issued.withdrawn, issued.grade, issued.ended, assessment.period, figures
 
-    if latest.as_of < sent.as_of - _CLOCK_SLACK_SECONDS:  # what was sent bears a wrong clock's time
+    if latest.as_of < sent.as_of - SKEW:  # what was sent bears a wrong clock's time
         return True
     if latest.probability is None and shows_new_danger(latest, sent):  # no figure can move to show it
         return True
@@ -92,7 +91,7 @@ class Delivery(Struct, omit_defaults=True):
 
     def follow_the_clock(self, now: float) -> None:
         """Drop a wait that was set while the clock was ahead."""
-        latest_possible = now + _CLOCK_SLACK_SECONDS
+        latest_possible = now + SKEW
         if self.held_at > latest_possible or self.not_before > latest_possible + HOUR:
             self.not_before, self.held_at = now + SETTLE_SECONDS * self.in_doubt, now
         self._note_lapse(now)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
 from dateutil.relativedelta import relativedelta
@@ -219,15 +219,6 @@ class Chart:
         if death.time is None:
             return self.as_of
         return death.time if death.time <= self.as_of else None
-
-    def sift(self, key: Hashable, concept: str, others: Iterable[str], test: Callable[[Fact], object]) -> list[Fact]:
-        """The facts that pass a test, in their order. `others` are the concepts that the test reads."""
-
-        def add(passed: list[Fact], facts: Sequence[Fact]) -> None:
-            for fact in filter(test, facts):
-                _insert(passed, fact)
-
-        return self.gather(key, concept, others, list, add)
 
     def as_it_was(self, time: float) -> "Chart":
         past = Chart(self.patient, self.aliases, time, live=False)

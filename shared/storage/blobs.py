@@ -15,6 +15,14 @@ RECEIVED, PICTURES = "scans/received", "scans/outlines"
 _is_name = re.compile("[0-9a-f]{64}").fullmatch
 
 
+def flush_to_disk(path: Path) -> None:
+    """Make a file's content, or a folder's list of names, outlive a power cut. Only POSIX systems can open a folder."""
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        os.fsync(descriptor)
+        os.close(descriptor)
+
+
 def write_durably(path: Path, content: bytes) -> None:
     draft = path.with_name(f".{secrets.token_hex(8)}.draft")
     with draft.open("wb") as file:
@@ -22,10 +30,7 @@ def write_durably(path: Path, content: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
-    if os.name == "posix":
-        folder = os.open(path.parent, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
+    flush_to_disk(path.parent)
 
 
 def name_of(content: bytes) -> str:

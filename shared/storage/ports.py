@@ -16,6 +16,8 @@ FORMAT = 1
 MAX_MESSAGE_BYTES = 900_000
 """Within what a Kafka broker takes by default."""
 
+_ENTRIES_PER_READ = 1000
+
 
 class StorageError(FebrisError):
     """Storage is full, away or failing. What was being written may or may not have been stored."""
@@ -67,13 +69,23 @@ class Log(Protocol):
         """For each partition, the offset that the next message will get."""
 
 
+def scan_partition(log: Log, topic: Topic, partition: int, start: int, end: int) -> Iterator[Entry]:
+    """The entries of one partition from `start` up to, but not including, `end`."""
+    offset = start
+    while offset < end and (entries := log.read(topic, partition, offset, min(_ENTRIES_PER_READ, end - offset))):
+        yield from (entry for entry in entries if entry.offset < end)
+        offset = entries[-1].offset + 1
+
+
+def scan_between(log: Log, topic: Topic, starts: Mapping[int, int], ends: Mapping[int, int]) -> Iterator[Entry]:
+    """Each partition in `ends`, from its offset in `starts`, or from its beginning if it has none there."""
+    for partition, end in ends.items():
+        yield from scan_partition(log, topic, partition, starts.get(partition, 0), end)
+
+
 def scan(log: Log, topic: Topic) -> Iterator[Entry]:
-    """All that a topic holds at the time of the call."""
-    for partition, end in log.ends(topic).items():
-        offset = 0
-        while offset < end and (entries := log.read(topic, partition, offset, 1000)):
-            yield from (entry for entry in entries if entry.offset < end)
-            offset = entries[-1].offset + 1
+    """All that a topic holds when the first entry is asked for."""
+    yield from scan_between(log, topic, {}, log.ends(topic))
 
 
 Row = tuple[str, str, str, bytes | None]

@@ -9,7 +9,7 @@ import msgspec
 from starlette.requests import Request
 
 from shared.chart.time import Clock
-from shared.storage.ports import Entry, Log, Message, Topic
+from shared.storage.ports import Entry, Log, Message, Topic, scan_partition
 from shared.web.access import client_of
 from shared.web.appender import Appender
 
@@ -81,14 +81,11 @@ def events(log: Log, damaged: Callable[[int, int], None]) -> Iterator[Disclosure
     """Reads and changes, oldest first. `damaged` is told the partition and offset of each entry that is skipped."""
 
     def events_in(partition: int, end: int) -> Iterator[Disclosure]:
-        offset = 0
-        while offset < end and (entries := log.read(Topic.AUDIT, partition, offset, min(end - offset, 1000))):
-            for entry in entries:
-                if (found := event_in(entry)) is None:
-                    damaged(partition, entry.offset)
-                elif found.action:
-                    yield found
-            offset = entries[-1].offset + 1
+        for entry in scan_partition(log, Topic.AUDIT, partition, 0, end):
+            if (found := event_in(entry)) is None:
+                damaged(partition, entry.offset)
+            elif found.action:
+                yield found
 
     partitions = [events_in(partition, end) for partition, end in log.ends(Topic.AUDIT).items()]
     return heapq.merge(*partitions, key=lambda found: found.time)
