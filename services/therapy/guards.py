@@ -14,7 +14,7 @@ from febris.services.therapy.inputs import OF_MENINGITIS, OF_THIS_ILLNESS, SITE_
 from febris.services.therapy.rules import is_one_of
 from febris.services.therapy.verdicts import COVERED
 from febris.shared.chart.chart import Chart
-from febris.shared.chart.facts import RESISTANCE_MARKER, SUSCEPTIBILITY, UNKNOWN_SUSCEPTIBILITY, Fact
+from febris.shared.chart.facts import CULTURE_REMARK, RESISTANCE_MARKER, SUSCEPTIBILITY, UNKNOWN_SUSCEPTIBILITY, Fact
 from febris.shared.chart.time import FOREVER, days
 from febris.shared.clinical import signs
 from febris.shared.clinical.cultures import CULTURE_CONCEPTS, Outcome, cultures, stray_susceptibilities
@@ -144,11 +144,20 @@ def _stray_susceptibilities(_: Review, window: Window) -> list[Fact]:
     return [each.fact for each in stray_susceptibilities(window.chart) if window.holds(each.fact)]
 
 
+def _remarks(_: Review, window: Window) -> list[Fact]:
+    return window.results(CULTURE_REMARK)
+
+
 _OF_CULTURES = frozenset(BACTERIOLOGY)
 _STRAY: Guard[Review] = Guard(
     "a susceptibility that belongs to no culture",
     Sign("Any that Febris cannot tie to a culture", frozenset(), _stray_susceptibilities),
     since=days(7),
+)
+_REMARK: Guard[Review] = Guard(
+    "a laboratory's remark that Febris has not understood",
+    Sign("A note or conclusion on a culture or susceptibility, unless routine", frozenset({CULTURE_REMARK}), _remarks),
+    since=OF_THIS_ILLNESS,
 )
 
 CALLS_FOR_ANTIBIOTICS: list[Guard[Review]] = [
@@ -211,6 +220,7 @@ AGAINST_STOPPING: list[Guard[Review]] = [
         since=days(7),
     ),
     _STRAY,
+    _REMARK,
     *CALLS_FOR_ANTIBIOTICS,
     Guard(
         "a condition for which antibiotics are often given",
@@ -247,6 +257,7 @@ AGAINST_COVERED: list[Guard[Review]] = [
         since=OF_THIS_ILLNESS,
     ),
     _STRAY,
+    _REMARK,
 ]
 """Any one of these turns `covered` into `needs-review`."""
 

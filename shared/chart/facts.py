@@ -31,6 +31,9 @@ SUSCEPTIBILITY, UNKNOWN_SUSCEPTIBILITY = "susceptibility", "unknown-susceptibili
 RESISTANCE_MARKER = "resistance-marker"
 """A result has this concept if it says whether an isolate has a mechanism of resistance, such as an ESBL."""
 
+CULTURE_REMARK = "culture-remark"
+"""A culture or a susceptibility has this concept if its note or conclusion has words that were not understood."""
+
 REJECTED_SPECIMEN = "rejected-specimen"
 """A specimen has this concept if the laboratory found it unfit to test."""
 

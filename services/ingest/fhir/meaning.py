@@ -18,7 +18,8 @@ from febris.services.ingest.fhir.mentions import (
     organisms_mentioned,
 )
 from febris.services.ingest.fhir.reader import EntryReader
-from febris.services.ingest.fhir.sent_values import Valued, as_sent, notes_of
+from febris.services.ingest.fhir.remarks import remarks_in, remarks_in_comment
+from febris.services.ingest.fhir.sent_values import Valued, as_sent, notes_of, text_of
 from febris.services.ingest.fhir.susceptibilities import SUSCEPTIBILITY_CONCEPTS, markers_in, read_susceptibility
 from febris.services.ingest.fhir.unknown_results import (
     NOT_READ,
@@ -150,7 +151,7 @@ def _values_of_unknown_test(result: Valued, reader: EntryReader) -> Sequence[Val
     reader.note_unknown(result.code)
     if reader.flaw and not result.code.coding:  # the code may have been lost, so the fact is marked as unreadable
         return ()
-    return unknown_values(result, reader.terms)
+    return unknown_values(result, reader.terms) or remarks_in_comment(reader.terms, text_of(result) or "")
 
 
 def _markers(result: Valued, concept: Concept | None, values: Sequence[Value], terms: Terminology) -> list[Value]:
@@ -186,4 +187,5 @@ def meaning_of(result: Valued, reader: EntryReader, *, is_retracted: bool) -> Re
             values = [unusable, *_in_notes(result, test.concept, test.term, terms)]
     if not is_retracted and any(value.concept in _MAY_GIVE_MARKERS for value in values):
         values = list(dict.fromkeys([*values, *_markers(result, test.concept, values, terms)]))
+        values += remarks_in(terms, notes_of(result), values)
     return ResultMeaning(test.code, test.codes, sent, values or _NO_VALUE, problem, _level(result, terms))

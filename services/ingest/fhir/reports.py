@@ -19,6 +19,7 @@ from febris.services.ingest.fhir.mentions import (
     organisms_mentioned,
 )
 from febris.services.ingest.fhir.reader import EntryReader, ResourceFacts
+from febris.services.ingest.fhir.remarks import remarks_in
 from febris.services.ingest.fhir.resources import Component, DiagnosticReport
 from febris.services.ingest.fhir.results import rank_of
 from febris.services.ingest.fhir.susceptibilities import markers_in
@@ -31,6 +32,7 @@ from febris.services.ingest.terminology.results.notes import statements_in
 from febris.services.ingest.terminology.terms import Concept, Terminology
 from febris.services.ingest.terminology.values import LONGEST_TEXT, Value
 from febris.shared.chart.facts import SAMPLE_PANEL, SUSCEPTIBILITY, Fact, Kind, Rank, Status
+from febris.shared.clinical.laboratory import BACTERIOLOGY
 
 _ATTACHED = "an attachment"
 
@@ -124,17 +126,21 @@ def _values(report: DiagnosticReport, test: CodeMeaning, terms: Terminology) -> 
     return concluded, panel + _doubts_of_known(report, concept, term, bool(concluded), terms)
 
 
-def _markers(report: DiagnosticReport, test: CodeMeaning, terms: Terminology) -> list[Value]:
-    """Return the resistance markers, such as ESBL, that the conclusion of a culture or a panel states."""
+def _may_conclude_on_a_culture(report: DiagnosticReport, test: CodeMeaning, terms: Terminology) -> bool:
+    """Say whether a report has a conclusion, and may be of a culture or of a panel of susceptibilities."""
+    if not (report.conclusion or report.conclusion_code):
+        return False
+    if test.term is None:  # A letter that speaks of MRSA is no result.
+        return bool(report.result or naming_of(terms, report.code).resembles)
     concept = test.concept
-    may_be_of_a_culture = test.term is None or (
-        concept is not None and (concept.type == "culture" or concept.key in ("panel", SUSCEPTIBILITY))
-    )
-    if not may_be_of_a_culture or not (report.conclusion or report.conclusion_code):
-        return []
-    if test.term is None and not (report.result or naming_of(terms, report.code).resembles):
-        return []  # A letter that speaks of MRSA is no result.
-    return markers_in(_as_result(report), terms, is_named_by_its_code=False)
+    return concept is not None and (concept.type == "culture" or concept.key in ("panel", SUSCEPTIBILITY))
+
+
+def _is_microbiology(test: CodeMeaning, values: list[Value]) -> bool:
+    """Say whether a report's code, its name or its words show it to be of a culture or of susceptibilities."""
+    concepts = {test.concept.key if test.concept else None, *(value.concept for value in values)}
+    is_named_a_culture = any(value.concept == SAMPLE_PANEL and value.answer for value in values)
+    return is_named_a_culture or not concepts.isdisjoint({*BACTERIOLOGY, SUSCEPTIBILITY})
 
 
 def read_report(report: DiagnosticReport, reader: EntryReader) -> ResourceFacts:
@@ -148,7 +154,10 @@ def read_report(report: DiagnosticReport, reader: EntryReader) -> ResourceFacts:
     if test.term is None:
         reader.note_unknown(report.code)
     concluded, doubts = _values(report, test, reader.terms)
-    doubts += _markers(report, test, reader.terms)
+    if _may_conclude_on_a_culture(report, test, reader.terms):
+        doubts += markers_in(_as_result(report), reader.terms, is_named_by_its_code=False)
+        if _is_microbiology(test, concluded + doubts):
+            doubts += remarks_in(reader.terms, [report.conclusion], concluded + doubts)
     conclusion = " ".join(report.conclusion[:LONGEST_TEXT].split()).rstrip(".")
     is_finished = rank >= Rank.FINAL and "unfinished" not in reader.terms.worded("wording", conclusion)
     is_culture = concept is not None and concept.type == "culture"

@@ -47,6 +47,9 @@ class _Wording:
         self.growth = set(data["words"]["growth"].split())
         self.hedges = set(data["words"]["hedges"].split())
         self.plain = set(data["words"]["plain"].split())
+        self.routine_remarks = self._compile("|".join(data["remarks"]["routine"]))
+        self.beside_a_mechanism = set(data["remarks"]["beside_a_mechanism"].split())
+        self.qualifying = set(data["remarks"]["qualifying"].split())
 
     def _compile(self, pattern: str) -> re.Pattern[str]:
         while _PART.search(pattern):
@@ -126,3 +129,12 @@ def parse_culture_text(text: str) -> ParsedCultureText:
         unknown_words=unknown,
         speaks_of_growth=_speaks_of_growth(text),
     )
+
+
+def is_routine_remark(text: str, *, names_a_mechanism: bool) -> bool:
+    """Return whether known phrases, organisms and plain words account for all of a note, so that it hides no caveat."""
+    wording = _wording()
+    parsed = parse_culture_text(wording.routine_remarks.sub(";", _tidy(text)))
+    unknown = set(parsed.unknown_words) - (wording.beside_a_mechanism if names_a_mechanism else set())
+    has_qualifying_word = not wording.qualifying.isdisjoint(_TOKEN.findall(parsed.text.lower()))
+    return not unknown and not has_qualifying_word and parsed.phrases.isdisjoint({"request", "not_done"})

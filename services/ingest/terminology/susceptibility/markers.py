@@ -45,3 +45,10 @@ def markers_of_organisms(snomed_codes: Collection[str]) -> list[str]:
     """Return the markers that SNOMED CT's codes for organisms imply, as that for MRSA does."""
     kinds = susceptibility_words().markers.kinds
     return [marker for marker, kind in kinds.items() if not kind.snomed.isdisjoint(snomed_codes)]
+
+
+def without_markers(text: str) -> str:
+    """Return a text with each word for a marker struck out, whether it is stated or denied."""
+    for kind in susceptibility_words().markers.kinds.values():
+        text = whole_words(kind.words).sub(" ", text)
+    return text
