@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# tests/cluster/brokers.py names the same versions.
+KAFKA := .tools/kafka-4.3.0/installed
+OLDER_KAFKA := .tools/kafka-3.6.2/installed
 
 .PHONY: install install-imaging demo test test-cluster lint bench bench-cluster bench-training
 .PHONY: demo-models deployment graphs guard-tables hapi vocabulary
@@ -16,7 +19,7 @@ demo: install
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 -m 'not cluster'
 
-test-cluster: .venv/installed-dev .tools/installed
+test-cluster: .venv/installed-dev .tools/installed $(KAFKA) $(OLDER_KAFKA)
 	$(BIN)/pytest -m cluster
 
 hapi: .tools/hapi/installed
@@ -34,7 +37,7 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.latency
 	$(BIN)/python -m benchmarks.growth
 
-bench-cluster: .venv/installed-dev .tools/installed
+bench-cluster: .venv/installed-dev .tools/installed $(KAFKA)
 	$(BIN)/python -m benchmarks.cluster
 
 demo-models: install
@@ -69,11 +72,19 @@ bench-training: .venv/installed-dev
 .tools/installed: tests/cluster/install-tools.sh
 	$< .tools
 
-# The folder is emptied first, so that no library of an earlier version stays on the class path.
+# This copies the libraries that a pom names. The folder is emptied first, so that none of an earlier version stays on
+# the class path.
+define copy-libraries
+rm -rf $(@D)
+mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DoutputDirectory='$(CURDIR)/$(@D)' $(1)
+touch $@
+endef
+
 .tools/hapi/installed: tests/peers/hapi/pom.xml
-	rm -rf $(@D)
-	mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DoutputDirectory='$(CURDIR)/$(@D)'
-	touch $@
+	$(copy-libraries)
+
+.tools/kafka-%/installed: tests/peers/kafka/pom.xml
+	$(if $(shell command -v mvn),$(call copy-libraries,-Dkafka.version=$*),@echo "Maven is not installed, so the tests that need Kafka will skip." >&2)
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Febris needs Python 3.11 or later. Name one with PYTHON=...")'

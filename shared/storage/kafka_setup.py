@@ -65,6 +65,14 @@ def client_options(settings: Settings) -> dict[str, Any]:
     return options
 
 
+def broker_count(admin: KafkaAdminClient) -> int:
+    """Return how many brokers the cluster has. Kafka 4 also counts those that are down."""
+    try:
+        return len(admin.describe_cluster()["brokers"])
+    except KeyError:  # The library expects a field that brokers 2.8 to 3.6 leave out, but it knows them from bootstrap.
+        return len(admin._manager.cluster.brokers())
+
+
 def _retention_ms(settings: Settings, topic: Topic) -> str:
     if settings.retention_days and topic in _TRIMMED:
         return str(round(settings.retention_days * DAY * 1000))
@@ -72,7 +80,7 @@ def _retention_ms(settings: Settings, topic: Topic) -> str:
 
 
 def _create(admin: KafkaAdminClient, settings: Settings, name: str, *, partitions: int, retention_ms: str) -> None:
-    replicas = settings.kafka_replicas or min(3, len(admin.describe_cluster()["brokers"]))
+    replicas = settings.kafka_replicas or min(3, broker_count(admin))
     configs = {
         "retention.ms": retention_ms,
         "retention.bytes": "-1",

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 
 import redis
 from kafka import KafkaAdminClient
@@ -11,7 +11,8 @@ from febris.catalogue import settings_from
 from febris.cli.serve import SERVICES
 from febris.shared.storage.kafka_setup import client_options, restore_topic_name, topic_name
 from febris.shared.storage.ports import Topic
-from tests.cluster.daemons import kafka_broker, redis_server, zookeeper
+from tests.cluster.brokers import kafka_brokers
+from tests.cluster.daemons import redis_server
 from tests.support.servers import Server, eventually
 
 
@@ -28,15 +29,9 @@ class Backends(ExitStack):
             self.redis = self.enter_context(redis_server(self.folder / "redis"))
             self.variables["FEBRIS_REDIS"] = f"redis://127.0.0.1:{self.redis.port}"
         if "FEBRIS_KAFKA" not in self.variables:
-            key_values = self.enter_context(zookeeper(self.folder / "zookeeper"))
-            self.broker = self.enter_context(kafka_broker(self.folder / "kafka", key_values))
+            (self.broker,) = self.enter_context(kafka_brokers(self.folder / "kafka"))
             self.variables["FEBRIS_KAFKA"] = f"127.0.0.1:{self.broker.port}"
-            eventually(self._has_a_controller)
         return self
-
-    def _has_a_controller(self):
-        with suppress(Exception), closing(self.admin()) as admin:
-            return admin.describe_cluster()["controller_id"] >= 0
 
     def admin(self):
         return KafkaAdminClient(**client_options(settings_from(self.variables | {"FEBRIS_HOME": str(self.folder)})))

@@ -14,7 +14,7 @@ from febris.shared.runtime.stage import Stage
 from febris.shared.storage.kafka_log import KafkaLog
 from febris.shared.storage.ports import FencedError, Message, Position, StorageError, Topic, scan
 from febris.shared.storage.redis_state import connect_redis
-from tests.cluster.daemons import PASSWORD, USER
+from tests.cluster.brokers import PASSWORD, USER
 from tests.support.needs import own
 from tests.support.servers import eventually
 
