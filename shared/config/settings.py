@@ -22,6 +22,7 @@ Origin = Annotated[str, msgspec.Meta(pattern=r"(?ai)^https?://([\w.-]+|\[[0-9a-f
 _TOGETHER = (
     ("kafka_username", "kafka_password"),
     ("tls_certificate", "tls_key"),
+    ("mllp_certificate", "mllp_key"),
     ("oauth_issuer", "oauth_jwks_url", "oauth_audience"),
     ("ehr_client_id", "ehr_key", "ehr_token_url"),
 )
@@ -99,6 +100,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     mllp_host: str | None = None
     mllp_port: Annotated[int, msgspec.Meta(ge=0, le=65535)] | None = None
     mllp_client_ca: Path | None = None
+    mllp_certificate: Path | None = None
+    mllp_key: Path | None = None
     tls_certificate: Path | None = None
     tls_key: Path | None = None
     ehr_url: str | None = None
@@ -162,8 +165,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
             raise ValueError(f"write_back = {self.write_back} needs {needed}")
         if self.write_back == "flowsheet" and self.flowsheet_form != "standard" and not self.flowsheet_rows:
             raise ValueError(f"flowsheet_form = {self.flowsheet_form} needs flowsheet_rows, with the EHR's own codes")
-        if self.mllp_client_ca and not self.tls_key:
-            raise ValueError("mllp_client_ca needs tls_certificate and tls_key")
+        if self.mllp_client_ca and not (self.mllp_key or self.tls_key):
+            raise ValueError("mllp_client_ca needs tls_certificate and tls_key, or mllp_certificate and mllp_key")
 
     @property
     def authenticates(self) -> bool:

@@ -44,16 +44,16 @@ def listen(settings: Settings) -> socket.socket:
 def listen_for_mllp(settings: Settings) -> tuple[socket.socket, ssl.SSLContext | None]:
     """Return the socket for MLLP and its TLS context. MLLP has no tokens, so a sender needs a certificate."""
     tls = None
-    if settings.tls_certificate:
+    if certificate := settings.mllp_certificate or settings.tls_certificate:
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         try:
-            tls.load_cert_chain(settings.tls_certificate, settings.tls_key)
+            tls.load_cert_chain(certificate, settings.mllp_key or settings.tls_key)
             if settings.mllp_client_ca:
                 tls.load_verify_locations(settings.mllp_client_ca)
                 tls.verify_mode = ssl.CERT_REQUIRED
         except OSError as error:
-            raise FebrisError(f"tls_certificate, tls_key or mllp_client_ca cannot be used for TLS: {error}.") from error
-    remedy = "For MLLP set mllp_client_ca, with tls_certificate and tls_key; or set mllp_host to 127.0.0.1."
+            raise FebrisError(f"{certificate}, its key or mllp_client_ca cannot be used for TLS: {error}.") from error
+    remedy = "For MLLP set mllp_client_ca, with mllp_certificate and mllp_key; or set mllp_host to 127.0.0.1."
     host = settings.mllp_host or settings.host
     return _bound(host, settings.mllp_port or 0, None if settings.mllp_client_ca else remedy), tls
 

@@ -135,13 +135,15 @@ def test_beyond_loopback_senders_need_certificates(tmp_path):
         listen_for_mllp(Settings(home=tmp_path, host="0.0.0.0", token="a-token-of-some-length", mllp_port=0))
 
 
+@pytest.mark.parametrize("setting", ["tls", "mllp"])
 @pytest.mark.parametrize(("sender", "taken"), [("ec-engine", True), ("ec-stranger", False), (None, False)])
-def test_with_tls_only_a_known_sender_is_heard(tmp_path, port, sender, taken):
+def test_with_tls_only_a_known_sender_is_heard(tmp_path, port, sender, taken, setting):
     (own, key), (known, _) = certificate(tmp_path, "ec-febris"), certificate(tmp_path, "ec-engine")
     tls = ssl.create_default_context(cafile=own)
     if sender:
         tls.load_cert_chain(*certificate(tmp_path, sender) if not taken else (known, tmp_path / f"{sender}.key"))
-    with InProcess(tmp_path / "home", mllp_port=port, tls_certificate=own, tls_key=key, mllp_client_ca=known):
+    identity = {f"{setting}_certificate": own, f"{setting}_key": key}
+    with InProcess(tmp_path / "home", mllp_port=port, mllp_client_ca=known, **identity):
         try:
             with tls.wrap_socket(
                 socket.create_connection(("127.0.0.1", port), 10), server_hostname="localhost"
