@@ -61,6 +61,7 @@ SPEC = ModelSpec(
     settings=IedSettings,
     worklists=[ADULTS],
     begins_with=frozenset({"birth", "death"}),
+    is_long_term=True,
     package=package,
     trainer="febris.services.risk.training.trainer",
     training_options=IedOptions,

@@ -183,6 +183,8 @@ class ModelSpec:
     """These sentences of its reasons say that something is not on record. Each is checked before it is shown."""
     is_outgrown: Callable[[Chart], bool] = lambda _: False
     """This tells whether the patient is past the model's ages, so that their chart need keep only lifelong facts."""
+    is_long_term: bool = False
+    """It gives only risks with a horizon, none of which is pressing, so in a crowd it waits for the other models."""
     package: Callable[[Path], Package] | None = None
     """This checks the file or folder that is given to `febris models add`."""
     fetch: Callable[[], Package] | None = None

@@ -61,6 +61,15 @@ def _renewal_time(revision: Revision) -> float | None:
     return None
 
 
+class Deferral(Struct, frozen=True, array_like=True):
+    """A Deferral notes that a patient's scoring has been put off. It is part of the stored format."""
+
+    since: float
+    """The first of the records that wait was acknowledged at this time."""
+    is_live: bool
+    """Something other than a named back-load sent some of them."""
+
+
 class PatientState(Struct, omit_defaults=True):
     """A PatientState is all that the scoring stage keeps of a patient besides records. It is part of the stored format.
 
@@ -92,6 +101,8 @@ class PatientState(Struct, omit_defaults=True):
     """This is kept for a patient with an assessment, so that a list can show and filter by it without the chart."""
     loads: dict[str, float] = {}
     """The chart last had input from these back-loads at these times. Only the latest few are kept."""
+    deferral: Deferral | None = None
+    """Records have been saved that no model has looked at yet."""
 
     @property
     def next_look(self) -> float | None:

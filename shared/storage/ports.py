@@ -164,8 +164,11 @@ class State(Protocol):
     def count(self, table: str) -> int:
         """Return how many keys have a field in this table, which must have been opened as a listed one."""
 
-    def due(self, claims: Collection[Claim], now: float, limit: int) -> dict[int, list[str]]:
-        """Return each partition's keys whose timers are due, the longest overdue first. It too can be fenced."""
+    def due(self, claims: Collection[Claim], now: float, limit: int, since: float = -FOREVER) -> dict[int, list[str]]:
+        """Return each partition's keys whose timers are due, the longest overdue first. It too can be fenced.
+
+        Timers that were set for a time before `since` are passed over.
+        """
 
     def count_due(self, partitions: Collection[int], now: float) -> int:
         """Return how many timers are due in these partitions. This needs no claim."""

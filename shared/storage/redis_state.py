@@ -52,13 +52,13 @@ local found = {}
 for i = 2, #ARGV do found[i - 1] = redis.call('HGETALL', ARGV[1] .. ARGV[i]) end
 return found
 """
-# ARGV: prefix, now, limit, (partition, fence)...
+# ARGV: prefix, now, limit, since, (partition, fence)...
 _DUE = """
 local found = {}
-for i = 4, #ARGV, 2 do
+for i = 5, #ARGV, 2 do
     if redis.call('HGET', ARGV[1] .. 'fences', ARGV[i]) ~= ARGV[i + 1] then return -1 end
     local timers = ARGV[1] .. 'timers:' .. ARGV[i]
-    found[#found + 1] = redis.call('ZRANGEBYSCORE', timers, '-inf', ARGV[2], 'LIMIT', 0, ARGV[3])
+    found[#found + 1] = redis.call('ZRANGEBYSCORE', timers, ARGV[4], ARGV[2], 'LIMIT', 0, ARGV[3])
 end
 return found
 """
@@ -161,11 +161,11 @@ class RedisState:
         with _as_storage_error():
             return self._client.scard(self._index(table))
 
-    def due(self, claims: Collection[Claim], now: float, limit: int) -> dict[int, list[str]]:
+    def due(self, claims: Collection[Claim], now: float, limit: int, since: float = -FOREVER) -> dict[int, list[str]]:
         """Check every fence and return the due timers, in one script."""
         fences = [text for claim in claims for text in (str(claim.partition), self._fence(claim))]
         with _as_storage_error():
-            found = self._due(args=[self._prefix, now, limit, *fences])
+            found = self._due(args=[self._prefix, now, limit, since, *fences])
         if found == -1:
             raise FencedError(f"A partition of {self._prefix} has a new owner, or Redis has lost state.")
         return {claim.partition: list(map(bytes.decode, keys)) for claim, keys in zip(claims, found, strict=True)}

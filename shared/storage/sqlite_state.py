@@ -8,6 +8,7 @@ from zlib import crc32
 
 import msgspec
 
+from febris.shared.chart.time import FOREVER
 from febris.shared.storage.database import Database
 from febris.shared.storage.ports import Claim, FencedError, Position, Row
 
@@ -39,12 +40,25 @@ def _select_sql(count: int) -> str:
 
 
 @cache
-def _replace_sql(count: int) -> str:
-    return "REPLACE INTO rows VALUES " + ",".join(["(?,?,?,?)"] * count)
+def _cancel_sql(count: int) -> str:
+    return f"DELETE FROM timers WHERE scope = ? AND part = ? AND key IN ({','.join('?' * count)})"
 
 
-def _write_pending(connection: sqlite3.Connection, values: list[object]) -> None:
-    """Write the rows whose columns are in this flat list, and empty it.
+def _padded(keys: list[str]) -> Iterator[list[str]]:
+    """Yield the keys of each statement. Padding to a power of two keeps all statements within SQLite's cache."""
+    for start in range(0, len(keys), _KEYS_PER_QUERY):
+        some = keys[start : start + _KEYS_PER_QUERY]
+        padded_length = 1 << (len(some) - 1).bit_length()
+        yield some + some[:1] * (padded_length - len(some))
+
+
+@cache
+def _replace_sql(table: str, count: int) -> str:
+    return f"REPLACE INTO {table} VALUES " + ",".join(["(?,?,?,?)"] * count)
+
+
+def _write_pending(connection: sqlite3.Connection, values: list[object], table: str = "rows") -> None:
+    """Write the rows or the timers whose columns are in this flat list, and empty it.
 
     Each statement writes many rows, because `executemany` releases the GIL for each row and must wait to get it back.
     """
@@ -53,7 +67,7 @@ def _write_pending(connection: sqlite3.Connection, values: list[object]) -> None
         # Using only powers of two keeps the number of distinct statements within SQLite's cache of them.
         count = min(1 << (rows_left.bit_length() - 1), _ROWS_PER_STATEMENT)
         end = start + count * _COLUMNS
-        connection.execute(_replace_sql(count), values[start:end])
+        connection.execute(_replace_sql(table, count), values[start:end])
         start = end
     values.clear()
 
@@ -89,12 +103,7 @@ class SqliteState:
     def read(self, table: str, keys: Collection[str]) -> dict[str, dict[str, bytes]]:
         """Return the keys' fields, reading up to 512 keys in each query."""
         found: dict[str, dict[str, bytes]] = {}
-        wanted = list(keys)
-        for start in range(0, len(wanted), _KEYS_PER_QUERY):
-            some = wanted[start : start + _KEYS_PER_QUERY]
-            # Padding to a power of two keeps the number of distinct statements within SQLite's cache of them.
-            padded_length = 1 << (len(some) - 1).bit_length()
-            some += some[:1] * (padded_length - len(some))
+        for some in _padded(list(keys)):
             for key, field, value in self._database.query(_select_sql(len(some)), *some, self._table_numbers[table]):
                 found.setdefault(key, {})[field] = value
         return found
@@ -118,15 +127,15 @@ class SqliteState:
         if connection.execute(sql, (self._scope, claim.partition)).fetchall() != [(claim.epoch,)]:
             raise FencedError(f"Partition {claim.partition} of {self._scope} has a new owner.")
 
-    def due(self, claims: Collection[Claim], now: float, limit: int) -> dict[int, list[str]]:
+    def due(self, claims: Collection[Claim], now: float, limit: int, since: float = -FOREVER) -> dict[int, list[str]]:
         """Return the due timers, after checking that each claim is still the latest."""
-        sql = "SELECT key FROM timers WHERE scope = ? AND part = ? AND due <= ? ORDER BY due LIMIT ?"
+        sql = "SELECT key FROM timers WHERE scope = ? AND part = ? AND due BETWEEN ? AND ? ORDER BY due LIMIT ?"
         found = {}
         with self._database.reading() as connection:
             for claim in claims:
                 self._require_latest(claim, connection)
                 found[claim.partition] = [
-                    key for (key,) in connection.execute(sql, (self._scope, claim.partition, now, limit))
+                    key for (key,) in connection.execute(sql, (self._scope, claim.partition, since, now, limit))
                 ]
         return found
 
@@ -154,8 +163,7 @@ class SqliteState:
                     _write_pending(connection, values)
                     connection.execute(_DELETE, (numbers[table], key, field))
             _write_pending(connection, values)
-            for key, due in timers.items():
-                if due is None:
-                    connection.execute("DELETE FROM timers WHERE scope = ? AND part = ? AND key = ?", (*owner, key))
-                else:
-                    connection.execute("REPLACE INTO timers VALUES (?, ?, ?, ?)", (*owner, key, due))
+            values = [column for key, due in timers.items() if due is not None for column in (*owner, key, due)]
+            _write_pending(connection, values, "timers")
+            for some in _padded([key for key, due in timers.items() if due is None]):
+                connection.execute(_cancel_sql(len(some)), (*owner, *some))

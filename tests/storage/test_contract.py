@@ -115,6 +115,10 @@ def test_timers_come_longest_overdue_first_and_can_be_moved_or_cancelled(state):
 
     assert state.due([claim, state.claim(1)], 5.0, 10) == {0: ["b", "a"], 1: []}
     assert state.count_due([0, 1], 5.0) == 2
+    state.commit(claim, [], {"deferred": -8e9 + 0.5}, None)
+    assert state.due([claim], 5.0, 10) == {0: ["deferred", "b", "a"]}
+    assert state.due([claim], 5.0, 1, since=0.0) == {0: ["b"]}
+    assert (state.due([claim], -1.0, 10), state.count_due([0], -8e9 + 0.5)) == ({0: ["deferred"]}, 1)
 
 
 def test_thousands_of_keys_can_be_read_at_once(state):

@@ -4,6 +4,7 @@ import random
 import zlib
 from collections import defaultdict
 
+from febris.shared.chart.time import FOREVER
 from febris.shared.storage.ports import Claim, Entry, FencedError
 
 
@@ -79,14 +80,14 @@ class FakeState:
         if self._epochs.get(claim.partition) != claim.epoch:
             raise FencedError
 
-    def _due(self, partition, now):
+    def _due(self, partition, now, since=-FOREVER):
         timers = self.timers[partition]
-        return sorted((key for key, due in timers.items() if due <= now), key=timers.get)
+        return sorted((key for key, due in timers.items() if since <= due <= now), key=timers.get)
 
-    def due(self, claims, now, limit):
+    def due(self, claims, now, limit, since=-FOREVER):
         for claim in claims:
             self._require(claim)
-        return {claim.partition: self._due(claim.partition, now)[:limit] for claim in claims}
+        return {claim.partition: self._due(claim.partition, now, since)[:limit] for claim in claims}
 
     def count_due(self, partitions, now):
         return sum(len(self._due(partition, now)) for partition in partitions)
