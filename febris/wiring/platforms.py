@@ -23,7 +23,7 @@ from febris.shared.storage.sqlite_state import SqliteState, open_state
 from febris.wiring.home import KEYS_FILE, LOG_FILE, STATE_FILE, require_no_unfinished_restore
 
 if TYPE_CHECKING:
-    from redis import Redis
+    from febris.shared.storage.redis_server import RedisServer
 
 _PACE = dict.fromkeys(Topic, 0.01) | {Topic.SET_ASIDE: 1.0}
 
@@ -113,12 +113,15 @@ class Cluster:
         self.log = resources.enter_context(closing(KafkaLog(settings)))
 
     @cached_property
-    def _redis(self) -> "Redis":
-        from febris.shared.storage.redis_state import connect_redis
+    def _redis(self) -> "RedisServer":
+        from febris.shared.storage.redis_server import open_redis
+        from febris.shared.storage.redis_setup import require_usable
 
         if self._settings.redis is None:
             raise FebrisError("Set FEBRIS_REDIS to Redis's URL, such as redis://127.0.0.1:6379.")
-        return self._resources.enter_context(closing(connect_redis(self._settings.redis, self._settings.prefix)))
+        server = self._resources.enter_context(closing(open_redis(self._settings.redis)))
+        require_usable(server, self._settings.prefix)
+        return server
 
     @property
     def key_values(self) -> KeyValueStore:
@@ -128,10 +131,10 @@ class Cluster:
         return RedisKeyValueStore(self._redis, self._settings.prefix)
 
     def state(self, scope: str, listed: Collection[str] = ()) -> State:
-        """Return the state in Redis, which keeps an index of each listed table."""
+        """Return the state in Redis, which can list any table."""
         from febris.shared.storage.redis_state import RedisState
 
-        return RedisState(self._redis, self._settings.prefix, scope, listed)
+        return RedisState(self._redis, self._settings.prefix, scope)
 
     def consumer(self, scope: str, topic: Topic, state: State, handler: Handler) -> Consumer:
         """Return a stage that takes whichever partitions Kafka's group assigns to it."""

@@ -55,8 +55,10 @@ class Database:
             if found > FORMAT:
                 raise FebrisError(f"{path} was written by a newer Febris (format {found}). Upgrade Febris.")
             if found == 0:
-                for statement in (*schema, f"PRAGMA user_version = {FORMAT}"):
+                for statement in schema:
                     connection.execute(statement)
+            if found < FORMAT:  # Every format has the same tables. An older release must not read the newer values.
+                connection.execute(f"PRAGMA user_version = {FORMAT}")
 
     def _connect(self, path: Path | None) -> sqlite3.Connection:
         connection = sqlite3.connect(path or "", timeout=10, isolation_level=None, check_same_thread=False)

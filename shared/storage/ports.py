@@ -10,7 +10,7 @@ from msgspec import Struct
 from febris.shared.chart.time import FOREVER
 from febris.shared.errors import FebrisError
 
-FORMAT = 1
+FORMAT = 2
 """This version number covers the tables, the keys in Redis, and every structure that is encoded into storage."""
 
 MAX_MESSAGE_BYTES = 900_000
@@ -159,10 +159,10 @@ class State(Protocol):
         """Return the fields of each key that has any."""
 
     def keys(self, table: str) -> Iterator[str]:
-        """Yield each key that has a field in this table, which must have been opened as a listed one."""
+        """Yield each key that has a field in this table."""
 
     def count(self, table: str) -> int:
-        """Return how many keys have a field in this table, which must have been opened as a listed one."""
+        """Return how many keys have a field in this table."""
 
     def due(self, claims: Collection[Claim], now: float, limit: int, since: float = -FOREVER) -> dict[int, list[str]]:
         """Return each partition's keys whose timers are due, the longest overdue first. It too can be fenced.

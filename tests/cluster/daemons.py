@@ -58,7 +58,7 @@ class Daemon:
 
 def redis_server(folder):
     port = free_port()
-    durable = "--appendonly", "yes", "--appendfsync", "always", "--save", "", "--hash-max-listpack-value", "2048"
+    durable = "--appendonly", "yes", "--appendfsync", "always", "--save", ""
     return Daemon(folder, port, tool("redis-server"), "--bind", "127.0.0.1", "--port", port, *durable)
 
 

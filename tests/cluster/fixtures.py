@@ -4,7 +4,8 @@ import pytest
 
 from febris.catalogue import settings_from
 from febris.shared.storage.kafka_log import KafkaLog
-from febris.shared.storage.redis_state import RedisKeyValueStore, RedisState, connect_redis
+from febris.shared.storage.redis_setup import connect_redis
+from febris.shared.storage.redis_state import RedisKeyValueStore, RedisState
 from tests.cluster.deployment import Backends
 
 
@@ -33,7 +34,7 @@ def redis_client(cluster_settings):
 
 @pytest.fixture
 def redis_state(redis_client, cluster_settings):
-    return RedisState(redis_client, cluster_settings.prefix, "test", listed=["t"])
+    return RedisState(redis_client, cluster_settings.prefix, "test")
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import redis
 from febris.cli.erase import run
 from febris.demo import records
 from tests.cluster.deployment import Deployment
+from tests.cluster.redis_servers import contents
 from tests.support.erasure import NUMBER, SECRETS, send_everyone
 from tests.support.servers import eventually, febris
 from tests.support.stories import adult_at_high_risk
@@ -28,8 +29,7 @@ def put_back(client, prefix, dumped):
 
 
 def left_in_redis(client, prefix):
-    readers = {b"hash": client.hgetall, b"set": client.smembers, b"zset": lambda key: client.zrange(key, 0, -1)}
-    stored = [repr((key, readers.get(client.type(key), client.get)(key))) for key in client.scan_iter(f"{prefix}:*")]
+    stored = contents(client, prefix)
     return {secret for secret in (*SECRETS, "Patient/gone") if any(secret in each for each in stored)}
 
 

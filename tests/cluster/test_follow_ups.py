@@ -7,6 +7,7 @@ import redis
 
 from febris.cli.erase import run
 from tests.cluster.deployment import Deployment
+from tests.cluster.redis_servers import contents
 from tests.cluster.test_erasure import put_back
 from tests.support.follow_ups import Nurse, child_at_home_with_growth
 from tests.support.servers import eventually
@@ -22,8 +23,7 @@ def test_a_mark_crosses_replicas_at_once_outlasts_the_loss_of_redis_and_is_erase
         cluster.settle()
 
         def notes_in_redis():
-            keys = client.scan_iter(f"{cluster.settings.prefix}:*", _type="hash")
-            return sum(b"the grandmother" in value for key in keys for value in client.hvals(key))
+            return sum("the grandmother" in each for each in contents(client, cluster.settings.prefix))
 
         assert second.post(first.form(), outcome="no-change", note="Told the grandmother").status_code == 303
         assert first.counts() == second.counts() == (0, 1)

@@ -115,7 +115,7 @@ def test_every_dashboard_query_finds_data_and_every_alert_its_metrics(backends, 
         eventually(lambda: httpx.get(f"http://127.0.0.1:{port}/-/ready").is_success)
         with closing(KafkaLog(cluster.settings)) as log, redis.Redis.from_url(cluster.settings.redis) as client:
             log.append([Message(Topic.FACTS, "Patient/garbled", b"\xc1")])
-            client.delete(f"{cluster.settings.prefix}:risk:fences")
+            client.delete(f"{cluster.settings.prefix}:2:risk:fences")
 
         def finds_data(query):
             answer = httpx.get(f"http://127.0.0.1:{port}/api/v1/query", params={"query": query}).json()

@@ -13,7 +13,7 @@ from febris.shared.runtime.kafka_feed import KafkaFeed, LogGapError
 from febris.shared.runtime.stage import Stage
 from febris.shared.storage.kafka_log import KafkaLog
 from febris.shared.storage.ports import FencedError, Message, Position, StorageError, Topic, scan
-from febris.shared.storage.redis_state import connect_redis
+from febris.shared.storage.redis_setup import connect_redis
 from tests.cluster.brokers import PASSWORD, USER
 from tests.support.needs import own
 from tests.support.servers import eventually
@@ -89,7 +89,7 @@ def test_a_log_that_has_lost_its_start_is_not_read_as_if_whole(backends, kafka_l
 
 
 def test_redis_coming_back_from_an_earlier_moment_fences_the_present_owner(redis_state, redis_client, cluster_settings):
-    claim, fences = redis_state.claim(0), f"{cluster_settings.prefix}:test:fences"
+    claim, fences = redis_state.claim(0), f"{cluster_settings.prefix}:2:test:fences"
     earlier = redis_client.hgetall(fences)
     redis_state.commit(claim, [], {}, Position(5))
 

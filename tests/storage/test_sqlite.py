@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from febris.shared.errors import FebrisError
-from febris.shared.storage.ports import Message, StorageError, Topic, scan
+from febris.shared.storage.ports import FORMAT, Message, StorageError, Topic, scan
 from febris.shared.storage.sqlite_log import SqliteLog
 
 
@@ -35,3 +35,12 @@ def test_a_file_that_is_no_database_is_named(tmp_path):
 
     with pytest.raises(StorageError, match=r"log\.db"):
         SqliteLog(tmp_path / "log.db")
+
+
+def test_an_older_file_is_marked_so_that_an_older_release_refuses_it(tmp_path):
+    SqliteLog(tmp_path / "log.db").close()
+    sqlite3.connect(tmp_path / "log.db").execute("PRAGMA user_version = 1").connection.close()
+
+    SqliteLog(tmp_path / "log.db").close()
+
+    assert sqlite3.connect(tmp_path / "log.db").execute("PRAGMA user_version").fetchone() == (FORMAT,)

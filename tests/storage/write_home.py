@@ -8,6 +8,7 @@ from pathlib import Path
 from febris.demo import records
 from febris.services.bn.demo import demo_tables
 from febris.services.bn.network import FILE, encode_tables
+from febris.services.bn.spec import SPEC
 from febris.shared.modelling.assessment import Grade
 from febris.shared.modelling.model import Package
 from febris.shared.modelling.registry import Registry
@@ -21,7 +22,7 @@ def write(folder):
     """It stops with input still unscored, and with writes waiting for an EHR that is away."""
     registry = Registry(folder)
     registry.add("uti", Package(Grade.SITE, {FILE: encode_tables(demo_tables())}))
-    registry.promote("uti")
+    registry.promote(SPEC)
     with InProcess(folder, demo=None, ehr_url=f"http://127.0.0.1:{free_port()}") as served:
         for resource in (*febrile_child(nitrite="positive", crp="1 U/L"), *adult_at_high_risk()):
             served.post(resource)

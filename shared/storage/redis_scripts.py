@@ -1,0 +1,199 @@
+"""This module holds the scripts that Redis runs for the state, and so defines the state's layout there.
+
+Each script's first argument is the scope's namespace, `PREFIX:2:SCOPE:`. These keys follow it:
+
+    fences            a hash from each partition to its fence
+    positions         a hash from each partition to its Position
+    timers:PARTITION  a sorted set of keys, by when they are due
+    table:TABLE       a hash from each of the table's keys to all its fields, as one MessagePack map
+    large:TABLE:KEY   a hash of the fields of a key that has outgrown its map, which is then an empty string
+
+A Redis key for each row would cost more than most rows hold. A map is rewritten whole, so it is kept small.
+
+Rows arrive as one MessagePack argument and leave as one MessagePack reply. The scripts never decode a field or a value:
+they find where each item ends, and store it with its header. Redis's own decoder lacks MessagePack's binary type.
+"""
+
+from febris.shared.storage.redis_server import Script
+
+# Deleting a key that never exists does nothing on a primary, and fails on a replica, whose rows may be out of date.
+_ON_A_PRIMARY = """
+local space = ARGV[1]
+redis.call('DEL', space)
+"""
+
+# Replacing that key does nothing either, and fails on a server that is out of memory too.
+_WITH_ROOM = """
+local space = ARGV[1]
+redis.call('SET', space, '', 'XX')
+"""
+
+_MESSAGEPACK = """
+local byte, sub, NIL = string.byte, string.sub, '\\192'
+
+-- Return where the content of the text, binary or nil at `at` begins, and where the next item does.
+local function span(packed, at)
+    local tag = byte(packed, at)
+    if tag <= 0xc0 then return at + 1, at + 1 + tag % 32 end
+    if tag == 0xc4 or tag == 0xd9 then return at + 2, at + 2 + byte(packed, at + 1) end
+    local length, first = struct.unpack((tag == 0xc5 or tag == 0xda) and '>I2' or '>I4', packed, at + 1)
+    return first, first + length
+end
+
+local function item(packed, at)
+    local _, after = span(packed, at)
+    return sub(packed, at, after - 1), after
+end
+
+local function text(packed, at)
+    local first, after = span(packed, at)
+    return sub(packed, first, after - 1), after
+end
+
+-- Return where the first element of an array begins.
+local function elements(packed)
+    local tag = byte(packed, 1)
+    return tag == 0xdc and 4 or tag == 0xdd and 6 or 2
+end
+
+-- Iterate over an array of rows. The field and the value keep their headers.
+local function rows(packed)
+    local at = elements(packed)
+    return function()
+        if at > #packed then return nil end
+        local name, key, field, value
+        name, at = text(packed, at + 1)
+        key, at = text(packed, at)
+        field, at = item(packed, at)
+        value, at = item(packed, at)
+        return name, key, field, value
+    end
+end
+"""
+
+_TABLES = """
+local MOST_FIELDS, MOST_BYTES = 15, 2048
+
+local function large(name, key) return space .. 'large:' .. name .. ':' .. key end
+
+-- Return a map's fields and values in turn, less one field, and whether it had that field.
+local function without(map, unwanted)
+    local kept, at, had, field, value = {}, 2, false
+    while map and at <= #map do
+        field, at = item(map, at)
+        value, at = item(map, at)
+        if field == unwanted then had = true else kept[#kept + 1] = field; kept[#kept + 1] = value end
+    end
+    return kept, had
+end
+
+local function write_large(hash, name, key, field, value)
+    local own = large(name, key)
+    if value ~= NIL then redis.call('HSET', own, field, value)
+    elseif redis.call('HDEL', own, field) == 1 and redis.call('EXISTS', own) == 0 then redis.call('HDEL', hash, key) end
+end
+
+local function write(name, key, field, value)
+    local hash = space .. 'table:' .. name
+    local before = redis.call('HGET', hash, key)
+    if before == '' then return write_large(hash, name, key, field, value) end
+    local kept, had = without(before, field)
+    if value ~= NIL then kept[#kept + 1] = field; kept[#kept + 1] = value
+    elseif not had then return
+    elseif #kept == 0 then return redis.call('HDEL', hash, key) end
+    local count, body = #kept / 2, table.concat(kept)
+    if count > MOST_FIELDS or (count > 1 and #body > MOST_BYTES) then
+        redis.call('HSET', large(name, key), unpack(kept))
+        redis.call('HSET', hash, key, '')
+    else
+        redis.call('HSET', hash, key, string.char(0x80 + count) .. body)
+    end
+end
+"""
+
+# ARGV: namespace, partition, fence, next fence, position, rows, (timer's key, when it is due)...
+COMMIT = Script(
+    _WITH_ROOM,
+    _MESSAGEPACK,
+    _TABLES,
+    """
+local partition = ARGV[2]
+if redis.call('HGET', space .. 'fences', partition) ~= ARGV[3] then return 0 end
+redis.call('HSET', space .. 'fences', partition, ARGV[4])
+if ARGV[5] ~= '' then redis.call('HSET', space .. 'positions', partition, ARGV[5]) end
+for name, key, field, value in rows(ARGV[6]) do write(name, key, field, value) end
+local timers = space .. 'timers:' .. partition
+for i = 7, #ARGV, 2 do
+    if ARGV[i + 1] == '' then redis.call('ZREM', timers, ARGV[i])
+    else redis.call('ZADD', timers, ARGV[i + 1], ARGV[i]) end
+end
+return 1
+""",
+)
+
+# ARGV: namespace, table, keys. The reply is a map from each key that has fields to those fields.
+READ = Script(
+    _ON_A_PRIMARY,
+    _MESSAGEPACK,
+    _TABLES,
+    """
+local hash, keys, reply = space .. 'table:' .. ARGV[2], ARGV[3], {''}
+local at = elements(keys)
+while at <= #keys do
+    local key, after = text(keys, at)
+    local map = redis.call('HGET', hash, key)
+    if map == '' then
+        local flat = redis.call('HGETALL', large(ARGV[2], key))
+        map = struct.pack('>BI4', 0xdf, #flat / 2) .. table.concat(flat)
+    end
+    if map then reply[#reply + 1] = sub(keys, at, after - 1) .. map end
+    at = after
+end
+reply[1] = struct.pack('>BI4', 0xdf, #reply - 1)
+return table.concat(reply)
+""",
+)
+
+# ARGV: namespace, table, cursor. The reply is the next cursor, then some keys.
+SCAN = Script(
+    _ON_A_PRIMARY,
+    """
+local page = redis.call('HSCAN', space .. 'table:' .. ARGV[2], ARGV[3], 'COUNT', 2000)
+local reply = {page[1]}
+for i = 1, #page[2], 2 do reply[#reply + 1] = page[2][i] end
+return reply
+""",
+)
+
+# ARGV: namespace, table
+COUNT = Script(_ON_A_PRIMARY, "return redis.call('HLEN', space .. 'table:' .. ARGV[2])")
+
+# ARGV: namespace
+POSITIONS = Script(_ON_A_PRIMARY, "return redis.call('HGETALL', space .. 'positions')")
+
+# ARGV: namespace, partition, fence
+CLAIM = Script(_ON_A_PRIMARY, "redis.call('HSET', space .. 'fences', ARGV[2], ARGV[3])")
+
+# ARGV: namespace, since, now, limit, (partition, fence)...
+DUE = Script(
+    _WITH_ROOM,
+    """
+local found = {}
+for i = 5, #ARGV, 2 do
+    if redis.call('HGET', space .. 'fences', ARGV[i]) ~= ARGV[i + 1] then return -1 end
+    local timers = space .. 'timers:' .. ARGV[i]
+    found[#found + 1] = redis.call('ZRANGEBYSCORE', timers, ARGV[2], ARGV[3], 'LIMIT', 0, ARGV[4])
+end
+return found
+""",
+)
+
+# ARGV: namespace, now, partitions...
+COUNT_DUE = Script(
+    _ON_A_PRIMARY,
+    """
+local count = 0
+for i = 3, #ARGV do count = count + redis.call('ZCOUNT', space .. 'timers:' .. ARGV[i], '-inf', ARGV[2]) end
+return count
+""",
+)
