@@ -132,7 +132,10 @@ def add_publish(process: Process, scopes: Mapping[str, str]) -> Sources:
     settings, platform, configuration = process.settings, process.platform, process.configuration
     lists, partitions = ledger.Lists(SPECS), platform.log.partitions()
     state = platform.state(ledger.SCOPE, lists.tables)
-    assessments = ledger.Ledger(state, partitions, lists, {spec.name for spec in SPECS if spec.check_order})
+    order_checkers = {spec.name for spec in SPECS if spec.check_order}
+    assessments = ledger.Ledger(
+        state, platform.log, lists, order_checkers, keeps_copies=isinstance(platform, OneMachine)
+    )
     consumer = process.consume(ledger.SCOPE, Topic.ASSESSMENTS, state, assessments, partial(purge_ledger, lists))
     process.lags[ledger.SCOPE] = consumer.stage.lag
     scoring = {scope: platform.state(scope) for scope in scopes.values()}

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from febris.services.publish.ledger import CardKind, Version
 from febris.services.publish.order_warnings import Objection
 from febris.services.publish.sources import Sources
+from febris.services.publish.versions import CardKind, Version, calls_for_card
 from febris.services.publish.wording import DISCLAIMER, headline, rationale
 from febris.shared.chart.time import DAY, in_words
 from febris.shared.inert import inert
@@ -48,13 +48,10 @@ def shown(sources: Sources, versions: Sequence[Version], kind: CardKind) -> Iter
         revision = version.revision
         if revision.withdrawn or revision.is_over(now):
             continue
-        if kind is CardKind.ORDER:
-            wanted = revision.assessment.verdict == sources.specs[revision.model].card.against_bacteria
-        elif revision.assessment.horizon:
-            wanted = sources.urgency(revision) >= Urgency.RAISED
-        else:
-            wanted = now < revision.period[0] + _CURRENT_FOR
-        if wanted:
+        is_stale = (
+            kind is CardKind.VIEW and not revision.assessment.horizon and now >= revision.period[0] + _CURRENT_FOR
+        )
+        if calls_for_card(sources.specs[revision.model].card, revision.assessment, kind) and not is_stale:
             yield version
 
 

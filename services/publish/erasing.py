@@ -7,9 +7,9 @@ import msgspec
 from msgspec.structs import replace
 from starlette.requests import Request
 
-from febris.services.publish import ledger, writeback
-from febris.services.publish.ledger import CardKind, Version
+from febris.services.publish import history, ledger, writeback
 from febris.services.publish.monitoring import Tallies
+from febris.services.publish.versions import Version, card_stem, stored_versions, warning_stem
 from febris.shared.chart.time import Clock
 from febris.shared.modelling.assessment import Feedback
 from febris.shared.runtime.handler import UnitOfWork
@@ -18,38 +18,36 @@ from febris.shared.web.appender import Appender
 from febris.shared.web.audit import Audit
 
 
-def _versions(rows: State | UnitOfWork, table: str, keys: Collection[str]) -> list[Version]:
-    return [ledger.decode_version(fields[""]) for fields in rows.read(table, keys).values()]
+def _current_versions(rows: State | UnitOfWork, patients: Collection[str]) -> list[Version]:
+    ids = {each for fields in rows.read(ledger.SUBJECTS_TABLE, patients).values() for each in fields}
+    found = stored_versions(rows, ledger.CURRENT_TABLE, ids).values()
+    return [version for version in found if version.revision.patient in patients]
 
 
 def versions_of(rows: State | UnitOfWork, patients: Collection[str]) -> list[Version]:
-    """Return every version of every assessment of these patients, each assessment's oldest first."""
-    ids = {each for fields in rows.read(ledger.SUBJECTS_TABLE, patients).values() for each in fields}
-    current = [each for each in _versions(rows, ledger.CURRENT_TABLE, ids) if each.revision.patient in patients]
-    earlier = [f"{each.revision.id}/{number}" for each in current for number in range(1, each.number)]
-    return _versions(rows, ledger.HISTORY_TABLE, earlier) + current
+    """Return every version of these patients' assessments that the ledger holds whole. The log has the others."""
+    current = _current_versions(rows, patients)
+    copies = stored_versions(rows, history.COPIES_TABLE, [key for each in current for key in history.copy_keys(each)])
+    return [*copies.values(), *current]
 
 
 def purge_ledger(lists: ledger.Lists, tombstones: Sequence[Entry], work: UnitOfWork) -> None:
     """Delete the assessments, cards, feedback and follow-up marks of the patients whom these tombstones name."""
     patients = {tombstone.key for tombstone in tombstones}
     work.delete(ledger.FOLLOW_UPS_TABLE, patients)
-    versions = versions_of(work, patients)
-    for version in versions:
-        revision = version.revision
-        work.rows.append((ledger.HISTORY_TABLE, f"{revision.id}/{version.number}", "", None))
-        work.rows += [
-            (ledger.SUBJECTS_TABLE, name, revision.id, None) for name in (revision.patient, revision.identifier) if name
-        ]
-        work.rows.append((ledger.CARDS_TABLE, version.card(CardKind.VIEW)[:-1], "", None))
-        work.rows += [(ledger.OVERRIDDEN_TABLE, version.card(kind), "", None) for kind in CardKind]
+    for revision in (version.revision for version in versions_of(work, patients)):
+        work.rows += [(ledger.SUBJECTS_TABLE, name, revision.id, None) for name in ledger.names_in(revision)]
         work.rows += [(place.table, place.key, "", None) for place in lists.places_of(revision)]
-    latest, tallies = {version.revision.id: version.revision for version in versions}, Tallies(work)
-    for revision in latest.values():
+    latest, tallies = {version.revision.id: version for version in _current_versions(work, patients)}, Tallies(work)
+    for version in latest.values():
+        revision = version.revision
+        work.delete(history.COPIES_TABLE, history.copy_keys(version))
+        work.delete(history.PAGES_TABLE, history.page_keys(version))
+        stems = [card_stem(revision.id, number) for number in range(1, version.number + 1)]
+        work.delete(ledger.CARDS_TABLE, [*stems, warning_stem(revision.id)])
         tallies.replace(revision, replace(revision, assessment=replace(revision.assessment, watch=None)))
     tallies.save()
     work.delete(ledger.CURRENT_TABLE, latest)
-    work.delete(ledger.CARDS_TABLE, [ledger.warning_stem(each) for each in latest])
     feedback = (value for fields in work.read(ledger.FEEDBACK_TABLE, latest).values() for value in fields.values())
     work.delete(ledger.OVERRIDDEN_TABLE, {msgspec.msgpack.decode(value, type=Feedback).card for value in feedback})
     work.delete(ledger.FEEDBACK_TABLE, latest)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from febris.services.publish.versions import Pointer
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.facts import SAMPLE_PANEL, UNKNOWN_DIAGNOSIS, UNKNOWN_RESULT, Fact, Kind, type_of
 from febris.shared.chart.time import HOUR
@@ -38,7 +39,7 @@ class Stretch(NamedTuple):
     left: float
     right: float
     y: float
-    revision: Revision
+    point: Pointer
 
 
 def _value(fact: Fact) -> str:
@@ -68,16 +69,16 @@ def inputs(revision: Revision, chart: Chart, name_of: Callable[[str], str]) -> l
     return sorted(found, key=lambda each: (-(each.time or -1e18), each.name))
 
 
-def stretches(course: Sequence[Revision], now: float) -> tuple[list[Stretch], float]:
+def stretches(course: Sequence[Pointer], now: float) -> tuple[list[Stretch], float]:
     """Return the plot's lines, and the probability at its top. A revision with no probability leaves a gap."""
-    highest = max((revision.probability or 0.0 for revision in course), default=0.0)
+    highest = max((point.probability or 0.0 for point in course), default=0.0)
     top = next(limit for limit in (0.001, 0.01, 0.05, 0.2, 0.5, 1.0, highest) if highest <= limit)
     start, last = course[0].as_of, course[-1].as_of
     # The present revision gets a fifth of the width at most, so that a long quiet does not squeeze out the changes.
     span = max((last - start) * 1.25, 1e-3) if last > start else max(now - start, 1e-3)
-    edges = [round(WIDTH * (revision.as_of - start) / span, 1) for revision in course] + [WIDTH]
+    edges = [round(WIDTH * (point.as_of - start) / span, 1) for point in course] + [WIDTH]
     return [
-        Stretch(left, right, round(HEIGHT * (1 - revision.probability / top), 1), revision)
-        for revision, left, right in zip(course, edges, edges[1:], strict=False)
-        if revision.probability is not None
+        Stretch(left, right, round(HEIGHT * (1 - point.probability / top), 1), point)
+        for point, left, right in zip(course, edges, edges[1:], strict=False)
+        if point.probability is not None
     ], top

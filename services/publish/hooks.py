@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from prometheus_client import Counter
 
 from febris.services.publish import cards
-from febris.services.publish.ledger import CardKind, Version
 from febris.services.publish.order_warnings import objections
 from febris.services.publish.sources import Sources
+from febris.services.publish.versions import CardKind, Version
 from febris.shared.modelling.assessment import Feedback, Mark, Revision
 from febris.shared.runtime.lookup import Numbers
 from febris.shared.runtime.messages import encode

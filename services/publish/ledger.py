@@ -1,16 +1,22 @@
-"""Keeps the ledger: every version of every assessment, with its lists, its feedback and the follow-up marks."""
+"""Keeps the ledger: the current version of every assessment, with its lists, feedback and follow-up marks."""
 
 from collections.abc import Collection, Sequence
-from enum import StrEnum
 from typing import NamedTuple
-from uuid import UUID, uuid5
 
 import msgspec
-from msgspec.structs import replace
 from prometheus_client import Counter, Histogram
 
-from febris.services.publish.delivery import shows_new_danger
+from febris.services.publish.history import Course, History
 from febris.services.publish.monitoring import Tallies
+from febris.services.publish.versions import (
+    CardKind,
+    Version,
+    as_kept,
+    calls_for_card,
+    next_version,
+    stored_versions,
+    warning_stem,
+)
 from febris.shared.chart.facts import is_derived
 from febris.shared.chart.time import DAY, FOREVER
 from febris.shared.modelling.assessment import Feedback, FollowUp, Lane, Revision
@@ -31,7 +37,6 @@ FEEDBACK = Counter("febris_card_feedback", "What clinicians did with cards", ["m
 
 SCOPE = "ledger"
 CURRENT_TABLE = "current"  # id -> its latest version
-HISTORY_TABLE = "history"  # id/number -> that version
 SUBJECTS_TABLE = "subjects"  # patient, or their identifier -> id
 CARDS_TABLE = "cards"  # the stem of a card's uuid -> id
 OVERRIDDEN_TABLE = "overridden"  # a card's uuid
@@ -42,60 +47,6 @@ _SILENT = "silent"  # a rank and the id of each current silent assessment
 _BY_NUMBER = "by-number"  # has a row once a patient who came with no id has been assessed
 
 _LISTED_AFTER_END = 14 * DAY
-_POINTS_IN_COURSE = 200
-
-
-class CardKind(StrEnum):
-    """A CardKind says whether a card is for a view, an order or one drug. It is the last digit of the card's uuid."""
-
-    VIEW = "0"
-    ORDER = "1"
-    WARNING = "2"
-
-
-_WARNING_STEM = 18
-"""A warning card's uuid begins with so many characters of its assessment's id, by which its feedback finds that."""
-
-
-def warning_stem(assessment_id: str) -> str:
-    """Return the beginning that the uuids of all an assessment's warning cards share."""
-    return assessment_id[:_WARNING_STEM]
-
-
-def warning_card(assessment_id: str, drug: str, grounds: str) -> str:
-    """Return the uuid of the card that warns of one drug on some grounds. A change of verdict does not change it."""
-    own = str(uuid5(UUID(assessment_id), f"{drug}\n{grounds}"))
-    return warning_stem(assessment_id) + own[_WARNING_STEM:-1] + CardKind.WARNING
-
-
-class Version(msgspec.Struct, frozen=True):
-    """A Version is a revision with its number in the assessment's history. It is part of the stored format."""
-
-    number: int
-    revision: Revision = msgspec.field(name="issued")
-    since: int = 1
-    """The verdict last changed at the version with this number."""
-    card_since: int | None = None
-    """A new danger last appeared at the version with this number, if one has under this verdict."""
-
-    @property
-    def first_of_card(self) -> int:
-        """Return the number of the version at which the present card began."""
-        return self.card_since or self.since
-
-    def card(self, kind: CardKind) -> str:
-        """Return a card's uuid. It lasts until the verdict changes or a danger appears, and so does an override."""
-        return str(uuid5(UUID(self.revision.id), str(self.first_of_card)))[:-1] + kind
-
-
-def _next_version(before: Version | None, revision: Revision) -> Version:
-    if before is None:
-        return Version(1, revision)
-    number, earlier = before.number + 1, before.revision
-    if (earlier.assessment.verdict, earlier.withdrawn) != (revision.assessment.verdict, revision.withdrawn):
-        return Version(number, revision, since=number)
-    card_since = number if shows_new_danger(revision, earlier) else before.card_since
-    return Version(number, revision, before.since, card_since)
 
 
 class Place(NamedTuple):
@@ -104,6 +55,11 @@ class Place(NamedTuple):
     table: str
     key: str
     until: float
+
+
+def names_in(revision: Revision) -> list[str]:
+    """Return the names under which an assessment is filed: its patient's key, and their identifier if they have one."""
+    return [name for name in (revision.patient, revision.identifier) if name]
 
 
 def _by_risk(revision: Revision) -> str:
@@ -155,6 +111,11 @@ class Lists:
             places.append(place)
         return places
 
+    def may_have_card(self, revision: Revision) -> bool:
+        """Tell whether a live assessment can be shown on a card, so that feedback may come for it."""
+        card, kinds = self._cards.get(revision.model), (CardKind.VIEW, CardKind.ORDER)
+        return card is None or any(calls_for_card(card, revision.assessment, kind) for kind in kinds)
+
     def update(self, revision: Revision, work: UnitOfWork) -> None:
         """Put an assessment on its lists or take it off. If the clock may be ahead, a timer can bring it back."""
         if not (places := self.places_of(revision)):
@@ -164,66 +125,62 @@ class Lists:
         work.timers[revision.id] = min((end if end > work.now else work.now + DAY for end in ends), default=None)
 
 
-decode_version = msgspec.msgpack.Decoder(Version).decode
-
-
 class Ledger:
     """The Ledger is the handler that stores each revision, and what the API, the hooks and the pages read."""
 
     def __init__(
-        self, state: State, partitions: Sequence[int], lists: Lists, order_checkers: Collection[str] = ()
+        self, state: State, log: Log, lists: Lists, order_checkers: Collection[str] = (), *, keeps_copies: bool = False
     ) -> None:
-        """Keep the ledger in `state`. `order_checkers` names the models whose assessments can have warning cards."""
-        self._state, self._partitions, self._lists = state, partitions, lists
+        """Keep the ledger in `state`. `order_checkers` names the models whose assessments can have warning cards.
+
+        Earlier versions are read from the log, unless the ledger `keeps_copies` of them.
+        """
+        self._state, self._partitions, self._lists = state, log.partitions(), lists
         self._order_checkers = order_checkers
+        self._history = History(state, log, keeps_copies=keeps_copies)
 
     def _require_whole(self) -> None:
         """Raise during a rebuild. Half a ledger would pass off an old verdict as current, so ask after reading."""
         if is_rebuilding(self._state.positions(), self._partitions):
             raise StorageError("The assessments are being rebuilt from the log.")
 
-    def _versions(self, table: str, keys: Collection[str]) -> dict[str, Version]:
-        return {key: decode_version(fields[""]) for key, fields in self._state.read(table, keys).items()}
+    def _current(self, ids: Collection[str]) -> dict[str, Version]:
+        return stored_versions(self._state, CURRENT_TABLE, ids)
 
     def current(self, assessment_id: str) -> Version | None:
         """Return an assessment's latest version, or None if there is no such assessment."""
-        found = self._versions(CURRENT_TABLE, [assessment_id])
+        found = self._current([assessment_id])
         self._require_whole()
         return found.get(assessment_id)
 
-    def history(self, assessment_id: str, numbers: Sequence[int]) -> list[Version]:
-        """Return those of an assessment's versions that have these numbers."""
-        keys = [f"{assessment_id}/{number}" for number in numbers]
-        found = self._versions(HISTORY_TABLE, keys)
-        return [found[key] for key in keys if key in found]
+    def history(self, latest: Version, numbers: Sequence[int]) -> list[Version]:
+        """Return those of an assessment's versions that have these numbers, less any that the log has dropped."""
+        found = self._history.versions(latest, numbers)
+        self._require_whole()
+        return found
 
     def of_subject(self, subject: str) -> list[Version]:
         """Return the assessments of a patient's key or identifier, the latest episode first."""
-        found = self._versions(CURRENT_TABLE, self._state.read(SUBJECTS_TABLE, [subject]).get(subject, {})).values()
+        found = self._current(self._state.read(SUBJECTS_TABLE, [subject]).get(subject, {})).values()
         self._require_whole()
         still = (version for version in found if subject in (version.revision.patient, version.revision.identifier))
         return sorted(still, key=lambda v: (v.revision.withdrawn, -v.revision.period[0], v.revision.id))
 
-    def course(self, latest: Version) -> list[Version]:
-        """Return the versions, oldest first. Of a long history it gives an even sample, and the changes of verdict."""
-        name, step = latest.revision.id, -(-latest.number // _POINTS_IN_COURSE)
-        found = {each.number: each for each in self.history(name, range(latest.number, 0, -step))}
-        while wanted := {n for each in found.values() for n in (each.since, each.since - 1) if n} - found.keys():
-            more = self.history(name, sorted(wanted))
-            if not more or len(found) > 3 * _POINTS_IN_COURSE:
-                break
-            found |= {each.number: each for each in more}
-        return [found[number] for number in sorted(found)]
+    def course(self, latest: Version) -> Course:
+        """Return how an assessment has changed over time."""
+        found = self._history.course(latest)
+        self._require_whole()
+        return found
 
     def episodes(self) -> list[Revision]:
         """Return the live assessments of episodes that are going on, or ended in the last fortnight."""
-        found = self._versions(CURRENT_TABLE, list(self._state.keys(_EPISODES)))
+        found = self._current(list(self._state.keys(_EPISODES)))
         self._require_whole()
         return [version.revision for version in found.values()]
 
     def patients_on(self, worklist: PatientWorklist) -> list[str]:
         """Return the patients whom scoring, in either lane, has put on a list."""
-        found = self._versions(CURRENT_TABLE, list(self._state.keys(worklist.index)))
+        found = self._current(list(self._state.keys(worklist.index)))
         self._require_whole()
         return sorted({version.revision.patient for version in found.values()})
 
@@ -240,7 +197,7 @@ class Ledger:
 
     def revisions(self, ids: Sequence[str]) -> list[Revision]:
         """Return the latest revisions of these assessments, in the same order."""
-        found = self._versions(CURRENT_TABLE, ids)
+        found = self._current(ids)
         self._require_whole()
         return [found[each].revision for each in ids if each in found]
 
@@ -288,9 +245,9 @@ class Ledger:
     def _index(self, before: Revision | None, version: Version, work: UnitOfWork) -> None:
         revision = version.revision
         if before is None or before.identifier != revision.identifier:
-            work.rows += [
-                (SUBJECTS_TABLE, name, revision.id, b"") for name in (revision.patient, revision.identifier) if name
-            ]
+            if before and before.identifier:
+                work.rows.append((SUBJECTS_TABLE, before.identifier, revision.id, None))
+            work.rows += [(SUBJECTS_TABLE, name, revision.id, b"") for name in names_in(revision)]
         self._relist(before, revision, work)
         if revision.lane is not Lane.LIVE:
             return
@@ -298,7 +255,7 @@ class Ledger:
             work.rows.append((_BY_NUMBER, _BY_NUMBER, "", b""))
         if revision.model in self._order_checkers:
             work.rows.append((CARDS_TABLE, warning_stem(revision.id), "", revision.id.encode()))
-        if version.first_of_card == version.number:
+        if version.first_of_card == version.number and self._lists.may_have_card(revision):
             work.rows.append((CARDS_TABLE, version.card(CardKind.VIEW)[:-1], "", revision.id.encode()))
 
     def _relist(self, before: Revision | None, revision: Revision, work: UnitOfWork) -> None:
@@ -312,34 +269,32 @@ class Ledger:
 
     def handle(self, entries: Sequence[Entry], work: UnitOfWork) -> None:
         """Store each revision that is newer than the last as its assessment's next version."""
-        said = list(revisions_in(entries))
-        self._note_feedback([revision for revision in said if revision.feedback], work)
+        said = [(entry.offset, revision) for entry in entries for revision in revisions_in([entry])]
+        self._note_feedback([revision for _, revision in said if revision.feedback], work)
         work.rows += [
             (FOLLOW_UPS_TABLE, each.patient, each.follow_up.id, encode(each.follow_up))
-            for each in said
+            for _, each in said
             if each.follow_up
         ]
-        revisions = [revision for revision in said if not revision.mark]
-        latest = self._versions(CURRENT_TABLE, {revision.id for revision in revisions})
+        revisions = [(offset, revision) for offset, revision in said if not revision.mark]
+        latest = self._current({revision.id for _, revision in revisions})
         changed, tallies = {}, Tallies(work)
-        for revision in revisions:
+        for offset, revision in revisions:
             before = latest.get(revision.id)
             if before is not None and revision.sequence <= before.revision.sequence:
                 continue
             if revision.received is not None and not work.rebuilding:
                 DELAY.observe(max(work.now - revision.received, 0.0))
             tallies.replace(before.revision if before else None, revision)
-            kept = replace(revision, received=None, loads={}, is_live_news=False)
-            version = latest[revision.id] = _next_version(before, kept)
-            changed[revision.id] = encode(version)
-            work.rows.append((HISTORY_TABLE, f"{revision.id}/{version.number}", "", changed[revision.id]))
+            version = self._history.add(before, next_version(before, as_kept(revision)), offset, work.rows)
+            latest[revision.id] = changed[revision.id] = version
             self._index(before.revision if before else None, version, work)
-        work.rows += [(CURRENT_TABLE, assessment_id, "", value) for assessment_id, value in changed.items()]
+        work.rows += [(CURRENT_TABLE, assessment_id, "", encode(each)) for assessment_id, each in changed.items()]
         tallies.save()
 
     def wake(self, keys: Sequence[str], work: UnitOfWork, log: Log) -> None:
         """Take assessments off their lists when their time is up."""
-        for version in self._versions(CURRENT_TABLE, keys).values():
+        for version in self._current(keys).values():
             self._lists.update(version.revision, work)
 
     def forget(self) -> None:

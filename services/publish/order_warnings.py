@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from febris.services.publish.ledger import Version, warning_card
 from febris.services.publish.sources import Sources
+from febris.services.publish.versions import Version, warning_card
 from febris.shared.modelling.assessment import Revision
 from febris.shared.modelling.model import OrderWarning
 

@@ -15,9 +15,9 @@ from fastapi.responses import HTMLResponse
 
 from febris.services.publish import explanation, follow_ups, wording, worklists
 from febris.services.publish.follow_up_page import FollowUpPage
-from febris.services.publish.ledger import Version
 from febris.services.publish.sources import Sources
 from febris.services.publish.units import UnitFilter
+from febris.services.publish.versions import Version
 from febris.shared.chart.facts import DIRECTORY
 from febris.shared.chart.numbers import shown_name
 from febris.shared.chart.time import MONTH, moment
@@ -171,8 +171,7 @@ class Pages:
             "assessment.html",
             revision=revision,
             alone=alone,
-            changes=[each.revision for each in course if each.since == each.number],
-            plot=explanation.stretches([each.revision for each in course], sources.clock()),
+            plot=explanation.stretches(course.points, sources.clock()),
             course=course,
             inputs=explanation.inputs(
                 revision, sources.lookup.chart(revision.model, revision.patient, sources.clock()), sources.name_of

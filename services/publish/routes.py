@@ -8,10 +8,10 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
 
-from febris.services.publish.ledger import Version
 from febris.services.publish.resource import as_fhir
 from febris.services.publish.searching import Naming, Searcher, page_of
 from febris.services.publish.sources import Sources
+from febris.services.publish.versions import Version
 from febris.shared.inert import inert, inert_json
 from febris.shared.storage.blobs import PICTURES, Blobs
 from febris.shared.web.access import base_of
@@ -26,6 +26,7 @@ from febris.shared.web.search import (
 )
 
 _PRIVATE = {"Cache-Control": "no-store"}
+_DROPPED = "This version is older than the retention of Kafka's assessments topic."
 _HISTORY_PARAMETERS = PRESENTATION_PARAMETERS | {"_count", "before"}
 _SEARCH_SCHEMA = {
     "parameters": [
@@ -41,6 +42,16 @@ def _resource(version: Version) -> Json:
 
 def _entry(base: str, version: Version) -> Json:
     return {"fullUrl": f"{base}/{version.revision.resource_type}/{version.revision.id}", "resource": _resource(version)}
+
+
+def _history_entry(base: str, latest: Version, number: int, version: Version | None) -> Json:
+    """Return a history's entry for one version. One that the log has dropped has no resource, and says why."""
+    request = {"method": "PUT", "url": f"{latest.revision.resource_type}/{latest.revision.id}"}
+    response: Json = {"status": "201" if number == 1 else "200", "etag": f'W/"{number}"'}
+    if version is None:
+        gone = {"status": "410", "outcome": outcome([issue("warning", "not-found", _DROPPED)])}
+        return {"request": request | {"method": "GET"}, "response": response | gone}
+    return _entry(base, version) | {"request": request, "response": response}
 
 
 def _warnings_entry(warnings: Sequence[str]) -> Json:
@@ -121,16 +132,11 @@ def read_router(resource_type: str, sources: Sources, naming: Naming) -> APIRout
         if unknown := request.query_params.keys() - _HISTORY_PARAMETERS:
             raise HTTPException(400, f"{min(unknown)[:60]} is not supported. A history takes only _count.")
         base = fhir_base(request)
-        total = (await current(request, assessment_id)).number
+        latest = await current(request, assessment_id)
+        total = latest.number
         numbers = range(min(total, (before or total + 1) - 1), 0, -1)[:count]
-        entries = [
-            _entry(base, version)
-            | {
-                "request": {"method": "PUT", "url": f"{resource_type}/{assessment_id}"},
-                "response": {"status": "201" if version.number == 1 else "200", "etag": f'W/"{version.number}"'},
-            }
-            for version in await asyncio.to_thread(ledger.history, assessment_id, numbers)
-        ]
+        found = {each.number: each for each in await asyncio.to_thread(ledger.history, latest, numbers)}
+        entries = [_history_entry(base, latest, number, found.get(number)) for number in numbers]
         next_cursor = str(numbers[-1]) if numbers and numbers[-1] > 1 else None
         address = f"{base}/{resource_type}/{assessment_id}/_history"
         links = _links(address, request.query_params.multi_items(), "before", next_cursor)
@@ -138,10 +144,11 @@ def read_router(resource_type: str, sources: Sources, naming: Naming) -> APIRout
 
     @router.get("/{assessment_id}/_history/{number}")
     async def read_version(request: Request, assessment_id: str, number: Annotated[int, Path(ge=1)]) -> Response:
-        await current(request, assessment_id)
-        found = await asyncio.to_thread(ledger.history, assessment_id, [number])
-        if not found:
+        latest = await current(request, assessment_id)
+        if number > latest.number:
             raise HTTPException(404, f"This {resource_type} has no such version.")
+        if not (found := await asyncio.to_thread(ledger.history, latest, [number])):
+            raise HTTPException(410, _DROPPED)
         return _one(found[0])
 
     return router

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from fastapi import HTTPException
 
-from febris.services.publish.ledger import Version
 from febris.services.publish.resource import system_uri
 from febris.services.publish.sources import Sources
+from febris.services.publish.versions import Version
 from febris.shared.chart.facts import identifier_in, name_for
 from febris.shared.modelling.assessment import Lane, Revision
 from febris.shared.web.search import Search, Token

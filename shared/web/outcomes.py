@@ -20,6 +20,7 @@ _ISSUE_CODES = {
     401: "login",
     403: "forbidden",
     404: "not-found",
+    410: "deleted",
     405: "not-supported",
     413: "too-long",
     415: "not-supported",

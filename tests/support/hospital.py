@@ -89,7 +89,7 @@ class Hospital:
     def restart(self, fingerprint=b""):
         """Two replicas score, each with half of the partitions."""
         partitions = list(self.log.partitions())
-        self.ledger = Ledger(self.states["ledger"], partitions, Lists(SPECS))
+        self.ledger = Ledger(self.states["ledger"], self.log, Lists(SPECS))
         parts = [
             (
                 Topic.FACTS,
