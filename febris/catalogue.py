@@ -3,7 +3,7 @@
 A new built-in model is its folder and one line here. A package adds one with an entry point in `febris.models`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from febris.services.sbi.spec import SPEC as SBI
 from febris.services.therapy.spec import SPEC as THERAPY
 from febris.shared.config.settings import Settings, load_settings
 from febris.shared.errors import FebrisError
-from febris.shared.modelling.assessment import Lane
+from febris.shared.modelling.assessment import Grade, Lane
 from febris.shared.modelling.model import Context, DeployedModel, ModelSpec, combined_needs
 from febris.shared.modelling.registry import Registry
 
@@ -73,10 +73,15 @@ def deploy_all(
     return [deployed for spec in specs for deployed in registry.deploy(spec, context, demo, with_modes=with_modes)]
 
 
-def scan_setup(settings: Settings, terms: Terminology, models: Sequence[DeployedModel], home: Path) -> ScanSetup:
-    """Gather what a worker needs in order to read the scans that are kept under `home`."""
-    installed = [model for model in models if model.spec is DMSA and (model.grade, model.version) != DMSA.built_in]
-    networks = {model.version: Registry(settings.home).folder(DMSA.name, model.version) for model in installed}
+def dmsa_versions(models: Sequence[DeployedModel]) -> list[tuple[Grade, str]]:
+    """Return the grade and version of each of these models that reads scans."""
+    return [(model.grade, model.version) for model in models if model.spec is DMSA]
+
+
+def scan_setup(settings: Settings, terms: Terminology, versions: Iterable[tuple[Grade, str]], home: Path) -> ScanSetup:
+    """Gather what a worker needs in order to read the scans under `home`, with these versions of the DMSA model."""
+    installed = [version for grade, version in versions if (grade, version) != DMSA.built_in]
+    networks = {version: Registry(settings.home).folder(DMSA.name, version) for version in installed}
     return ScanSetup(home, dict(terms.site.scan_labels), networks, settings.pacs_url, settings.pacs_token)
 
 

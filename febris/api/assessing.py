@@ -7,7 +7,7 @@ from pathlib import Path
 
 from febris.api.results import Assessments, NotAssessed, PatientAssessment
 from febris.api.session import LoadedSource, Session, raising_febris_errors
-from febris.catalogue import SPECS, deploy_all, how_to_install, scan_setup
+from febris.catalogue import SPECS, deploy_all, dmsa_versions, how_to_install, scan_setup
 from febris.offline import PatientResults
 from febris.reading import AnyPath, Source
 from febris.shared.errors import FebrisError
@@ -60,7 +60,7 @@ def assessment_run(
     """Load the models and read the source, ready to score."""
     instant = session.instant(as_of)
     models = deploy_all(SPECS, session.settings, session.terms, Lane.SILENT if demo_models else None, with_modes=True)
-    networks = scan_setup(session.settings, session.terms, models, Path()).networks
+    networks = scan_setup(session.settings, session.terms, dmsa_versions(models), Path()).networks
     with session.load(source, reads=codes_read(models), networks=networks) as loaded:
         yield AssessmentRun(loaded, models, instant)
 

@@ -18,7 +18,7 @@ from febris.backtests.race import Races
 from febris.backtests.report import write_report
 from febris.backtests.stamps import ExportTimes
 from febris.backtests.table import write_seismometer_folders, write_table
-from febris.catalogue import SPECS, deploy_all, how_to_install, scan_setup, spec_named
+from febris.catalogue import SPECS, deploy_all, dmsa_versions, how_to_install, scan_setup, spec_named
 from febris.reading import AnyPath, Source
 from febris.services.ingest.fhir.records import EntryStatus, ParsedInput
 from febris.services.ingest.files import FileChunk
@@ -135,7 +135,7 @@ def run_backtest(
         races.add(reading, part)
 
     backtester = Backtester(models, delays, times)
-    networks = scan_setup(session.settings, session.terms, models, Path()).networks
+    networks = scan_setup(session.settings, session.terms, dmsa_versions(models), Path()).networks
     with session.load(source, reads=codes_read(models), networks=networks, observe=observe) as loaded:
         loaded.reader.require_all_readable()
         episodes, names = _replay_all(session, loaded, backtester, races)

@@ -1,7 +1,7 @@
 """Keeps a recent check of a sample of a server's patients, for `/feed`."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from threading import Lock
 from typing import NamedTuple
@@ -28,8 +28,8 @@ class Sample(NamedTuple):
 class ReadinessSampler:
     """A ReadinessSampler checks a bounded sample on a thread of its own, when asked and at most every five minutes."""
 
-    def __init__(self, sources: Sources, log: Log, scopes: Mapping[str, str], terms: Callable[[], Terminology]) -> None:
-        self._sources, self._log, self._scopes, self._terms = sources, log, scopes, terms
+    def __init__(self, sources: Sources, log: Log, terms: Callable[[], Terminology]) -> None:
+        self._sources, self._log, self._terms = sources, log, terms
         self._thread, self._lock = ThreadPoolExecutor(1, "readiness"), Lock()
         self._running: Future[None] | None = None
         self._latest: Sample | None = None
@@ -60,10 +60,10 @@ class ReadinessSampler:
             keys += list(dict.fromkeys(key for key in reversed(recent) if key != DIRECTORY))[: _MOST_PATIENTS // 2]
         return list(dict.fromkeys(self._sources.lookup.survivor(key) or key for key in keys if key))
 
-    def _charts(self, model: str, patients: list[str], seconds: float) -> Iterator[Chart]:
-        until = time.monotonic() + seconds
+    def _charts(self, patients: list[str]) -> Iterator[Chart]:
+        until = time.monotonic() + _MOST_SECONDS
         for patient in patients:
-            if len(chart := self._sources.lookup.chart(model, patient, self._sources.clock())):
+            if len(chart := self._sources.lookup.chart(patient, self._sources.clock())):
                 yield chart
             if time.monotonic() > until:
                 return
@@ -71,11 +71,8 @@ class ReadinessSampler:
     def _check(self) -> None:
         if not (patients := self._recent_patients()):
             return
-        stages, models = dict.fromkeys(self._scopes.values()), []
-        for stage in stages:
-            specs = [self._sources.specs[model] for model, scope in self._scopes.items() if scope == stage]
-            charts = self._charts(specs[0].name, patients, _MOST_SECONDS / len(stages))
-            models += check_charts(charts, specs, self._sources.settings, self._terms()).models
+        specs = list(self._sources.specs.values())
+        models = check_charts(self._charts(patients), specs, self._sources.settings, self._terms()).models
         for model in models:
             if not model.funnel[-1].patients:  # A sample may well miss a rare kind of patient.
                 model.verdict = NO_SUCH_PATIENTS

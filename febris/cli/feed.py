@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from febris.catalogue import MODEL_SERVICES, profile_of
+from febris.catalogue import profile_of
 from febris.cli.reading import TerminalFileReader, tally_in_words
 from febris.maintenance.erasure.lock import erasure_lock
 from febris.services.ingest.losses import losses_in_words
@@ -140,11 +140,10 @@ def _aliases(settings: Settings, asked: str) -> set[str]:
         platform = platform_in_use(settings, resources)
         if not any(platform.log.ends(Topic.INPUT).values()):
             return set()
-        scopes = list(MODEL_SERVICES) if settings.kafka else [SCORING]
-        states = {scope: platform.state(scope, [PATIENT_STATES]) for scope in scopes}
-        if all(is_rebuilding(state.positions(), platform.log.partitions()) for state in states.values()):
+        state = platform.state(SCORING, [PATIENT_STATES])
+        if is_rebuilding(state.positions(), platform.log.partitions()):
             raise FebrisError("The charts are missing, or are being rebuilt. Try again once a server's lag is 0.")
-        patients = Lookup(states).everyone_called(asked)
+        patients = Lookup(state).everyone_called(asked)
     if len(patients) > 1:
         say(f"{asked} may mean any of {', '.join(sorted(patients))}. The reads of all are listed.", stderr=True)
     return {alias for aliases in patients.values() for alias in aliases}

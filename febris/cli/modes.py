@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from febris.catalogue import SPECS, spec_named
+from febris.catalogue import spec_named
 from febris.cli.models import audited_registry
 from febris.shared.config.settings import Settings
 from febris.shared.errors import FebrisError
@@ -28,8 +28,7 @@ def _stored_locations(settings: Settings) -> list[StoredLocation]:
     try:
         with ExitStack() as resources:
             platform = platform_in_use(settings, resources)
-            scopes = {spec.name: spec.service_name if settings.kafka else SCORING for spec in SPECS}
-            return Lookup({model: platform.state(scope) for model, scope in scopes.items()}).locations()
+            return Lookup(platform.state(SCORING)).locations()
     except (StorageError, OSError) as error:
         say(f"The stored Locations cannot be read. {error}", stderr=True)
         return []

@@ -3,10 +3,11 @@
 import gc
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 
-from febris.catalogue import MODEL_SERVICES
+from febris.catalogue import MODEL_SERVICES, SPECS
+from febris.services.imaging.spec import SPEC as DMSA
 from febris.shared.config.settings import Settings
 from febris.shared.errors import FebrisError
 from febris.shared.modelling.assessment import Lane
@@ -17,8 +18,10 @@ from febris.wiring.machine import Machine
 from febris.wiring.platforms import Cluster
 from febris.wiring.process import Process
 from febris.wiring.publishing import add_publish
+from febris.wiring.scoring_group import ScoringGroup
 
-SERVICES = ("ingest", *MODEL_SERVICES, "publish")
+SERVICES = ("ingest", "scoring", "scans", "publish")
+"""These make up a whole cluster. A model's own service is `scoring` for that model, with any that already run."""
 
 
 def exit_cleanly_on_sigterm() -> None:
@@ -50,24 +53,27 @@ def serve(settings: Settings, *, demo_models: bool) -> None:
     _run(settings, build)
 
 
-def run_service(settings: Settings, name: str, *, demo_models: bool) -> None:
-    """Run one service of a cluster, until it is stopped."""
-    if name not in SERVICES:
-        raise FebrisError(f'There is no service "{name}". Choose from: {", ".join(SERVICES)}.')
+def run_services(settings: Settings, names: Collection[str], *, demo_models: bool) -> None:
+    """Run some services of a cluster in one process, until it is stopped."""
+    known = (*SERVICES, *MODEL_SERVICES)
+    for name in names:
+        if name not in known:
+            raise FebrisError(f'There is no service "{name}". Choose from: {", ".join(known)}.')
+    specs = [spec for spec in SPECS if "scoring" in names or spec.service_name in names]
+    reads_scans = "scans" in names or DMSA.service_name in names
 
     def build(resources: ExitStack) -> Process:
-        specs = [MODEL_SERVICES[name]] if name in MODEL_SERVICES else []
         cluster, demo = Cluster(settings, resources), Lane.SILENT if demo_models else None
-        configuration = Configuration(settings, specs, demo, cluster.log, reads_input=name == "ingest")
+        configuration = Configuration(settings, specs, demo, cluster.log, reads_input="ingest" in names)
         process = Process(settings, cluster, configuration, resources)
-        if specs:
-            process.add_scoring(name)
-            if name == "imaging":
-                process.add_scan_reading(on_celery=True)
-        elif name == "ingest":
+        if "ingest" in names:
             process.add_ingest()
-        else:
-            add_publish(process, {spec.name: service for service, spec in MODEL_SERVICES.items()})
+        if specs:
+            process.add_scoring(SPECS, ScoringGroup(configuration, cluster.roster))
+        if reads_scans:
+            process.add_scan_reading(on_celery=True)
+        if "publish" in names:
+            add_publish(process)
         return process
 
     _run(settings, build)

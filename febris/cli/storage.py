@@ -4,7 +4,6 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from febris.catalogue import MODEL_SERVICES
 from febris.cli import feed
 from febris.maintenance.backups import Manifest, manifest_of, restoring, write_backup
 from febris.services.ingest.losses import losses_in_words
@@ -17,7 +16,7 @@ from febris.shared.runtime.erasures import renumbering
 from febris.shared.storage.ports import Log, Topic
 from febris.terminal import progress, say
 from febris.wiring.changes import InForce, change, record
-from febris.wiring.home import require_no_unfinished_restore
+from febris.wiring.home import SCORING, require_no_unfinished_restore
 from febris.wiring.platforms import Cluster, platform_in_use
 from febris.wiring.profiles import servers_terms
 from febris.wiring.replays import replay
@@ -60,7 +59,7 @@ def _require_empty_home(home: Path) -> None:
 
 def _require_empty_cluster(cluster: Cluster, prefix: str) -> None:
     has_messages = any(any(cluster.log.ends(topic).values()) for topic in Topic)
-    if has_messages or any(cluster.state(scope).positions() for scope in (*MODEL_SERVICES, ledger.SCOPE)):
+    if has_messages or any(cluster.state(scope).positions() for scope in (SCORING, ledger.SCOPE)):
         raise FebrisError(
             f'Kafka or Redis holds data under the prefix "{prefix}". '
             "Stop every service, and set FEBRIS_PREFIX to a new name for them and for the restore."

@@ -77,8 +77,9 @@ class CutWatch:
         self._reviewing = threading.Lock()
 
     def resume_if_possible(self) -> None:
-        """Lift a suspension whose cause has gone, so that no patient is scored under it needlessly."""
-        if self._suspended:
+        """Lift a suspension whose cause has gone, and check a rule-out that is new, before any patient is scored."""
+        models = self._configuration.deployed.models
+        if self._suspended or any(each.trained_cuts and each.spec.name not in self._checked_at for each in models):
             self._review()
 
     def _review(self) -> None:

@@ -8,7 +8,7 @@ LOG_FILE, STATE_FILE, KEYS_FILE = "log.db", "state.db", "keys.db"
 LOCK_FILE = "serve.lock"
 
 SCORING = "scoring"
-"""This is the scope, in the state, of the one stage that scores every model on one machine."""
+"""This is the scope, in the state, of the one stage that scores every model. On a cluster it names its group too."""
 
 RESTORING = ".restoring"
 """A backup is unpacked in this folder. Removing it is the last step of a restore, so it marks an unfinished one."""

@@ -43,9 +43,9 @@ class Machine(Process):
         self.checkpoint()
         resources.callback(self._checkpoint_if_possible)
         self.add_ingest()
-        self.add_scoring(SCORING)
+        self.add_scoring(SPECS)
         self.add_scan_reading(on_celery=False)
-        self.sources = add_publish(self, dict.fromkeys((spec.name for spec in SPECS), SCORING))
+        self.sources = add_publish(self)
         self.workers.append(Worker("trimming", self.trim, MINUTE))
         self._retention = self._log_retention(settings.retention_days) if settings.retention_days else None
 

@@ -23,6 +23,7 @@ from febris.shared.storage.sqlite_state import SqliteState, open_state
 from febris.wiring.home import KEYS_FILE, LOG_FILE, STATE_FILE, require_no_unfinished_restore
 
 if TYPE_CHECKING:
+    from febris.shared.storage.redis_roster import RedisRoster
     from febris.shared.storage.redis_server import RedisServer
 
 _PACE = dict.fromkeys(Topic, 0.01) | {Topic.SET_ASIDE: 1.0}
@@ -36,6 +37,8 @@ class Consumer:
     step: Callable[[], int]
     worker: Worker
     has_joined: Callable[[], bool]
+    takes_part: Callable[[], bool] = lambda: True
+    """While this is false, a replica of a cluster leaves its partitions to the others."""
 
 
 class Platform(Protocol):
@@ -124,6 +127,13 @@ class Cluster:
         return server
 
     @property
+    def roster(self) -> "RedisRoster":
+        """Return what the replicas that score must agree on."""
+        from febris.shared.storage.redis_roster import RedisRoster
+
+        return RedisRoster(self._redis, self._settings.prefix)
+
+    @property
     def key_values(self) -> KeyValueStore:
         """Return the store in Redis."""
         from febris.shared.storage.redis_state import RedisKeyValueStore
@@ -142,7 +152,15 @@ class Cluster:
 
         feed = self._resources.enter_context(closing(KafkaFeed(self.log, topic, scope)))
         stage = Stage(topic, feed, state, handler, self.clock)
-        worker = Worker(scope, lambda: feed.turn(stage, consumer.step), 0, _PACE[topic])
+
+        def turn() -> int:
+            if consumer.takes_part():
+                return feed.turn(stage, consumer.step)
+            feed.close()
+            time.sleep(0.1)  # There is no poll of Kafka to wait in.
+            return 0
+
+        worker = Worker(scope, turn, 0, _PACE[topic])
         consumer: Consumer = Consumer(stage, stage.step, worker, lambda: feed.has_joined)
         return consumer
 

@@ -1,6 +1,6 @@
 """Builds one process from any set of services, with their routes, workers and status, on either platform."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 from fastapi import APIRouter
@@ -12,6 +12,7 @@ from febris.maintenance.retention import scan_retention
 from febris.services.imaging import jobs
 from febris.services.imaging.reading import ScanSetup
 from febris.services.imaging.scan_process import ScanProcess
+from febris.services.imaging.spec import SPEC as DMSA
 from febris.services.imaging.workers import CeleryQueue, LocalQueue, ScanReader
 from febris.services.ingest.fhir.resources import READ_TYPES
 from febris.services.ingest.hl7.mllp import MllpListener
@@ -20,6 +21,7 @@ from febris.services.ingest.routes import Ingest, hl7_router
 from febris.services.ingest.sender_routes import senders_router
 from febris.services.ingest.stow import stow_router
 from febris.shared.config.settings import Settings
+from febris.shared.modelling.model import ModelSpec
 from febris.shared.modelling.registry import Registry
 from febris.shared.runtime.erasures import Erasures
 from febris.shared.runtime.handler import Handler, Purge
@@ -40,7 +42,9 @@ from febris.shared.web.server import listen_for_mllp
 from febris.shared.web.smart import ehr_client
 from febris.wiring.configuration import Configuration
 from febris.wiring.cut_watch import CutWatch
+from febris.wiring.home import SCORING
 from febris.wiring.platforms import Consumer, OneMachine, Platform
+from febris.wiring.scoring_group import ScoringGroup
 
 LAG = Gauge("febris_lag", "Work that a stage has not yet passed on, over all its replicas", ["stage"])
 REBUILDING = Gauge("febris_rebuilding", "1 while a stage is catching up with the log and publishing nothing", ["stage"])
@@ -85,19 +89,26 @@ class Process:
             self.routers.append(APIRouter(lifespan=lambda _: MllpListener(receiver).serving(listener, tls)))
             logger.info("listening for MLLP", port=listener.getsockname()[1], tls=tls is not None)
 
-    def add_scoring(self, scope: str) -> None:
-        """Add a scoring stage for the configuration's models, as the consumer group `scope`."""
+    def add_scoring(self, installed: Sequence[ModelSpec], group: ScoringGroup | None = None) -> None:
+        """Add the stage that scores the configuration's models. On a cluster it is one replica of a `group`.
+
+        Charts keep what every `installed` model needs, so one that starts to run later finds its facts.
+        """
+        scope = SCORING
         configuration, state = self.configuration, self.platform.state(scope, (PATIENT_STATES, FAILING_PATIENTS))
-        pipeline = ScoringPipeline(
-            scope, configuration.specs, configuration.deployed.models, self.settings.cached_records
-        )
+        pipeline = ScoringPipeline(scope, installed, configuration.deployed.models, self.settings.cached_records)
         consumer = self.consume(scope, Topic.FACTS, state, pipeline, purge_charts)
         supervisor = ScoringSupervisor(consumer.stage, pipeline)
+        if group:
+            self._join(group, consumer, supervisor)
         pacer = Pacer(self.platform.scoring_pace, self.platform.clock)
 
         def step() -> int:
+            if group and not group.may_score_for(consumer.stage.claims.values()):
+                return 0
             self.cut_watch.resume_if_possible()
-            done = supervisor.step(*configuration.deployed)
+            deployed = configuration.deployed
+            done = supervisor.step(deployed.models, deployed.fingerprint)
             consumer.worker.pace_seconds = pacer.seconds_to_wait(pipeline.records_read)
             return done
 
@@ -112,9 +123,17 @@ class Process:
             return {"parked": parked}
 
         self.reports.append(report)
-        if any(spec.rule_out for spec in configuration.specs):
-            self.workers.append(Worker("cuts", self.cut_watch.check, poll_seconds=2))
-            self.reports.append(self.cut_watch.status)
+        self.workers.append(Worker("cuts", self.cut_watch.check, poll_seconds=2))
+        self.reports.append(self.cut_watch.status)
+
+    def _join(self, group: ScoringGroup, consumer: Consumer, supervisor: ScoringSupervisor) -> None:
+        """Let the scoring stage own partitions only while it scores as the rest of its group does."""
+        has_joined = consumer.has_joined
+        # One that stands by is ready, or a rolling update would never stop the replicas that it waits for.
+        consumer.has_joined = lambda: has_joined() or group.is_standing_by()
+        consumer.takes_part, supervisor.on_published = group.may_score, group.include
+        self.workers.append(Worker("group", group.sync, poll_seconds=1))
+        self.reports.append(group.status)
 
     def add_scan_reading(self, *, on_celery: bool) -> None:
         """Add the stage that hands out scans to be read, and the worker that reads them."""
@@ -122,7 +141,7 @@ class Process:
         state, lease = platform.state(jobs.SCOPE, jobs.LISTED), settings.scan_seconds + 2
 
         def setup() -> ScanSetup:
-            return scan_setup(settings, configuration.terms, configuration.deployed.models, settings.home)
+            return scan_setup(settings, configuration.terms, configuration.versions_of(DMSA).values(), settings.home)
 
         scan_process = self.resources.enter_context(closing(ScanProcess(settings.scan_seconds)))
         reader = ScanReader(platform.log, platform.clock, setup, scan_process, self.erasures)

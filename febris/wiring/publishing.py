@@ -1,6 +1,6 @@
 """Wires the `publish` service: the ledger, the read API, the hooks, the pages and write-back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from fastapi import APIRouter
@@ -39,6 +39,7 @@ from febris.shared.web.audit import Audit
 from febris.shared.web.outcomes import Json
 from febris.shared.web.search import SERVED_TYPES
 from febris.shared.web.smart import ehr_client, signing_key
+from febris.wiring.home import SCORING
 from febris.wiring.platforms import OneMachine
 from febris.wiring.process import Process
 
@@ -76,7 +77,7 @@ def _oru(process: Process, lookup: Lookup) -> Oru:
         process.settings,
         lambda: process.configuration.terms.site.issuers,
         process.platform.clock,
-        lambda revision: lookup.patient_records(revision.model, revision.patient),
+        lambda revision: lookup.patient_records(revision.patient),
     )
 
 
@@ -127,8 +128,8 @@ def _audit(process: Process, stages: Sequence[tuple[Topic, State]]) -> Audit:
     return ErasureCheckingAudit(process.appender, platform.clock, is_being_erased)
 
 
-def add_publish(process: Process, scopes: Mapping[str, str]) -> Sources:
-    """Add the `publish` service to a process. `scopes` names the stage that scores each model."""
+def add_publish(process: Process) -> Sources:
+    """Add the `publish` service to a process."""
     settings, platform, configuration = process.settings, process.platform, process.configuration
     lists, partitions = ledger.Lists(SPECS), platform.log.partitions()
     state = platform.state(ledger.SCOPE, lists.tables)
@@ -138,14 +139,14 @@ def add_publish(process: Process, scopes: Mapping[str, str]) -> Sources:
     )
     consumer = process.consume(ledger.SCOPE, Topic.ASSESSMENTS, state, assessments, partial(purge_ledger, lists))
     process.lags[ledger.SCOPE] = consumer.stage.lag
-    scoring = {scope: platform.state(scope) for scope in scopes.values()}
-    stages = [(Topic.ASSESSMENTS, state), *((Topic.FACTS, each) for each in scoring.values())]
-    feed = _add_feed_health(process, list(scoring.values()))
+    scoring = platform.state(SCORING)
+    stages = [(Topic.ASSESSMENTS, state), (Topic.FACTS, scoring)]
+    feed = _add_feed_health(process, [scoring])
     sources = Sources(
         settings,
         {spec.name: spec for spec in SPECS},
         assessments,
-        Lookup({model: scoring[scope] for model, scope in scopes.items()}),
+        Lookup(scoring),
         Freshness(
             platform.log,
             stages,
@@ -172,7 +173,7 @@ def add_publish(process: Process, scopes: Mapping[str, str]) -> Sources:
         ),
         lambda resource, patient_id: cds_hooks.numbers_of(resource, patient_id, configuration.terms.site),
     )
-    readiness = ReadinessSampler(sources, platform.log, scopes, lambda: configuration.terms)
+    readiness = ReadinessSampler(sources, platform.log, lambda: configuration.terms)
     process.resources.callback(readiness.close)
     naming = Naming(
         literal,

@@ -98,7 +98,7 @@ class FollowUpPage:
         rows = worklists.rows_of(sources, model, worklist, only=patient)
         named = zip(rows, follow_ups.subjects_of(name, rows), strict=True)
         row, subjects = next(((each, names) for each, names in named if subject in names), (None, [subject]))
-        progress = Progress(follow_ups.entries_of(sources, model, patient, subjects), follow_ups.digest_of(row))
+        progress = Progress(follow_ups.entries_of(sources, patient, subjects), follow_ups.digest_of(row))
         address = follow_ups.address_of(name, assessment_id, subject)
         return _Result(worklist, subject, address, row.revision if row else version.revision, row, progress)
 

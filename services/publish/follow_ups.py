@@ -99,9 +99,9 @@ class Progress:
         return mark is not None and not self.is_outdated(mark) and OUTCOMES[mark.outcome].closes
 
 
-def entries_of(sources: Sources, model: str, patient: str, subjects: Collection[str]) -> list[FollowUp]:
+def entries_of(sources: Sources, patient: str, subjects: Collection[str]) -> list[FollowUp]:
     """Return a result's marks and undoings, oldest first, with those made before the patient's records were merged."""
-    stored = sources.ledger.follow_ups(sources.lookup.aliases(model, patient))
+    stored = sources.ledger.follow_ups(sources.lookup.aliases(patient))
     return [each for each in stored if each.subject in subjects]
 
 
@@ -116,7 +116,7 @@ def open_first(sources: Sources, worklist: str, rows: Sequence[Row]) -> list[Row
     def with_progress(row: Row, subjects: list[str]) -> Row:
         if not subjects:
             return row
-        entries = entries_of(sources, row.revision.model, row.revision.patient, subjects)
+        entries = entries_of(sources, row.revision.patient, subjects)
         address = address_of(worklist, row.revision.id, subjects[0])
         return row._replace(progress=Progress(entries, digest_of(row), address))
 

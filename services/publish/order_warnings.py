@@ -33,6 +33,6 @@ def objections(sources: Sources, versions: Sequence[Version], drugs: Collection[
     found = []
     for model, revision in latest.items():
         if check_order := sources.specs[model].check_order:
-            chart = sources.lookup.chart(model, revision.patient, now)
+            chart = sources.lookup.chart(revision.patient, now)
             found += [Objection(revision, warning) for warning in check_order(chart, drugs, sources.zone())]
     return found

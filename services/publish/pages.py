@@ -94,11 +94,11 @@ class Pages:
         return f"{local.day} {local:%b %Y}" + ("" if day_only else f", {local:%H:%M %Z}")
 
     def _who(self, revision: Revision) -> tuple[str, str]:
-        return self._described(revision.patient, revision.model, may_have_died=revision.ended is not None)
+        return self._described(revision.patient, may_have_died=revision.ended is not None)
 
     def _where(self, revision: Revision) -> str:
         """Return a patient's ward and bed, or the unit that they have left."""
-        found = self._sources.lookup.whereabouts(revision.model, [revision.patient]).get(revision.patient)
+        found = self._sources.lookup.whereabouts([revision.patient]).get(revision.patient)
         if found is None:
             return ""
         if found.until <= self._sources.clock():
@@ -113,16 +113,16 @@ class Pages:
             return "/patients?" + urlencode({"number": revision.patient})
         return None
 
-    def _described(self, patient: str, model: str, *, may_have_died: bool = True) -> tuple[str, str]:
+    def _described(self, patient: str, *, may_have_died: bool = True) -> tuple[str, str]:
         """Return a patient's record number, and their age and sex. Charts hold no names.
 
         An encounter can tell of a death too, so for one who `may_have_died` the whole chart is read.
         """
-        record = self._sources.lookup.patient(model, patient)
+        record = self._sources.lookup.patient(patient)
         facts = {fact.concept: fact for fact in record.facts} if record else {}
         born = facts["birth"].time if "birth" in facts else None
         about: list[str | None] = ["age unknown" if born is None else _age((self._sources.clock() - born) / MONTH)]
-        chart = self._sources.lookup.chart(model, patient, self._sources.clock()) if may_have_died else None
+        chart = self._sources.lookup.chart(patient, self._sources.clock()) if may_have_died else None
         has_died = "death" in facts or (chart is not None and chart.died() is not None)
         about += [facts["sex"].answer if "sex" in facts else None, "has died" if has_died else None]
         return shown_name(patient, record), ", ".join(filter(None, about))
@@ -174,7 +174,7 @@ class Pages:
             plot=explanation.stretches(course.points, sources.clock()),
             course=course,
             inputs=explanation.inputs(
-                revision, sources.lookup.chart(revision.model, revision.patient, sources.clock()), sources.name_of
+                revision, sources.lookup.chart(revision.patient, sources.clock()), sources.name_of
             ),
             picture=picture and b64encode(picture).decode(),
             report=report and f"{path}/report",
@@ -195,7 +195,7 @@ class Pages:
                 for version in sources.ledger.of_subject(key)
                 if sources.is_for_clinicians(version.revision) and not version.revision.recalled
             ]
-            who = self._described(key, live[0].model if live else next(iter(sources.specs)))
+            who = self._described(key)
             absences = {model: spec.absences for model, spec in sources.specs.items()}
             patients.append((who, live, sources.lookup.why_not(key, absences, sources.clock()) | switched_off))
         return self._render("patient.html", 200 if found else 404, asked=asked, patients=patients), found

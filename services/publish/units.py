@@ -1,6 +1,5 @@
 """Says on which unit each patient of a list is, and filters a list by unit. No chart is read."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from febris.services.publish.sources import Sources
@@ -28,9 +27,9 @@ class UnitFilter:
         """Return the names of the units of all who have been looked up."""
         return sorted({each.place.unit for each in self.whereabouts.values()})
 
-    def patients(self, model: str, patients: Collection[str]) -> list[str]:
-        """Return those of a model's patients who are on the unit, or were on it last."""
-        self.whereabouts |= self._lookup.whereabouts(model, set(patients).difference(self.whereabouts))
+    def patients(self, patients: Collection[str]) -> list[str]:
+        """Return those of these patients who are on the unit, or were on it last."""
+        self.whereabouts |= self._lookup.whereabouts(set(patients).difference(self.whereabouts))
         if not self.unit:
             return list(patients)
         self.unplaced.update(each for each in patients if each not in self.whereabouts)
@@ -39,8 +38,6 @@ class UnitFilter:
 
     def revisions(self, revisions: Iterable[Revision]) -> list[Revision]:
         """Return the assessments of the patients on the unit, in the same order."""
-        revisions, by_model = list(revisions), defaultdict(set)
-        for revision in revisions:
-            by_model[revision.model].add(revision.patient)
-        kept = {patient for model, patients in by_model.items() for patient in self.patients(model, patients)}
+        revisions = list(revisions)
+        kept = set(self.patients({revision.patient for revision in revisions}))
         return [revision for revision in revisions if revision.patient in kept]

@@ -86,7 +86,7 @@ def _episodes(sources: Sources, model: str, verdict: str | None, units: UnitFilt
         if each.model == model and verdict in (None, each.assessment.verdict) and only in (None, each.patient)
     )
     for revision in sorted(offered, key=lambda each: (each.period[0], each.id)):
-        chart = sources.lookup.chart(model, revision.patient, sources.clock())
+        chart = sources.lookup.chart(revision.patient, sources.clock())
         if chart.died() is None:
             yield revision, chart
 
@@ -96,11 +96,11 @@ def _listed_patients(
 ) -> Iterator[ListedPatient]:
     lane = Lane.LIVE if Lane.LIVE in sources.lanes_of(sources.specs[model]) else Lane.SILENT
     listed = [patient for patient in sources.ledger.patients_on(worklist) if only in (None, patient)]
-    for patient in units.patients(model, listed):
+    for patient in units.patients(listed):
         standing = [each.revision for each in sources.ledger.of_subject(patient) if not each.revision.withdrawn]
         own = [revision for revision in standing if revision.model == model]
         others = [revision for revision in standing if revision.model != model and sources.is_for_clinicians(revision)]
-        chart = sources.lookup.chart(model, patient, sources.clock())
+        chart = sources.lookup.chart(patient, sources.clock())
         if own and chart.died() is None:
             # Just after a promotion or a rollback, only the other lane may have scored the patient.
             yield ListedPatient(chart, [revision for revision in own if revision.slot == (model, lane)] or own, others)

@@ -209,7 +209,7 @@ class ModelSpec:
 
     @property
     def service_name(self) -> str:
-        """Return the name of the service, and of the consumer group, that scores this model on a cluster."""
+        """Return the name by which `febris run` starts this model on a cluster."""
         return self.service or self.name
 
     @property

@@ -64,47 +64,37 @@ class _ReadOnly:
 
 
 class Lookup:
-    """A Lookup reads the scoring stages' states, and changes nothing in them."""
+    """A Lookup reads the scoring stage's state, and changes nothing in it."""
 
-    def __init__(self, states: Mapping[str, State]) -> None:
-        """Read from `states`, which gives for each model the state of the stage that scores it."""
-        self._states = states
-        self._stores = {model: RecordStore(_ReadOnly(state)) for model, state in states.items()}
+    def __init__(self, state: State) -> None:
+        self._state, self._store = state, RecordStore(_ReadOnly(state))
 
-    def chart(self, model: str, patient: str, now: float) -> Chart:
-        """Build a surviving patient's chart, with the facts that this model's stage keeps."""
-        store = self._stores[model]
-        return LoadedChart.load(store, Identities(store), patient, now).chart
+    def _identities(self) -> Identities:
+        return Identities(self._store)
 
-    def patient(self, model: str, key: str) -> Record | None:
+    def chart(self, patient: str, now: float) -> Chart:
+        """Build a surviving patient's chart."""
+        return LoadedChart.load(self._store, self._identities(), patient, now).chart
+
+    def patient(self, key: str) -> Record | None:
         """Return the latest content of a Patient resource, if there is one."""
-        return Identities(self._stores[model]).patient(key)
+        return self._identities().patient(key)
 
-    def patient_records(self, model: str, key: str) -> list[Record]:
+    def patient_records(self, key: str) -> list[Record]:
         """Return a patient's own Patient resource, and then those that are linked to it or merged into it."""
-        identities = Identities(self._stores.get(model) or self._stores[self._running()])
+        identities = self._identities()
         others = sorted(alias for alias in identities.aliases(key) - {key} if not identifier_in(alias))
         return [record for alias in (key, *others) if (record := identities.patient(alias))]
 
-    def aliases(self, model: str, survivor: str) -> set[str]:
+    def aliases(self, survivor: str) -> set[str]:
         """Return every key and identifier of a surviving patient, with those of the records merged into theirs."""
-        return Identities(self._stores[model]).aliases(survivor)
-
-    def _running(self) -> str:
-        """Return a model whose stage runs. Every stage keeps every patient, but a cluster need not run them all."""
-        return next((model for model, state in self._states.items() if state.positions()), next(iter(self._states)))
-
-    def _identities(self) -> Identities:
-        return Identities(self._stores[self._running()])
+        return self._identities().aliases(survivor)
 
     def products(self, references: Collection[str]) -> list[Fact]:
-        """Return the facts of the stored Medications with these keys or identifiers, from a stage that keeps drugs."""
-        for store in self._stores.values():
-            stored = map(winning_version, store.versions({*references, *store.named(references)}).values())
-            facts = [fact for record in stored if not record.retracted for fact in record.facts]
-            if products := [fact for fact in facts if fact.kind is Kind.PRODUCT and fact.concept == "product"]:
-                return products
-        return []
+        """Return the facts of the stored Medications with these keys or identifiers."""
+        stored = map(winning_version, self._store.versions({*references, *self._store.named(references)}).values())
+        facts = [fact for record in stored if not record.retracted for fact in record.facts]
+        return [fact for fact in facts if fact.kind is Kind.PRODUCT and fact.concept == "product"]
 
     def survivor(self, key: str) -> str | None:
         """Return the alias under which a patient is scored, or None if there is no such Patient."""
@@ -120,11 +110,9 @@ class Lookup:
     def everyone_called(self, text: str) -> dict[str, set[str]]:
         """Return each patient whom a person may mean by this text, now or formerly, with all their aliases.
 
-        A number with no system is sought among all patients, so this is too slow for a request. It needs states
-        that list PATIENT_STATES.
+        A number with no system is sought among all patients, so this is too slow for a request.
         """
-        model = self._running()
-        state, store = self._states[model], self._stores[model]
+        state, store = self._state, self._store
         keys = {key_called(text)} if store.versions([key_called(text)]) else set()
         keys |= state.read(PATIENT_STATES, [key_called(text)]).keys()
         patients = iter(()) if text.startswith("Patient/") else state.keys(PATIENT_STATES)
@@ -135,30 +123,26 @@ class Lookup:
         identities = Identities(store)
         return {survivor: identities.aliases(survivor) for survivor in set(map(identities.survivor, keys))}
 
-    def whereabouts(self, model: str, patients: Collection[str]) -> dict[str, Whereabouts]:
+    def whereabouts(self, patients: Collection[str]) -> dict[str, Whereabouts]:
         """Return the latest place of each of these assessed patients who has one. No chart is read."""
         found = {}
-        for patient, fields in self._states[model].read(PATIENT_STATES, patients).items():
+        for patient, fields in self._state.read(PATIENT_STATES, patients).items():
             with suppress(msgspec.DecodeError):
                 if placed := _decode_placed(fields[""]).whereabouts:
                     found[patient] = placed
         return found
 
     def locations(self) -> list[StoredLocation]:
-        """Return every stored Location, from the first stage that has any."""
-        return next(filter(None, map(stored_locations, self._stores.values())), [])
+        """Return every stored Location."""
+        return stored_locations(self._store)
 
     def why_not(self, patient: str, absences: Mapping[str, Sequence[Absence]], now: float) -> dict[str, str]:
         """Return for each live model that gives this patient no assessment its reason.
 
         An idle model is not run for a record that was not understood, so its `absences` are checked here.
         """
-        reasons = {}
-        charts: dict[int, Chart] = {}  # On one machine, all models share a state and so a chart.
-        for model, state in self._states.items():
-            stored = stored_states(state, [patient]).get(patient)
-            if stored and stored.why_not.get(model):
-                if id(state) not in charts:
-                    charts[id(state)] = self.chart(model, patient, now)
-                reasons[model] = made_true(stored.why_not[model], charts[id(state)], absences.get(model, ()))
-        return reasons
+        stored = stored_states(self._state, [patient]).get(patient)
+        if not stored or not (reasons := {model: why for model, why in stored.why_not.items() if why}):
+            return {}
+        chart = self.chart(patient, now)
+        return {model: made_true(reasons[model], chart, absences[model]) for model in absences if model in reasons}

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from collections import defaultdict
 from contextlib import ExitStack, closing
 
 import redis
@@ -61,14 +62,17 @@ class Deployment(ExitStack):
     def __init__(self, backends, home, **variables):
         super().__init__()
         self.home, self.variables = home, backends.namespace(home, **variables)
-        self.settings, self.replicas = settings_from(self.variables), {name: [] for name in SERVICES}
+        self.settings, self.replicas = settings_from(self.variables), defaultdict(list)
 
-    def add(self, *names):
-        added = [Server(self.home, command=("run", name), **self.variables) for name in names]
+    def add(self, *names, **variables):
+        """Start a process for each name, or a whole cluster. A name such as "ingest publish" runs several in one."""
+        names = names or SERVICES
+        added = [Server(self.home, command=("run", *name.split()), **self.variables | variables) for name in names]
         for name, server in zip(names, added, strict=True):
             server.launch()
             self.push(server)
-            self.replicas[name].append(server)
+            for service in name.split():
+                self.replicas[service].append(server)
             if token := self.settings.token:
                 server.client.headers["Authorization"] = f"Bearer {token}"
         for server in added:
@@ -87,4 +91,5 @@ class Deployment(ExitStack):
             backlog = (status.get("write_back") or {}).get("backlog")
             return response.is_success and not (status["lag"] or status["rebuilding"] or backlog)
 
-        eventually(lambda: all(is_idle(name) for name in SERVICES if self.replicas[name]), seconds)
+        names = dict.fromkeys(("ingest", "scans", "imaging", *sorted(self.replicas, key="publish".__eq__)))
+        eventually(lambda: all(is_idle(name) for name in names if self.replicas[name]), seconds)

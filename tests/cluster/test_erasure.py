@@ -37,7 +37,7 @@ def test_nothing_comes_back_from_kafka_or_an_older_redis(backends, tmp_path):
     now, home = time.time(), tmp_path / "home"
     with Deployment(backends, home) as cluster, redis.Redis.from_url(cluster.settings.redis) as client:
         prefix = cluster.settings.prefix
-        cluster.add("ingest", "risk", "meningitis", "publish")
+        cluster.add("ingest", "scoring", "publish")
         ingest, publish = cluster["ingest"].client, cluster["publish"]
         ingest.post("/fhir", json=records.bundle([*adult_at_high_risk("gone", now), *adult_at_high_risk("kept", now)]))
         (before,) = eventually(lambda: publish.assessments("gone"))
@@ -46,7 +46,7 @@ def test_nothing_comes_back_from_kafka_or_an_older_redis(backends, tmp_path):
         send_everyone(ingest, now)
         cluster.settle()
         assert NUMBER in left_in_redis(client, prefix)
-        cluster["meningitis"].kill()
+        cluster["scoring"].kill()
 
         run(cluster.settings, "Patient/gone", confirmed=True)
 
@@ -57,7 +57,7 @@ def test_nothing_comes_back_from_kafka_or_an_older_redis(backends, tmp_path):
             assert publish.client.get(f"/fhir/RiskAssessment/{before['id']}").status_code == 404
 
         assert not left_in_redis(client, prefix)
-        cluster["meningitis"].start()
+        cluster["scoring"].start()
         assert febris(home, "replay", **cluster.variables).returncode == 0
         check()
         assert "furlong" not in febris(home, "unmapped", **cluster.variables).stdout

@@ -107,14 +107,14 @@ def test_replicas_join_and_leave_by_sigterm(cluster, survives):
 
 def test_a_replica_that_freezes_and_wakes_after_losing_its_partitions(cluster, survives):
     def fault():
-        frozen = cluster["bn"]
+        frozen = cluster["scoring"]
         frozen.process.send_signal(signal.SIGSTOP)
-        cluster.add("bn")
+        cluster.add("scoring")
         time.sleep(1)
         frozen.process.send_signal(signal.SIGCONT)
 
     survives(fault)
-    cluster.replicas["bn"].pop().process.terminate()
+    cluster.replicas["scoring"].pop().process.terminate()
 
 
 def test_kill_9_of_the_broker(backends, cluster, survives):
@@ -129,7 +129,7 @@ def test_kill_9_of_the_broker(backends, cluster, survives):
             "5",
             True,
         )
-        assert "febris_storage_up 0.0" in cluster["risk"].client.get("/metrics").text
+        assert "febris_storage_up 0.0" in cluster["scoring"].client.get("/metrics").text
         broker.start()
 
     survives(fault)
@@ -241,7 +241,7 @@ def test_one_feed_gives_the_same_assessments_on_one_machine_and_on_the_cluster(b
     with Server(home) as machine:
         alone = results(machine, machine, machine.settle)
     with Deployment(backends, home) as cluster:
-        cluster.add(*SERVICES, "bn")
+        cluster.add(*SERVICES, "scoring")
         assert results(cluster["ingest"], cluster["publish"], cluster.settle) == alone
         assert febris(home, "replay", **cluster.variables).returncode == 0
         cluster.settle()

@@ -18,9 +18,9 @@ def gist(issued):
 
 
 def chart_of(hospital, number="1001"):
-    lookup = Lookup({"uti": hospital.states["scoring"]})
+    lookup = Lookup(hospital.states["scoring"])
     (patient,) = lookup.bearing([f"Patient?identifier=urn:febris:record-number|{number}"])
-    return lookup.chart("uti", patient, hospital.now)
+    return lookup.chart(patient, hospital.now)
 
 
 def values(hospital, concept):

@@ -18,7 +18,7 @@ def only_ied(monkeypatch):
 
 def heart_rates(served):
     served.settle()
-    return len(served.machine.sources.lookup.chart("ied", "Patient/adult", NOW).facts("heart-rate"))
+    return len(served.machine.sources.lookup.chart("Patient/adult", NOW).facts("heart-rate"))
 
 
 def test_the_input_is_replayed_once_when_a_model_needs_what_the_charts_did_not_keep(tmp_path, monkeypatch):

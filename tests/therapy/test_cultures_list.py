@@ -249,7 +249,7 @@ def test_an_old_culture_that_is_loaded_today_is_not_listed(served):
 def test_the_page_reads_only_the_charts_of_the_children_on_it(served, monkeypatch):
     listed(served, Child("child"), Child("adult", years=40), Child("sterile", grew="No growth"), on_the_ward("ward"))
     read, chart = [], Lookup.chart
-    monkeypatch.setattr(Lookup, "chart", lambda *arguments: read.append(arguments[2]) or chart(*arguments))
+    monkeypatch.setattr(Lookup, "chart", lambda *arguments: read.append(arguments[1]) or chart(*arguments))
 
     assert rows_of(served, "cultures").keys() == {"child"}
     assert read == ["Patient/child"]

@@ -96,18 +96,22 @@ def serve(
 
 
 def run(
-    service: Annotated[
-        str, typer.Argument(metavar="SERVICE", help="ingest, publish, or a model's service in `febris models list`.")
+    services: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="SERVICE...", help="ingest, scoring, scans, publish, or a model's service in `febris models list`."
+        ),
     ],
     port: Port = None,
     host: Host = None,
     site: Site = None,
     demo_models: DemoModels = False,
 ) -> None:
-    """Run one service, on Kafka and Redis."""
-    from febris.cli.serve import run_service
+    """Run services in one process, on Kafka and Redis."""
+    from febris.cli.serve import run_services
 
-    run_service(read_settings(port=port, host=host, site=site), service.lower(), demo_models=demo_models)
+    names = [name.lower() for name in services]
+    run_services(read_settings(port=port, host=host, site=site), names, demo_models=demo_models)
 
 
 def deployment(out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")]) -> None:

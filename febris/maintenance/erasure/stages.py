@@ -11,7 +11,7 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
-from febris.catalogue import MODEL_SERVICES, SPECS
+from febris.catalogue import SPECS
 from febris.services.imaging import jobs
 from febris.services.ingest import health
 from febris.services.publish import ledger, writeback
@@ -52,16 +52,14 @@ class Stages:
     def __init__(self, platform: Platform, home: Path, resources: ExitStack) -> None:
         self._platform, self._home, self._resources = platform, home, resources
         self._is_one_machine = isinstance(platform, OneMachine)
-        scoring = [SCORING] if self._is_one_machine else MODEL_SERVICES
         self._stages: dict[str, _Stage] = {}
         self._add(jobs.SCOPE, Topic.SCANS, jobs.LISTED, jobs.purge_jobs)
-        for scope in scoring:
-            self._add(scope, Topic.FACTS, (PATIENT_STATES, FAILING_PATIENTS), purge_charts)
+        self._add(SCORING, Topic.FACTS, (PATIENT_STATES, FAILING_PATIENTS), purge_charts)
         lists = ledger.Lists(SPECS)
         self._add(ledger.SCOPE, Topic.ASSESSMENTS, lists.tables, partial(purge_ledger, lists))
         self._add(writeback.SCOPE, Topic.ASSESSMENTS, writeback.LISTED, purge_write_back)
         self._add(health.SCOPE, Topic.SET_ASIDE, health.LISTED, health.purge_counts)
-        self.charts = [self._stages[scope].state for scope in scoring]
+        self.charts = [self._stages[SCORING].state]
         self.ledger = self._stages[ledger.SCOPE].state
         self._locked: set[str] = set()
         self._stopped: set[str] = set()

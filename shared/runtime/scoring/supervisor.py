@@ -1,6 +1,6 @@
 """Does what must come before any scoring on a newly claimed partition, or with a new set of models."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -39,11 +39,18 @@ class ScoringSupervisor:
         self._recovered: set[Claim] = set()
         self._fingerprints: dict[Claim, bytes] = {}
         self._progress_noted_at = stage.clock()
+        self.on_published: Callable[[Collection[str]], None] = lambda _: None
+        """This is told which models made the revisions that are recovered, before any patient is scored."""
         stage.timekeeper.on_correction.append(partial(rescore_after_wrong_clock, stage))
 
     def is_behind(self, fingerprint: bytes) -> bool:
-        """Tell whether some partition has yet to take up the models with this fingerprint."""
-        return any(self._fingerprints.get(claim) != fingerprint for claim in list(self._stage.claims.values()))
+        """Tell whether some partition, whoever owns it, has yet to take up the models with this fingerprint."""
+        stage = self._stage
+        if any(self._fingerprints.get(claim) != fingerprint for claim in list(stage.claims.values())):
+            return True
+        others = [str(partition) for partition in stage.log.partitions() if partition not in stage.claims]
+        stored = stage.state.read(_PROGRESS, others) if others else {}
+        return any(stored.get(key, {}).get(_FINGERPRINT) != fingerprint for key in others)
 
     def step(self, models: Sequence[DeployedModel], fingerprint: bytes) -> int:
         """Do one batch of recovery if any is left, and otherwise one of scoring. Return how many entries it took."""
@@ -79,8 +86,10 @@ class ScoringSupervisor:
         time, names = stage.time(claim), {spec.name for spec in specs}
         start = int(self._stored(claim, _RECOVERED_TO) or 0)
         entries = stage.log.read(Topic.ASSESSMENTS, claim.partition, start, BATCH)
-        published = revisions_in(stage.without_erased(entries, Topic.ASSESSMENTS, claim.partition))
-        mended = self._states_mended_by([each for each in published if each.model in names and not each.mark])
+        revisions = revisions_in(stage.without_erased(entries, Topic.ASSESSMENTS, claim.partition))
+        published = [each for each in revisions if each.model in names and not each.mark]
+        self.on_published({each.model for each in published})
+        mended = self._states_mended_by(published)
         for state in mended.values():
             state.freeze_old(specs, time.trusted)
         if mended:
