@@ -31,7 +31,7 @@ class Fit(NamedTuple):
 def _converted(terms: Terminology, concept: Concept, number: float, unit: str) -> float | None:
     """Return a number in the concept's unit, or None if it cannot be converted or is impossible."""
     try:
-        return scale_of(terms, concept.key, unit).value(number, number, "").low
+        return scale_of(terms, concept.key, unit).interval(number, number, "")[0]
     except UnusableError:
         return None
 

@@ -74,7 +74,7 @@ class UnitSpellings:
 
     def _is_possible(self, concept: str, unit: str, number: float) -> bool:
         try:
-            scale_of(self._terms, concept, unit).value(number, number, "")
+            scale_of(self._terms, concept, unit).interval(number, number, "")
         except UnusableError:
             return False
         return True

@@ -249,15 +249,8 @@ def _unpack(
             found.append(BodyEntry(place, index, problem=f"It is not a Bundle entry: {error}."))
             continue
         json: Json = b"" if sent.resource == _NULL else sent.resource
-        entry = BodyEntry(
-            place,
-            index,
-            json=json,
-            full_url=sent.full_url or "",
-            request=sent.request,
-            response=sent.response,
-            is_bulk=is_bulk,
-        )
+        entry = BodyEntry(place, index, "", json, sent.full_url or "", sent.request, sent.response)
+        entry.is_bulk = is_bulk
         _flatten(entry, nesting, found)
     _check_count(len(found))
 

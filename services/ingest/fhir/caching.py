@@ -9,12 +9,18 @@ import msgspec
 from febris.services.ingest.fhir.datatypes import Element
 from febris.services.ingest.terminology.terms import Terminology
 
-_CACHED_RESULTS = 4096
+CACHED_RESULTS = 4096
 _LARGEST_CACHED_BYTES = 2000
+_encode = msgspec.msgpack.Encoder().encode
 
 E = TypeVar("E", bound=Element)
 Options = TypeVarTuple("Options")
 T = TypeVar("T")
+
+
+def is_small(element: object) -> bool:
+    """Say whether something that was decoded from FHIR is small enough to be part of a cache's key."""
+    return len(_encode(element)) <= _LARGEST_CACHED_BYTES
 
 
 def cached_if_small(function: Callable[[Terminology, E, *Options], T]) -> Callable[[Terminology, E, *Options], T]:
@@ -23,11 +29,11 @@ def cached_if_small(function: Callable[[Terminology, E, *Options], T]) -> Callab
     A hospital sends the same few thousand codes and names all day, and reading their words is slow. The key is all the
     arguments. A large element is not cached, so that the cache is bounded in bytes as well as in entries.
     """
-    with_cache = lru_cache(maxsize=_CACHED_RESULTS)(function)
+    with_cache = lru_cache(maxsize=CACHED_RESULTS)(function)
 
     @wraps(function)
     def call(terms: Terminology, element: E, *options: *Options) -> T:
-        if len(msgspec.msgpack.encode(element)) <= _LARGEST_CACHED_BYTES:
+        if is_small(element):
             return with_cache(terms, element, *options)
         return function(terms, element, *options)
 

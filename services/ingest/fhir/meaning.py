@@ -128,7 +128,7 @@ def _values_of_known_test(result: Valued, concept: Concept | None, term: Term, t
     return values + _in_notes(result, concept, term, terms)
 
 
-def _level(result: Valued, terms: Terminology) -> int:
+def level_of(result: Valued, terms: Terminology) -> int:
     """Return LOW, NORMAL or HIGH by the laboratory's reference range, or else by its flag. With neither, return 0."""
     given = result.value_quantity
     if result.reference_range and given and isinstance(given.value, float):
@@ -188,4 +188,4 @@ def meaning_of(result: Valued, reader: EntryReader, *, is_retracted: bool) -> Re
     if not is_retracted and any(value.concept in _MAY_GIVE_MARKERS for value in values):
         values = list(dict.fromkeys([*values, *_markers(result, test.concept, values, terms)]))
         values += remarks_in(terms, notes_of(result), values)
-    return ResultMeaning(test.code, test.codes, sent, values or _NO_VALUE, problem, _level(result, terms))
+    return ResultMeaning(test.code, test.codes, sent, values or _NO_VALUE, problem, level_of(result, terms))

@@ -14,6 +14,7 @@ from febris.shared.chart.time import clock_change_in
 from febris.shared.runtime.messages import SetAside
 
 _LONGEST_CACHED_TIME = 40
+_MANY_FACTS = 4
 
 
 class ResourceFacts(Struct, gc=False):
@@ -32,6 +33,11 @@ class ResourceFacts(Struct, gc=False):
     """This is an onset. It may lie years before the hospital's first record of the patient, so it dates no care."""
     private_numbers: tuple[str, ...] = ()
     person_name: tuple[str, ...] = ()
+
+
+def distinct(facts: list[Fact]) -> tuple[Fact, ...]:
+    """Return a resource's facts as its record holds them. Where there are many, any that is repeated is left out."""
+    return tuple(dict.fromkeys(facts) if len(facts) > _MANY_FACTS else facts)
 
 
 class EntryReader(Struct, gc=False):

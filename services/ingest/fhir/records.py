@@ -18,9 +18,11 @@ from febris.services.ingest.fhir.entries import decode_entry, decode_within_limi
 from febris.services.ingest.fhir.flaws import Unknown, flaw_of
 from febris.services.ingest.fhir.links import conditional_address, links_to_a_patient, listed_in, members_and_specimen
 from febris.services.ingest.fhir.memory_budget import current_budget
-from febris.services.ingest.fhir.reader import EntryReader, ResourceFacts
-from febris.services.ingest.fhir.references import ENTITIES, References, digest, names_of
-from febris.services.ingest.fhir.resources import Clinical, Head, Patient, Resource, Response
+from febris.services.ingest.fhir.reader import EntryReader, ResourceFacts, distinct
+from febris.services.ingest.fhir.references import ENTITIES, References, digest, is_patient, names_of
+from febris.services.ingest.fhir.resources import Clinical, Head, Observation, Patient, Resource, Response
+from febris.services.ingest.fhir.routine import RoutineReader
+from febris.services.ingest.fhir.stamps import content_digest, version_number
 from febris.services.ingest.fhir.times import with_uncertainties
 from febris.services.ingest.terminology.terms import Terminology
 from febris.shared.chart.facts import DIRECTORY, UNREADABLE, Fact, Rank, Record, type_of
@@ -32,10 +34,11 @@ from febris.shared.telemetry.logs import describe, logger
 _TIMELESS = frozenset({"Patient", "Location", "Medication"})
 _NEEDING_A_SUBJECT = frozenset({"Encounter", "Specimen", "ImagingStudy"})
 """With no subject, these cannot take the patient of what they belong with. A scan is fetched for a known patient."""
-_MANY_FACTS = 4
 _MOST_REPORTED = 200
 """No more items or codes than this are reported of one resource, so that its report fits in a message."""
 _NEGLIGIBLE_BYTES = 2000
+_CHARGED_TOGETHER = 25
+"""Routine records are small, so this many may be made before they are charged to the memory budget."""
 _NO_RESPONSE = Response()
 
 
@@ -45,6 +48,9 @@ class EntryStatus(StrEnum):
     READ = "read"
     UNUSED = "unused"
     SET_ASIDE = "set-aside"
+
+
+_READ = EntryStatus.READ
 
 
 class EntryOutcome(msgspec.Struct, gc=False):
@@ -105,12 +111,6 @@ def _refused(entry: BodyEntry, cause: str) -> EntryOutcome:
     return EntryOutcome(entry, EntryStatus.SET_ASIDE, set_aside=[SetAside(entry.place, cause)])
 
 
-def _version_number(version_id: str | int, etag: str) -> int | None:
-    """Return `meta.versionId`, or else the ETag, if it is a whole number that fits in 64 bits."""
-    text = str(version_id) or etag.removeprefix("W/").strip('"')
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None
-
-
 def _known_at(resource_type: str, stated: ResourceFacts, updated: float | None) -> float | None:
     """Return the time from which a resource counts, or None if it always does."""
     if resource_type in _TIMELESS:
@@ -158,15 +158,31 @@ class _BodyReader:
         self._references = references
         self._received = received
         self._via_hl7 = via_hl7
+        self._routine = RoutineReader(terms, references, received, via_hl7=via_hl7)
         self._unknown: list[Unknown] = []
         self._undated_deletes: dict[str, Record] = {}
         """These deletes have no version or time, so that only their place in this body dates them."""
         self._unlinked: list[tuple[EntryOutcome, Record]] = []
         """These resources name neither a patient nor anything that could lead to one."""
 
+    def read_if_routine(self, entry: BodyEntry) -> bool:
+        """Read a decoded entry into `reading` if it is a routine Observation, and say whether it was."""
+        if type(entry.resource) is not Observation or self._undated_deletes:
+            return False
+        records = self.reading.records
+        try:
+            record = self._routine.record_of(entry, entry.resource, len(records))
+        except Exception:  # `read` meets the same fault, and deals with it
+            return False
+        if record is None:
+            return False
+        records.append(record)
+        self.reading.outcomes.append(EntryOutcome(entry, _READ, record.key, [], record.position))
+        entry.resource = None  # frees its memory
+        return True
+
     def read(self, entry: BodyEntry) -> EntryOutcome:
-        """Read one entry into `reading`. A fault in Febris sets only this entry aside."""
-        decode_entry(entry)
+        """Read any decoded entry into `reading`. A fault in Febris sets only this entry aside."""
         if entry.resource is None:
             outcome = self._read_without_resource(entry)
         else:
@@ -238,7 +254,7 @@ class _BodyReader:
             return EntryOutcome(entry, EntryStatus.UNUSED, key)
         response = entry.response or _NO_RESPONSE
         reader = self._reader_for(key, type_of(key), full_url="")
-        number = _version_number("", response.etag)
+        number = version_number("", response.etag)
         updated = reader.time(response.last_modified)
         record = Record(
             key=key,
@@ -266,7 +282,7 @@ class _BodyReader:
         if flaw:
             reader.mark_unusable(flaw)
         response = entry.response or _NO_RESPONSE
-        number = _version_number(resource.meta.version_id, response.etag)
+        number = version_number(resource.meta.version_id, response.etag)
         stamp = resource.meta.last_updated or response.last_modified
         updated = reader.time(stamp) if stamp else None
 
@@ -277,8 +293,6 @@ class _BodyReader:
             stated.facts = _as_unusable(stated.facts, reader.flaw)
         if contained:
             _add_contained(stated, contained, reader)
-        if len(stated.facts) > _MANY_FACTS:  # saying a thing again adds nothing
-            stated.facts = list(dict.fromkeys(stated.facts))
 
         record = self._record(entry, resource, stated, key, holder, number, updated)
         if belongs_with is not None or entry.request or self._via_hl7 or listed_in(resource):
@@ -305,12 +319,10 @@ class _BodyReader:
         number: int | None,
         updated: float | None,
     ) -> Record:
-        # Where nothing else orders versions, a resend must be known for one however it is laid out.
-        content = entry.json if number or updated else bytes(entry.json).translate(None, b" \t\r\n")
         return Record(
             key=key,
             holder=holder,
-            digest=xxh3_64_hexdigest(content),
+            digest=content_digest(entry.json, number, updated),
             received=self._received,
             position=len(self.reading.records),
             number=number,
@@ -325,7 +337,7 @@ class _BodyReader:
             code="" if entry.type in ENTITIES else stated.code,
             replaced_by=stated.replaced_by,
             replaces=stated.replaces,
-            facts=tuple(stated.facts),
+            facts=distinct(stated.facts),
             private_numbers=stated.private_numbers,
             person_name=stated.person_name,
             is_issued_on_a_date=stated.issued is not None and ":" not in getattr(resource, "issued", ":"),
@@ -369,7 +381,7 @@ class _BodyReader:
         if subject is None:
             if resource_type not in _NEEDING_A_SUBJECT:
                 return DIRECTORY, links_to_a_patient(resource, reader)
-        elif "#" not in subject and type_of(subject) == "Patient":
+        elif is_patient(subject):
             return subject, None
         if stated.rank is not Rank.RETRACTED and (subject is not None or resource_type != "Specimen"):
             cause = NO_PATIENT if subject is None else "The resource has a subject that is not a known form of Patient."
@@ -407,11 +419,17 @@ def read_entries(
         budget.spend(len(entries) * ENTRY_BYTES)
     reader = _BodyReader(terms, References(terms.site, resources_by_url(entries)), received, via_hl7=via_hl7)
     reading = reader.reading
+    charged = 0
     for entry in entries:
-        records_before, unknown_before = len(reading.records), len(reading.unknown)
-        outcome = reader.read(entry)
+        decode_entry(entry)
+        unused_items = 0
+        if not reader.read_if_routine(entry):
+            unknown_before = len(reading.unknown)
+            unused_items = len(reader.read(entry).set_aside) + len(reading.unknown) - unknown_before
+        elif len(reading.records) - charged < _CHARGED_TOGETHER and entry is not entries[-1]:
+            continue
         if budget:
-            unused_items = len(outcome.set_aside) + len(reading.unknown) - unknown_before
-            charge(budget, reading.records[records_before:], unused_items)
+            charge(budget, reading.records[charged:], unused_items)
+        charged = len(reading.records)
     reader.set_aside_unlinked()
     return reading

@@ -13,7 +13,7 @@ from febris.services.ingest.fhir.body import BodyEntry, Json
 from febris.services.ingest.fhir.datatypes import Identifier, Reference
 from febris.services.ingest.fhir.resources import Patient, Resource
 from febris.services.ingest.terminology.site import Site
-from febris.shared.chart.facts import DERIVED, RECORD_NUMBER, name_for, system_of
+from febris.shared.chart.facts import DERIVED, RECORD_NUMBER, name_for, system_of, type_of
 
 ENTITIES = frozenset({"Patient", "Encounter", "Location", "Medication", "Specimen"})
 """An identifier names a resource of these types. A result's identifier may be its order's, and shared by many."""
@@ -37,6 +37,11 @@ def _is_relative(address: str) -> bool:
 def digest(content: bytes) -> str:
     """Return 24 hexadecimal digits of the SHA-256 of some content, for use in a derived id."""
     return hashlib.sha256(content).hexdigest()[:24]
+
+
+def is_patient(name: str) -> bool:
+    """Say whether a key or a name is that of a Patient who can hold records, as a merely contained one cannot."""
+    return "#" not in name and type_of(name) == "Patient"
 
 
 def _is_usable(identifier: Identifier) -> bool:
@@ -64,10 +69,10 @@ def names_of(resource_type: str, resource: Resource, site: Site) -> tuple[str, .
 
     An identifier with no system is unique to nothing, so only a Patient's counts.
     """
-    is_patient = type(resource) is Patient
-    identifiers = _by_precedence(resource.identifier, site) if is_patient else resource.identifier
+    of_patient = type(resource) is Patient
+    identifiers = _by_precedence(resource.identifier, site) if of_patient else resource.identifier
     names = [
-        name_for(resource_type, i.system, i.value) for i in identifiers if (i.system or is_patient) and _is_usable(i)
+        name_for(resource_type, i.system, i.value) for i in identifiers if (i.system or of_patient) and _is_usable(i)
     ]
     return tuple(names if len(names) < 2 else dict.fromkeys(names))
 

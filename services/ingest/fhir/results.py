@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from febris.services.ingest.fhir.codings import coded_answer, coded_or_worded_answer, codes_of
-from febris.services.ingest.fhir.meaning import meaning_of
+from febris.services.ingest.fhir.meaning import ResultMeaning, meaning_of
 from febris.services.ingest.fhir.reader import EntryReader, ResourceFacts
 from febris.services.ingest.fhir.resources import Observation, Specimen
 from febris.services.ingest.fhir.sent_values import Valued
@@ -16,7 +18,7 @@ _RANKS = {
     **dict.fromkeys(("amended", "corrected", "appended"), Rank.CORRECTED),
     **dict.fromkeys(("cancelled", "entered-in-error"), Rank.RETRACTED),
 }
-_CULTURES = frozenset(
+CULTURE_CONCEPTS = frozenset(
     {"urine-culture", "blood-culture", "csf-culture", "sterile-culture", "culture", "isolate", "colony-count"}
 )
 
@@ -32,6 +34,31 @@ def rank_of(status: str) -> Rank:
 def is_of_one_drug(facts: Sequence[Fact]) -> bool:
     """Say whether an Observation's facts are those of a susceptibility or a marker, and not of an organism."""
     return bool(facts) and facts[0].concept in SUSCEPTIBILITY_CONCEPTS and bool(facts[0].name)
+
+
+def blank_facts(meaning: ResultMeaning, rank: Rank) -> list[Fact]:
+    """Return the facts of one result, as yet with no source, time or reference."""
+    return [
+        Fact(
+            source="",
+            kind=Kind.RESULT,
+            concept=value.concept or None,
+            status=Status.FINAL if rank >= Rank.FINAL and not value.unfinished else Status.PRELIMINARY,
+            codes=meaning.codes,
+            sent=meaning.sent,
+            low=value.low,
+            high=value.high,
+            answer=value.answer,
+            problem=meaning.problem,
+            level=meaning.level,
+            name=value.name,
+            material=value.material,
+            is_normal=value.is_normal,
+            breakpoint=value.breakpoint,
+            read_as=value.read_as,
+        )
+        for value in meaning.values
+    ]
 
 
 def read_observation(observation: Observation, reader: EntryReader) -> ResourceFacts:
@@ -51,33 +78,19 @@ def read_observation(observation: Observation, reader: EntryReader) -> ResourceF
     for result in results:
         meaning = meaning_of(result, reader, is_retracted=rank is Rank.RETRACTED)
         stated.code = stated.code or meaning.code
-        for value in meaning.values:
-            if value.concept in _CULTURES:
+        for blank in blank_facts(meaning, rank):
+            if blank.concept in CULTURE_CONCEPTS:
                 stated.culture = True
-            fact = Fact(
+            fact = replace(
+                blank,
                 source=reader.source,
-                kind=Kind.RESULT,
-                concept=value.concept or None,
                 time=time,
                 uncertainty=uncertainty,
                 noted=issued,
-                status=Status.FINAL if rank >= Rank.FINAL and not value.unfinished else Status.PRELIMINARY,
-                codes=meaning.codes,
-                sent=meaning.sent,
-                low=value.low,
-                high=value.high,
-                answer=value.answer,
-                problem=meaning.problem,
                 encounter=encounter,
                 specimen=specimen,
                 parts=members,
                 part_of=origins + orders,
-                level=meaning.level,
-                name=value.name,
-                material=value.material,
-                is_normal=value.is_normal,
-                breakpoint=value.breakpoint,
-                read_as=value.read_as,
             )
             stated.facts.append(fact)
     if is_of_one_drug(stated.facts):

@@ -95,6 +95,12 @@ def _graded(result: Valued, concept: Concept, text: str | None, terms: Terminolo
     return [Value(concept.key, answer=grade)] if grade else _nothing_read(result, concept, terms)
 
 
+def usual_units(result: Valued, term: Term) -> tuple[str, ...]:
+    """Return the unit of a number that was sent with none: that of its reference range, or else the site's."""
+    ranges = (unit for normal in result.reference_range for unit in normal.low.units + normal.high.units)
+    return tuple(dict.fromkeys(ranges)) or ((term.unit,) if term.unit else ())
+
+
 def _measured(result: Valued, concept: Concept, term: Term, text: str | None, terms: Terminology) -> list[Value]:
     """Read a number or a range into its concept's unit. With no unit, that of the reference range or site is used."""
     amount = amount_of(result)
@@ -106,11 +112,7 @@ def _measured(result: Valued, concept: Concept, term: Term, text: str | None, te
         if text is not None:
             raise UnusableError("has a text that is no number")
         return _nothing_read(result, concept, terms)
-    usual: tuple[str, ...] = ()
-    if not amount.units:
-        ranges = (unit for normal in result.reference_range for unit in normal.low.units + normal.high.units)
-        usual = tuple(dict.fromkeys(ranges)) or ((term.unit,) if term.unit else ())
-    return [quantity(terms, concept, amount, usual)]
+    return [quantity(terms, concept, amount, () if amount.units else usual_units(result, term))]
 
 
 def _leaves_it_to_its_members(result: Valued, text: str | None) -> bool:

@@ -116,7 +116,7 @@ class Scale(Struct, frozen=True):
     fraction: Unit | None
     """If this is set, it is the unit of any number up to 1: the concept is sent as a fraction or a percentage."""
 
-    def value(self, low: float, high: float, sign: str) -> Value:
+    def interval(self, low: float, high: float, sign: str) -> tuple[float, float]:
         """Convert a number or a range, and apply its comparator. Raise UnusableError if it is impossible."""
         concept, canonical = self.concept, self.canonical
         unit = self.fraction if self.fraction and high <= 1 else self.unit
@@ -125,9 +125,7 @@ class Scale(Struct, frozen=True):
         least, most = concept.possible
         if not (least <= low <= high and (high <= most or high == math.inf) and low <= most):
             raise UnusableError(f"is outside the possible range of {least:g} to {most:g} {concept.unit}")
-        if sign and sign != "=":
-            low, high = censored(low, high, sign, least)
-        return Value(concept.key, low, high)
+        return censored(low, high, sign, least) if sign and sign != "=" else (low, high)
 
 
 @lru_cache(maxsize=4096)
@@ -159,7 +157,8 @@ def quantity(terms: Terminology, concept: Concept, amount: Amount, usual: tuple[
 
     `usual` holds the unit that the site or the reference range gives, for an amount with none.
     """
-    return scale_of(terms, concept.key, *(amount.units or usual)).value(amount.low, amount.high, amount.sign)
+    scale = scale_of(terms, concept.key, *(amount.units or usual))
+    return Value(scale.concept.key, *scale.interval(amount.low, amount.high, amount.sign))
 
 
 def censored(low: float, high: float, sign: str, least: float) -> tuple[float, float]:
