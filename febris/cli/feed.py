@@ -27,6 +27,7 @@ from febris.wiring.changes import home_log
 from febris.wiring.home import LOG_FILE, SCORING
 from febris.wiring.platforms import platform_in_use
 from febris.wiring.profiles import recorded_profile, servers_terms
+from febris.wiring.throttling import throttle_on
 
 
 def audit_command(log: Log, action: str, patients: Iterable[str] = ()) -> None:
@@ -66,12 +67,13 @@ def replay(settings: Settings) -> None:
         say(f"{settings.home} holds no input yet, so there is nothing to replay.")
         return
     with ExitStack() as resources:
-        log = platform_in_use(settings, resources).log
+        platform = platform_in_use(settings, resources)
+        log = platform.log
         terms = servers_terms(settings, log)
         resources.enter_context(erasure_lock(settings.home))
         bar = resources.enter_context(progress())
         task = bar.add_task("Replaying", total=sum(log.ends(Topic.INPUT).values()))
-        tally = replays.replay(log, terms, lambda: bar.advance(task))
+        tally = replays.replay(log, terms, lambda: bar.advance(task), throttle_on(platform))
         losses = losses_in_words(log)
     say(f"{tally_in_words(tally)} The patients are rescored by the services, now or when they next start.")
     for line in losses:

@@ -45,6 +45,7 @@ from febris.wiring.cut_watch import CutWatch
 from febris.wiring.home import SCORING
 from febris.wiring.platforms import Consumer, OneMachine, Platform
 from febris.wiring.scoring_group import ScoringGroup
+from febris.wiring.throttling import throttle_on
 
 LAG = Gauge("febris_lag", "Work that a stage has not yet passed on, over all its replicas", ["stage"])
 REBUILDING = Gauge("febris_rebuilding", "1 while a stage is catching up with the log and publishing nothing", ["stage"])
@@ -73,7 +74,8 @@ class Process:
     def add_ingest(self) -> None:
         """Add the routes and the MLLP listener that take input."""
         settings, clock = self.settings, self.platform.clock
-        receiver, ehr = Receiver(self.appender, lambda: self.configuration.terms, clock), None
+        receiver = Receiver(self.appender, lambda: self.configuration.terms, clock, throttle_on(self.platform))
+        ehr = None
         receiver.now.resume(last_received(self.platform.log))
         if settings.ehr_url:
             scopes = " ".join(f"system/{resource_type}.read" for resource_type in READ_TYPES)
@@ -109,7 +111,8 @@ class Process:
             self.cut_watch.resume_if_possible()
             deployed = configuration.deployed
             done = supervisor.step(deployed.models, deployed.fingerprint)
-            consumer.worker.pace_seconds = pacer.seconds_to_wait(pipeline.records_read)
+            has_deferred_work = consumer.stage.has_deferred_work
+            consumer.worker.pace_seconds = pacer.seconds_to_wait(pipeline.records_read, has_deferred_work)
             return done
 
         def lag() -> int:

@@ -30,6 +30,7 @@ from febris.services.publish.sources import Sources
 from febris.shared.chart.time import MINUTE
 from febris.shared.modelling.assessment import Revision
 from febris.shared.modelling.model import Urgency
+from febris.shared.runtime.deferred import Barrier
 from febris.shared.runtime.erasing import may_still_hold
 from febris.shared.runtime.freshness import Freshness
 from febris.shared.runtime.lookup import Lookup
@@ -94,6 +95,7 @@ def _add_write_back(process: Process, lookup: Lookup) -> None:
     holds = LoadHolds(platform.state(health.SCOPE, health.LISTED), _is_reassuring)
     handler = writeback.WriteBack(ehr, settings.resend_points, platform.clock, only, holds)
     stage = process.consume(writeback.SCOPE, Topic.ASSESSMENTS, state, handler, purge_write_back).stage
+    stage.barrier = Barrier(platform.log, [(Topic.FACTS, platform.state(SCORING)), (Topic.ASSESSMENTS, state)])
 
     def report() -> Json:
         backlog, held = stage.unread() + writeback.backlog(state), writeback.held(state)

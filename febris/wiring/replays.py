@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from febris.services.ingest import replay as replaying
 from febris.services.ingest.fhir.records import EntryStatus
 from febris.services.ingest.terminology.terms import Terminology
+from febris.services.ingest.throttle import Throttle
 from febris.shared.config.settings import Settings
 from febris.shared.storage.ports import Log
 from febris.wiring.changes import InForce, change
@@ -17,10 +18,12 @@ from febris.wiring.profiles import profiles_since
 _SUBJECT = "replay"
 
 
-def replay(log: Log, terms: Terminology, progress: Callable[[], None] = lambda: None) -> Counter[EntryStatus]:
+def replay(
+    log: Log, terms: Terminology, progress: Callable[[], None] = lambda: None, throttle: Throttle | None = None
+) -> Counter[EntryStatus]:
     """Read all stored input again, and then note when that began."""
     began = time.time()
-    tally = replaying.replay(log, terms, progress)
+    tally = replaying.replay(log, terms, progress, throttle)
     log.append([replace(change("", _SUBJECT, None, "finished"), time=began).message()])
     return tally
 

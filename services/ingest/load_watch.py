@@ -1,10 +1,11 @@
 """This module follows each back-load from its first input until it has ended and all of it is scored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from prometheus_client import Gauge
 
 from febris.shared.runtime.back_loads import LOADS_TABLE, BackLoad, LoadState, key_of, name_of, read_loads
+from febris.shared.runtime.deferred import has_passed
 from febris.shared.runtime.freshness import BEHIND_SECONDS
 from febris.shared.runtime.handler import UnitOfWork
 from febris.shared.runtime.messages import encode
@@ -15,8 +16,8 @@ from febris.shared.web.outcomes import Json
 UNFINISHED_TABLE = "unfinished-loads"
 STALLED = Gauge("febris_back_loads_stalled", "Back-loads that stopped before they were whole, and hold back writes")
 
-_ROUNDS_OF_SCORING = 3
-"""A record is scored in the first round. It may reach another alias in the second, and its survivor in the third."""
+_ROUNDS_OF_SCORING = 4
+"""A record is saved in the first round, and scored by the second. It may then reach another alias, and its survivor."""
 
 
 def _await_scoring(load: BackLoad) -> None:
@@ -30,13 +31,9 @@ def _end(load: BackLoad) -> None:
         _await_scoring(load)
 
 
-def _has_passed(state: State, ends: Mapping[int, int]) -> bool:
-    """Tell whether a stage has read up to these offsets, and has sent what came of that."""
-    positions = state.positions()
-    if not positions:  # This hospital does not run the service.
-        return True
-    passed = {partition: position.offset - bool(position.outbox) for partition, position in positions.items()}
-    return all(passed.get(partition, 0) >= end for partition, end in ends.items())
+def _has_scored(state: State, load: BackLoad) -> bool:
+    """Tell whether a stage has read the awaited facts, and has fired the timers that it set for them."""
+    return has_passed(state, load.awaited_facts) and not state.count_due(load.awaited_facts, load.awaited_until)
 
 
 class LoadWatch:
@@ -78,7 +75,7 @@ class LoadWatch:
         while load.rounds_left:
             ends = log.ends(Topic.FACTS)  # A log that was restored may be shorter than it was.
             load.awaited_facts = {part: min(end, load.awaited_facts.get(part, end)) for part, end in ends.items()}
-            if not all(_has_passed(state, load.awaited_facts) for state in self._scoring):
+            if not all(_has_scored(state, load) for state in self._scoring):
                 return
             load.rounds_left, load.awaited_facts = load.rounds_left - 1, {}
             if not load.rounds_left:

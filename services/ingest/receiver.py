@@ -1,5 +1,6 @@
 """This module reads, stores and counts input of every kind, however it came."""
 
+import asyncio
 from collections.abc import Callable
 
 from prometheus_client import Counter, Gauge
@@ -10,6 +11,7 @@ from febris.services.ingest.hl7.long_batches import read_in_parts
 from febris.services.ingest.pools import WorkerPools
 from febris.services.ingest.refusals import Refusals
 from febris.services.ingest.terminology.terms import Terminology
+from febris.services.ingest.throttle import Throttle, is_bulk, portions
 from febris.shared.chart.time import Clock
 from febris.shared.runtime.clock import ArrivalClock
 from febris.shared.runtime.messages import UnusedInput
@@ -29,7 +31,8 @@ class Receiver:
     `terms` returns the terminology that is now in force, and `now` stamps input with its time of arrival.
     """
 
-    def __init__(self, appender: Appender, terms: Callable[[], Terminology], clock: Clock) -> None:
+    def __init__(self, appender: Appender, terms: Callable[[], Terminology], clock: Clock, throttle: Throttle) -> None:
+        self._throttle, self._turn_of_bulk = throttle, asyncio.Lock()
         self.appender = appender
         self.terms = terms
         self.now = ArrivalClock(clock)
@@ -62,7 +65,7 @@ class Receiver:
         """Append the messages of an input that has been read, and count its entries once they are durable."""
         if received.load is not None:
             messages = UnusedInput(load=LoadNote(received.load, "sending", received.received)).messages() + messages
-        await self.appender.append(messages)
+        await (self._append_bulk(messages) if is_bulk(messages) else self.appender.append(messages))
         for fate, count in reading.tally.items():
             if count:
                 self._tally[fate] += count
@@ -70,3 +73,10 @@ class Receiver:
         if reading.unknown:
             UNKNOWN_CODES.inc(reading.unknown.total())
         LAST_INPUT.set(received.received)
+
+    async def _append_bulk(self, messages: list[Message]) -> None:
+        """Append a portion at a time, in turn with other bulk input, so that live input can come in between."""
+        for portion in portions(messages):
+            async with self._turn_of_bulk:
+                await asyncio.to_thread(self._throttle.admit, portion)
+                await self.appender.append(portion)

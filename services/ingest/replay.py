@@ -9,6 +9,7 @@ from febris.services.ingest.fhir.records import EntryStatus, ParsedInput
 from febris.services.ingest.losses import Loss, known_losses, record_of
 from febris.services.ingest.parts import surviving
 from febris.services.ingest.terminology.terms import Terminology
+from febris.services.ingest.throttle import Throttle, portions
 from febris.shared.chart.facts import DIRECTORY
 from febris.shared.chart.time import iso
 from febris.shared.runtime.erasures import Erasures, is_tombstone
@@ -60,11 +61,21 @@ def _announcing(losses: Sequence[Loss], holders: Collection[str], log: Log) -> l
     return arrivals + UnusedInput([loss.set_aside() for loss in losses]).messages()
 
 
-def replay(log: Log, terms: Terminology, progress: Callable[[], None] = lambda: None) -> Counter[EntryStatus]:
+def replay(
+    log: Log, terms: Terminology, progress: Callable[[], None] = lambda: None, throttle: Throttle | None = None
+) -> Counter[EntryStatus]:
     """Append new facts for all stored input, and return what became of its entries.
 
-    Patients are rescored only at the end, so that nothing is published from a chart that is half replayed.
+    Patients are rescored only at the end, so that nothing is published from a chart that is half replayed. A
+    `throttle` keeps the replay from getting far ahead of a scoring stage that is running.
     """
+
+    def append(messages: Sequence[Message]) -> None:
+        for portion in portions(messages):
+            if throttle:
+                throttle.admit(portion)
+            log.append(portion)
+
     tally: Counter[EntryStatus] = Counter()
     holders: set[str] = set()
     pending: list[Message] = []
@@ -78,14 +89,14 @@ def replay(log: Log, terms: Terminology, progress: Callable[[], None] = lambda: 
         holders.update(record.holder for record in reading.records)
         pending += intake.arrivals(reading.records, replayed=True) + reading.unused_by_record().messages()
         if len(pending) >= _MESSAGES_PER_APPEND or len(reading.records) >= _MANY_RECORDS:
-            log.append(pending)
+            append(pending)
             pending = []
         progress()
     if losses.any_ever:
         holders.update(_assessed_patients(log, erasures))
         pending += _announcing(losses.outstanding(), holders, log)
         tally[EntryStatus.SET_ASIDE] += len(losses.outstanding())
-    log.append(pending + [event(holder, Replayed()) for holder in sorted(holders)])
+    append(pending + [event(holder, Replayed()) for holder in sorted(holders)])
     return +tally  # without the counts of zero
 
 

@@ -73,6 +73,8 @@ def _card(uuid: str, summary: str, paragraphs: Sequence[str], indicator: str, li
 
 def card(sources: Sources, version: Version, kind: CardKind, link: str, warning: str) -> Json:
     """Return an assessment's card. `warning` says why it may be out of date, or is empty."""
+    if version.revision.assessment.horizon:
+        warning = warning or sources.freshness.long_term_warning()
     revision = version.revision
     quiet = kind is CardKind.ORDER or revision.assessment.horizon
     summary, paragraphs = headline(revision, sources.specs[revision.model].card.heading), [rationale(revision)]

@@ -19,7 +19,7 @@ _LONGEST_FOR_NEWS = 10 * MINUTE
 _WAITS = {LoadState.WHOLE: 0.0, None: _LONGEST_FOR_NEWS}
 """A write waits this long for a load in each state, and without limit for one in any other."""
 
-_FIRST_RECHECK, _LAST_RECHECK, _LAST_RECHECK_OF_AN_ALERT = 0.5, 2 * MINUTE, 5.0
+_FIRST_RECHECK, _LAST_RECHECK, _LAST_RECHECK_OF_AN_ALERT = 0.5, 2 * MINUTE, 1.0
 
 
 class LoadHolds:
@@ -29,6 +29,9 @@ class LoadHolds:
         self._feed_state, self._is_reassuring = feed_state, is_reassuring
         self._loads: dict[str, BackLoad] = {}
         self._offset, self._partition = 0, 0
+        self._progress: dict[tuple[str, int], tuple[float, bool]] = {}
+        self._alerts_rechecked_by = self._alerts_released_by = 0.0
+        """A held alert is asked about again by the first time. Long-term risks let it go first, until the second."""
 
     def look_up(self, deliveries: Collection[Delivery], work: UnitOfWork) -> None:
         """Read how far the loads of these deliveries have got. `held_until` answers from this reading."""
@@ -36,6 +39,17 @@ class LoadHolds:
             self._loads = read_loads(self._feed_state, {UNNAMED, *names})
             self._partition = work.claim.partition
             self._offset = work.state.positions()[self._partition].offset
+            for name, load in self._loads.items():
+                self._note_progress(name, load)
+
+    def _note_progress(self, name: str, load: BackLoad) -> None:
+        """When more of a load is whole, have its long-term risks wait until each held alert has been asked about."""
+        progress = load.whole_until, self._has_read_all(load)
+        if self._progress.get((name, self._partition), (0.0, True)) != progress:
+            self._progress[name, self._partition], self._alerts_released_by = progress, self._alerts_rechecked_by
+
+    def _has_read_all(self, load: BackLoad) -> bool:
+        return self._offset >= load.assessment_ends.get(self._partition, 0)
 
     def held_until(self, delivery: Delivery, now: float) -> float:
         """Return when to ask again about a delivery that must wait, or 0 if it may go.
@@ -43,10 +57,17 @@ class LoadHolds:
         The pauses grow with the wait, so that a large load is not gone through again and again.
         """
         since = min(delivery.waiting_since or now, now)
-        if not delivery.latest.loads or (end := since + self._longest_wait(delivery, now)) <= now:
+        latest = delivery.latest
+        if not latest.loads:
             return 0.0
-        longest_pause = _LAST_RECHECK_OF_AN_ALERT if self._is_alert(delivery.latest) else _LAST_RECHECK
-        return min(end, now + min(max((now - since) / 8, _FIRST_RECHECK), longest_pause))
+        if (end := since + self._longest_wait(delivery, now)) <= now:
+            gives_way = latest.assessment.horizon and 0 < self._alerts_released_by - now <= _LAST_RECHECK_OF_AN_ALERT
+            return self._alerts_released_by if gives_way else 0.0
+        longest_pause = _LAST_RECHECK_OF_AN_ALERT if self._is_alert(latest) else _LAST_RECHECK
+        recheck = min(end, now + min(max((now - since) / 8, _FIRST_RECHECK), longest_pause))
+        if self._is_alert(latest):
+            self._alerts_rechecked_by = now + longest_pause
+        return recheck
 
     def _is_alert(self, revision: Revision) -> bool:
         return not revision.assessment.horizon and not revision.withdrawn and not self._is_reassuring(revision)
@@ -70,8 +91,7 @@ class LoadHolds:
         """Return the state of a load as it bears on its input of that time, or None if news of it is on its way."""
         load = self._loads.get(name, BackLoad())
         if arrived <= load.whole_until:
-            has_read_all = self._offset >= load.assessment_ends.get(self._partition, 0)
-            return LoadState.WHOLE if has_read_all else None
+            return LoadState.WHOLE if self._has_read_all(load) else None
         state = load.state(now)
         return None if state is LoadState.WHOLE else state
 

@@ -131,7 +131,7 @@ class Pages:
         sources = self._sources
         common = {
             "now": sources.clock(),
-            "warning": sources.freshness.warning(),
+            "warning": sources.freshness.warning() or sources.freshness.long_term_warning(),
             "alone": False,
             "refresh": None,
             "here": "",

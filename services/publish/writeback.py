@@ -16,6 +16,7 @@ from febris.services.publish.outages import LONGEST_PAUSE, Outages
 from febris.shared.chart.numbers import first_public_number
 from febris.shared.chart.time import DAY, FOREVER, HOUR, MINUTE, Clock
 from febris.shared.modelling.assessment import Lane, Mark, Revision
+from febris.shared.runtime.deferred import SLICE, deferred
 from febris.shared.runtime.erasures import Erasures
 from febris.shared.runtime.handler import UnitOfWork
 from febris.shared.runtime.messages import encode
@@ -30,7 +31,6 @@ _REJECTED = "rejected"  # assessment id -> whose it is, and why
 _HELD = "held"  # those of the waiting patients who wait only for a back-load
 LISTED = (_WAITING, _REJECTED, _HELD)
 
-_PATIENTS_PER_STEP = 32
 _SECONDS_PER_STEP = 0.5
 _POLL_SECONDS = 0.05
 """A step waits this long for its calls to end. Those that have not are collected by a later step."""
@@ -84,6 +84,11 @@ def _listing(delivery: Delivery) -> bytes:
 
 def _is_retry(queue: Sequence[Delivery]) -> bool:
     return all(delivery.rejections for delivery in queue)
+
+
+def _can_wait(queue: Sequence[Delivery]) -> bool:
+    """Tell whether these are all long-term risks, which are written only when no episode's verdict is on its way."""
+    return all(delivery.latest.assessment.horizon for delivery in queue)
 
 
 def _longest_wait_to_retry(delivery: Delivery) -> float:
@@ -148,7 +153,8 @@ class WriteBack:
         self._look_up_loads(patients, work)
         idle = (patient for patient in keys if patient not in self._calls)
         queues = {patient: queue for patient in idle if (queue := self._queue(patients[patient].values(), work.now))}
-        chosen = self._choose(queues, work.now)
+        pressing = {patient: queue for patient, queue in queues.items() if work.is_deferred or not _can_wait(queue)}
+        chosen = self._choose(pressing, work.now)
         self._record_intents(chosen, work, log)
         self._begin(chosen)
         self._calls.wait_for(keys, _POLL_SECONDS)
@@ -204,7 +210,7 @@ class WriteBack:
             return {}
         allowed.sort(key=place)
         is_probe = outages.is_pacing_all or (outages.is_on and _is_retry(queues[allowed[0]]))
-        return {patient: queues[patient] for patient in allowed[: 1 if is_probe else _PATIENTS_PER_STEP]}
+        return {patient: queues[patient] for patient in allowed[: 1 if is_probe else SLICE]}
 
     def _to_write(self, delivery: Delivery) -> Revision:
         """Return the revision to write. A create in doubt is settled first, unless there is news since."""
@@ -297,4 +303,6 @@ class WriteBack:
         turn = min(check_at, self._turn_of(patient, self._queue(deliveries, now) or waiting))
         if (due := max(soonest, turn, *in_doubt)) > now:
             return due
+        if _can_wait(self._queue(deliveries, now) or waiting):  # A correction goes before a first risk.
+            return deferred(now - DAY if any(each.sent for each in waiting) else now)
         return now - DAY if any(each.is_urgent and not each.rejections for each in waiting) else now

@@ -23,6 +23,7 @@ from febris.shared.clinical.allergies import ALLERGY_CONCEPTS
 from febris.shared.clinical.cultures import CULTURE_CONCEPTS
 from febris.shared.clinical.regimen import REGIMEN_CONCEPTS
 from febris.shared.clinical.stays import STAY_CONCEPTS
+from febris.shared.clinical.windows import DATING_CONCEPTS
 from febris.shared.modelling.assessment import Grade
 from febris.shared.modelling.model import Card, ModelSpec, Urgency, longest_needs
 
@@ -69,6 +70,7 @@ SPEC = ModelSpec(
     built_in=(Grade.PUBLISHED, "rules-1"),
     absences=ABSENCES,
     begins_with=frozenset(CULTURE_CONCEPTS) - {REFERENCES},
+    pressing=frozenset(CULTURE_CONCEPTS) - {REFERENCES, *DATING_CONCEPTS},
     check_order=check_order,
     worklists=[CULTURES_AFTER_DISCHARGE],
 )

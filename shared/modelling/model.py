@@ -179,6 +179,8 @@ class ModelSpec:
     worklists: Sequence[Worklist] = ()
     begins_with: frozenset[str] = frozenset()
     """These concepts can bring a patient into the population. Most patients are outside it, and are not rescored."""
+    pressing: frozenset[str] | None = None
+    """Of `begins_with`, only these concepts put an idle patient ahead of a crowd. None means all of them."""
     absences: Sequence[Absence] = ()
     """These sentences of its reasons say that something is not on record. Each is checked before it is shown."""
     is_outgrown: Callable[[Chart], bool] = lambda _: False

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from febris.shared.chart.time import FOREVER, HOUR, MINUTE, Clock
+from febris.shared.runtime.deferred import deferred
 from febris.shared.runtime.receipts import last_received
 from febris.shared.storage.ports import Log, State, Topic, is_rebuilding
 
@@ -24,6 +25,7 @@ class _Backlog:
         self._unreached: deque[tuple[float, dict[int, int]]] = deque()
         """These are the ends that the topic has had and the stage has not reached, each after the time it was seen."""
         self.is_rebuilding = False
+        self.has_old_deferred_work = False
 
     @property
     def waiting_since(self) -> float | None:
@@ -35,6 +37,7 @@ class _Backlog:
             self.is_rebuilding = False
             return
         self.is_rebuilding = is_rebuilding(positions, ends)
+        self.has_old_deferred_work = self._state.count_due(ends, deferred(now - BEHIND_SECONDS)) > 0
         if len(self._unreached) < _MOST_SAMPLES:
             self._unreached.append((now, ends))
         while self._unreached:
@@ -110,3 +113,8 @@ class Freshness:
         if (quiet := now - (self.last_input or self._started_at)) > self._quiet_seconds:
             return f"The feed has sent Febris nothing for {_minutes(quiet)}."
         return "The feed has lost some events." if now < self._lost_at + _LOSS_WARNING_SECONDS else ""
+
+    def long_term_warning(self) -> str:
+        """Return a sentence while deferred scoring is late, or "". It concerns no episode's assessment."""
+        is_deferring = any(backlog.has_old_deferred_work for backlog in self._backlogs)
+        return "Febris has yet to update some long-term risks." if is_deferring else ""

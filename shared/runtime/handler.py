@@ -25,6 +25,8 @@ class UnitOfWork:
     """The log has no other partition."""
     trusted: float = 0.0
     """This time has surely come, even if `now` is wrong. Whatever cannot be undone goes by it."""
+    is_deferred: bool = False
+    """These are deferred timers, whose turn has come."""
 
     def read(self, table: str, keys: Collection[str]) -> dict[str, dict[str, bytes]]:
         """Return the stored fields of each key that has any. What is still in `rows` is not among them."""

@@ -296,6 +296,10 @@ class RecordStore:
         rows: list[Row] = [(WATCHERS, reference, patient, None) for reference in watched]
         return rows + [(WATCHING, patient, reference, None) for reference in watched]
 
+    def watching_anything(self, patients: Collection[str]) -> set[str]:
+        """Return those of these patients who watch any reference."""
+        return set(self._rows.read(WATCHING, patients))
+
     def watchers_of(self, references: Collection[str]) -> set[str]:
         """Return the patients who watch any of these references."""
         return {patient for fields in self._rows.read(WATCHERS, references).values() for patient in fields}

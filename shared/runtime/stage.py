@@ -7,6 +7,7 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from febris.shared.chart.time import Clock
+from febris.shared.runtime.deferred import LAST_DEFERRED, SLICE, Barrier
 from febris.shared.runtime.erasing import passed_over
 from febris.shared.runtime.erasures import REDACTED, Erasures, is_tombstone
 from febris.shared.runtime.handler import Handler, Purge, UnitOfWork
@@ -32,6 +33,10 @@ class Stage:
         """This holds until every partition has caught up, whoever owns it, since a chart draws on several."""
         self.timekeeper = Timekeeper(log, state, clock)
         self.timekeeper.on_correction.append(lambda *_: self._forget_caches())
+        self.barrier = Barrier(log, [(topic, state)])
+        """Deferred work waits for this. It may be replaced by one that also waits for a stage upstream."""
+        self.has_deferred_work = False
+        self._last_slice_of = -1
         self._erasures: Erasures | None = None
         self._purge: Purge | None = None
 
@@ -50,22 +55,25 @@ class Stage:
         self.claims = claims
 
     def step(self) -> int:
-        """Do a batch of entries and a batch of timers on each partition, and return how many there were."""
+        """Do a batch of entries and of timers on each partition, and a slice of deferred work. Return how many."""
         with self.guarded():
             if self.rebuilding:
                 stored = self.state.positions()
                 self.positions = {partition: stored.get(partition, Position()) for partition in self.claims}
                 self.rebuilding = is_rebuilding(stored, self.log.partitions())
             now = min((self.time(claim).now for claim in self.claims.values()), default=0.0)
+            self._send_outboxes()
             done = sum(self._handle_entries(claim) for claim in self.claims.values())
+            self._send_outboxes()
             # This is asked even during a rebuild, because it is how an idle stage learns that it has been fenced.
-            for partition, keys in self.state.due(self.claims.values(), now, BATCH).items():
-                done += self._handle_timers(self.claims[partition], keys)
-            return done
+            if not any(self.state.due(self.claims.values(), now, 1).values()) or self.rebuilding:
+                self.has_deferred_work = False
+                return done
+            return done + self._fire_timers(now) + self._fire_deferred_timers()
         return 0
 
     def _handle_entries(self, claim: Claim) -> int:
-        position = self._send_outbox(claim, self.positions[claim.partition])
+        position = self.positions[claim.partition]
         entries = self.log.read(self.topic, claim.partition, position.offset, BATCH)
         if not entries:
             return 0
@@ -81,16 +89,33 @@ class Stage:
         self._commit(work, replace(position, offset=entries[-1].offset + 1, checksum=entries[-1].checksum))
         return len(entries)
 
-    def _handle_timers(self, claim: Claim, keys: Sequence[str]) -> int:
-        if not keys or self.rebuilding:
-            return 0
-        position = self.positions[claim.partition]
-        if position.offset < self._ends_when_claimed[claim.partition]:
-            return 0
+    def _caught_up(self) -> list[Claim]:
+        """Return the claims whose timers may fire."""
+        ends = self._ends_when_claimed
+        return [
+            claim for partition, claim in self.claims.items() if self.positions[partition].offset >= ends[partition]
+        ]
+
+    def _fire_timers(self, now: float) -> int:
+        due = self.state.due(self._caught_up(), now, BATCH, since=0.0)
+        return sum(self._wake(self.claims[partition], keys) for partition, keys in due.items() if keys)
+
+    def _fire_deferred_timers(self) -> int:
+        """Fire one slice, of each partition in turn. Waiting for the barrier counts as work, so as to be back soon."""
+        due = self.state.due(self._caught_up(), LAST_DEFERRED, SLICE)
+        partitions = sorted(partition for partition, keys in due.items() if keys)
+        self.has_deferred_work = bool(partitions)
+        if not partitions or not self.barrier.is_open():
+            return int(self.has_deferred_work)
+        self._last_slice_of = next((each for each in partitions if each > self._last_slice_of), partitions[0])
+        return self._wake(self.claims[self._last_slice_of], due[self._last_slice_of], is_deferred=True)
+
+    def _wake(self, claim: Claim, keys: Sequence[str], *, is_deferred: bool = False) -> int:
         work = self._begin(claim)
-        work.timers = dict.fromkeys(keys)
+        work.timers, work.is_deferred = dict.fromkeys(keys), is_deferred
         self.handler.wake(keys, work, self.log)
-        self._commit(work, position)
+        self._commit(work, self.positions[claim.partition])
+        self._send_outboxes()
         return len(keys)
 
     def _begin(self, claim: Claim) -> UnitOfWork:
@@ -100,16 +125,16 @@ class Stage:
     def _commit(self, work: UnitOfWork, position: Position) -> None:
         position = replace(position, outbox=tuple(work.outbox))
         self.state.commit(work.claim, work.rows, work.timers, position)
-        self._send_outbox(work.claim, position)
+        self.positions[work.claim.partition] = position
 
-    def _send_outbox(self, claim: Claim, position: Position) -> Position:
-        """Append the committed messages to the log. After a crash they are appended again."""
-        if position.outbox:
-            self.log.append(position.outbox)
-            position = replace(position, outbox=())
-            self.state.commit(claim, (), {}, position)
-        self.positions[claim.partition] = position
-        return position
+    def _send_outboxes(self) -> None:
+        """Append every partition's committed messages to the log at once. After a crash they are appended again."""
+        unsent = {partition: position for partition, position in self.positions.items() if position.outbox}
+        if unsent:
+            self.log.append([message for position in unsent.values() for message in position.outbox])
+        for partition, position in unsent.items():
+            self.positions[partition] = replace(position, outbox=())
+            self.state.commit(self.claims[partition], (), {}, self.positions[partition])
 
     def without_erased(self, entries: list[Entry], topic: Topic, partition: int) -> list[Entry]:
         """Return these entries of a topic, less all that is in them of erased patients."""

@@ -120,11 +120,11 @@ def test_rescoring_an_uncached_patient_does_not_write_an_unchanged_state(monkeyp
     hospital = Hospital()
     well_child(hospital)
     restart(hospital)
-    state, tables = hospital.states["scoring"], set()
+    state, commits = hospital.states["scoring"], []
     commit = state.commit
 
     def noting(claim, rows, *rest):
-        tables.update(row[0] for row in rows)
+        commits.append(rows)
         commit(claim, rows, *rest)
 
     monkeypatch.setattr(state, "commit", noting)
@@ -133,5 +133,5 @@ def test_rescoring_an_uncached_patient_does_not_write_an_unchanged_state(monkeyp
             rescore_all(stage, claim)
     hospital.settle()
 
-    assert tables
-    assert PATIENT_STATES not in tables
+    assert commits
+    assert PATIENT_STATES not in {table for rows in commits for table, *_ in rows}

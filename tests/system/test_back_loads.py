@@ -8,12 +8,14 @@ import pytest
 import febris
 from febris.cli import feed
 from febris.demo import records
-from febris.services.ingest import loading
+from febris.services.ingest import health, loading
 from febris.services.ingest.files import FileChunk, find_files
 from febris.services.ingest.loading import PullReport, Sender, back_load, report_pull
 from febris.shared.chart.time import DAY, HOUR, MINUTE
 from febris.shared.errors import FebrisError
+from febris.shared.runtime.deferred import SLICE
 from febris.wiring import publishing
+from febris.wiring.home import SCORING
 from tests.support.hooks import cards
 from tests.support.hospital import NOW
 from tests.support.machine import InProcess
@@ -273,3 +275,42 @@ def test_a_malformed_report_or_name_is_refused(site):
     ]
 
     assert [each.status_code for each in refused] == [400] * 3
+
+
+CROWD = [each for number in range(3 * SLICE) for each in adult_at_high_risk(f"a{number}")]
+
+
+@pytest.mark.parametrize("seconds_apart", [0.1, 0.7])
+def test_a_child_in_a_large_load_is_written_before_every_adult(site, seconds_apart):
+    with back_load(site.sender):
+        site.send(CROWD)
+        site.wait(0.3)
+        site.send(febrile_child())
+        site.request = lambda *request, **how: site.served.client.request(*request, json={"event": "ended"})
+
+    while len(site.wait(seconds_apart)) <= 3 * SLICE:
+        assert site.served.now < NOW + MINUTE
+
+    assert site.writes[0] == ("Patient/child", "likely")
+    assert len(site.writes) == 3 * SLICE + 1
+
+
+def test_a_load_is_not_whole_and_pages_say_so_while_its_scoring_is_deferred(site):
+    served, load = site.served, {"Febris-Load": "crowd"}
+    served.client.post("/fhir", json=records.bundle(CROWD), headers=load)
+    served.client.put("/loads/crowd", json={"event": "ended"})
+    scoring, feed_stage = (served.machine.consumers[scope] for scope in (SCORING, health.SCOPE))
+    scoring.stage.barrier.is_open = lambda: False
+    served.now += MINUTE
+    for _ in range(5):
+        scoring.step(), feed_stage.step()
+    served.machine.sources.freshness.sample()
+
+    assert (scoring.stage.unread(), site.status("lag")) == (0, 3 * SLICE)
+    assert [each["state"] for each in site.status("back_loads")] == ["scoring"]
+    assert "yet to update some long-term risks" in served.client.get("/").text
+    assert cards(served, "a0") == []
+
+    del scoring.stage.barrier.is_open
+    assert len(site.wait(3) and site.wait(3)) == 3 * SLICE
+    assert "yet to update" not in served.client.get("/").text

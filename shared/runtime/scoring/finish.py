@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from prometheus_client import Counter
 
 from febris.shared.chart.time import HOUR, soonest
+from febris.shared.runtime.deferred import deferred
 from febris.shared.runtime.handler import UnitOfWork
 from febris.shared.runtime.messages import encode
 from febris.shared.runtime.patient_state import FAILING_PATIENTS, PATIENT_STATES, decoded_state
@@ -21,7 +22,7 @@ _MOST_LOADS = 8
 
 def finish_patient(patient: Patient, work: UnitOfWork) -> None:
     """Publish the patient's revisions, say when to look again, and store whatever has changed."""
-    had_failed = patient.state.failures > 0
+    may_have_failed = _may_have_failed(patient)
     _note_loads(patient)
     _publish(patient, work)
     _note_outcome(patient, work)
@@ -33,9 +34,15 @@ def finish_patient(patient: Patient, work: UnitOfWork) -> None:
         work.rows.append((PATIENT_STATES, patient.key, "", state))
     if patient.state.failures:
         work.rows.append((FAILING_PATIENTS, patient.key, "", b""))
-    elif had_failed or not before.is_cached:
+    elif may_have_failed:
         work.rows.append((FAILING_PATIENTS, patient.key, "", None))
     patient.committed = Committed(state, timer)
+
+
+def _may_have_failed(patient: Patient) -> bool:
+    """Tell whether the patient may be listed as failing. A stored state that was damaged no longer says."""
+    state = patient.state
+    return state.failures > 0 or (bool(patient.committed.state) and state.first_record is None and not state.deferral)
 
 
 def _is_same_state(one: bytes, other: bytes) -> bool:
@@ -81,6 +88,8 @@ def _next_timer(patient: Patient, work: UnitOfWork) -> float | None:
     """Return when the patient must be looked at again even if nothing arrives, or None for never."""
     if work.rebuilding:
         return work.now  # No timer fires until the rebuild has read all that it has to.
+    if patient.state.deferral:
+        return deferred(patient.state.deferral.since)
     if patient.has_failed:
         return work.now + min(2.0 ** min(patient.state.failures, 12), _LONGEST_WAIT_TO_RETRY)
     chart_changes_at = patient.loaded.chart.next_change if patient.loaded else None

@@ -6,13 +6,18 @@ Medication that a chart refers to has changed. The other holder may be on anothe
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 
+import msgspec
+
 from febris.shared.chart.facts import DIRECTORY, Record, type_of
+from febris.shared.runtime.deferred import SLICE
 from febris.shared.runtime.handler import UnitOfWork
 from febris.shared.runtime.messages import RescoreRequest, event
 from febris.shared.runtime.records import RecordStore
 from febris.shared.runtime.scoring.save import Change
+from febris.shared.runtime.scoring.wake import reload_timer
 from febris.shared.storage.ports import StorageError
 
 _MOST_KEYS_IN_REQUEST = 500
@@ -24,6 +29,8 @@ class Requests:
     def __init__(self) -> None:
         self.keys: dict[str, set[str]] = defaultdict(set)
         self.reloads: set[str] = set()
+        self.watchers: set[str] = set()
+        """These patients refer to a record of the directory that has changed."""
 
     def add(self, holder: str, keys: Collection[str] = (), *, reload: bool = False) -> None:
         """Ask a holder to read these resources again, or to build its chart afresh."""
@@ -44,6 +51,7 @@ class Requests:
 def notify_others(changes: Mapping[str, Change], scope: str, store: RecordStore, work: UnitOfWork) -> None:
     """Send a request to each holder whom another's new records affect. A failure is noted in that other's change."""
     requests = Requests()
+    _read_ahead(changes, store)
     for holder, change in changes.items():
         try:
             _find_affected(holder, change.saved, store, requests)
@@ -53,7 +61,24 @@ def notify_others(changes: Mapping[str, Change], scope: str, store: RecordStore,
             if holder == DIRECTORY:  # It cannot be told whose verdict this bears on, so the batch must not pass.
                 raise
             change.error = error
+    if len(requests.watchers) > SLICE:  # So many messages would hold up the log. Timers send them a few at a time.
+        since = min(change.received or work.now for change in changes.values())
+        work.timers.update(dict.fromkeys(map(reload_timer, requests.watchers), min(since, work.now)))
+    else:
+        for patient in requests.watchers:
+            requests.add(patient, reload=True)
     requests.send(scope, work)
+
+
+def _read_ahead(changes: Mapping[str, Change], store: RecordStore) -> None:
+    """Read for many holders at once most of what each is about to need, since the store keeps what it has read."""
+    patients = [holder for holder, change in changes.items() if holder in change.saved]
+    if len(patients) < 2:
+        return
+    store.holders_of([key for holder in patients for key in changes[holder].saved if key not in store.only_versions])
+    with suppress(msgspec.DecodeError):  # It is raised again for the one patient whom it concerns.
+        versions = chain.from_iterable(store.versions(patients).values())
+        store.bearers({*patients, *(name for version in versions for name in version.names)})
 
 
 def _may_concern_others(holder: str, key: str, store: RecordStore) -> bool:
@@ -90,8 +115,7 @@ def _find_affected(holder: str, saved: Collection[str], store: RecordStore, requ
             ask(holders - {holder}, key)
     for key, holders in chain(_matched_by_puts(store, records), _adopters(store, records)):
         ask(holders, key)
-    for patient in store.watchers_of(watched):
-        requests.add(patient, reload=True)
+    requests.watchers |= store.watchers_of(watched)
 
 
 def _linked_to_patient(store: RecordStore, key: str) -> set[str]:

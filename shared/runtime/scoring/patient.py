@@ -82,10 +82,10 @@ class ChartCache:
         for key in keys:
             self.take(key)
 
-    def note_timer_fired(self, key: str) -> None:
-        """Note that a patient's stored timer is gone, as a timer is once it has fired."""
+    def note_timer(self, key: str, timer: float | None) -> None:
+        """Note what has become of a patient's stored timer when it fired: it is gone, or has been deferred."""
         if cached := self._patients.get(key):
-            cached.committed.timer = None
+            cached.committed.timer = timer
 
     def clear(self) -> None:
         """Forget every patient."""

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from febris.shared.modelling.model import DeployedModel, ModelSpec, codes_read, combined_needs
+from febris.shared.runtime.cached_rows import CachedRows
 from febris.shared.runtime.handler import UnitOfWork
-from febris.shared.runtime.messages import RescoreRequest, event
 from febris.shared.runtime.records import RecordStore
 from febris.shared.runtime.scoring.decode import decode_batch
 from febris.shared.runtime.scoring.finish import finish_patient
@@ -15,8 +15,10 @@ from febris.shared.runtime.scoring.patient import ChartCache
 from febris.shared.runtime.scoring.prune import prune_charts
 from febris.shared.runtime.scoring.save import save_records
 from febris.shared.runtime.scoring.score import score_patients
+from febris.shared.runtime.scoring.triage import triage
 from febris.shared.runtime.scoring.unclaimed import prune_unclaimed
 from febris.shared.runtime.scoring.update import update_charts
+from febris.shared.runtime.scoring.wake import request_rescoring
 from febris.shared.storage.ports import Entry, Log
 
 
@@ -37,7 +39,7 @@ class ScoringPipeline:
 
     def handle(self, entries: Sequence[Entry], work: UnitOfWork) -> None:
         """Take one batch from log entries to the rows, timers and messages in `work`, which the stage then commits."""
-        store = RecordStore(work, alone=work.alone)
+        store = RecordStore(CachedRows(work), alone=work.alone)
 
         batch = decode_batch(entries, self.scope, work)
         changes = save_records(batch, self.needs, codes_read(self.models), store, work)
@@ -48,9 +50,10 @@ class ScoringPipeline:
         self._cache.drop(batch.being_replayed)
         patients = load_patients(changes, self._cache, self.models, store, work)
         if not work.rebuilding:  # Until the state has caught up with the log, a chart may be incomplete.
-            update_charts(patients, self.scope, self.models, store, work)
-            score_patients(patients, self.models, work)
-            prune_charts(patients, self.specs, work)
+            pressing = triage(patients, self.models, store, work)
+            update_charts(pressing, self.scope, self.models, store, work)
+            score_patients(pressing, self.models, work)
+            prune_charts(pressing, self.specs, work)
         for patient in patients:
             finish_patient(patient, work)
             self._cache.put(patient)
@@ -58,10 +61,10 @@ class ScoringPipeline:
         self.records_read += batch.record_count
 
     def wake(self, keys: Sequence[str], work: UnitOfWork, log: Log) -> None:
-        """Ask for these patients to be rescored. The request queues behind their results, so no window closes early."""
+        """Ask for these patients to be rescored."""
+        request_rescoring(keys, self.scope, work)
         for key in keys:
-            work.outbox.append(event(key, RescoreRequest(self.scope)))
-            self._cache.note_timer_fired(key)
+            self._cache.note_timer(key, work.timers[key])
 
     def forget(self) -> None:
         """Empty the chart cache."""

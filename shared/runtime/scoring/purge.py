@@ -11,6 +11,7 @@ from febris.shared.runtime.handler import UnitOfWork
 from febris.shared.runtime.messages import encode
 from febris.shared.runtime.patient_state import FAILING_PATIENTS, PATIENT_STATES
 from febris.shared.runtime.records import HELD, OUTDATED, RECORDS, WATCHING, RecordStore, stored_records
+from febris.shared.runtime.scoring.wake import reload_timer
 from febris.shared.storage.ports import Entry
 
 
@@ -43,7 +44,7 @@ def purge_charts(tombstones: Sequence[Entry], work: UnitOfWork) -> None:
         work.rows += store.unwatching(holder, references)
     for table in (HELD, OUTDATED, PATIENT_STATES, FAILING_PATIENTS):
         work.delete(table, holders)
-    work.timers.update(dict.fromkeys(holders))
+    work.timers.update(dict.fromkeys((*holders, *map(reload_timer, holders))))
     for losses in stored_records(work, [LOST_INPUT]):
         if (rest := not_naming(losses, holders)) != losses:
             work.rows.append((RECORDS, LOST_INPUT, f"{DIRECTORY} {losses.digest}", encode(rest)))

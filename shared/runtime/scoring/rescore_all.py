@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from itertools import islice
 
 from febris.shared.chart.time import soonest
+from febris.shared.runtime.deferred import deferred
 from febris.shared.runtime.messages import encode
 from febris.shared.runtime.patient_state import PATIENT_STATES, PatientState, stored_states
 from febris.shared.runtime.retention import SHORT_GRACE
+from febris.shared.runtime.scoring.triage import can_wait, has_episode_going_on
 from febris.shared.runtime.stage import Stage
 from febris.shared.runtime.timekeeper import Correction
 from febris.shared.storage.ports import Claim, Row
@@ -21,14 +23,11 @@ def patients_of(stage: Stage, claim: Claim) -> Iterator[list[str]]:
         yield some
 
 
-def _has_episode_going_on(state: PatientState, now: float) -> bool:
-    current = (each for each in state.revisions.values() if not each.withdrawn and not each.is_over(now))
-    return any(not revision.assessment.horizon for revision in current)
-
-
 def _turn_of(state: PatientState, now: float) -> float:
     """Return a patient's timer. The longest overdue fires first, and a child who is ill must not wait for others."""
-    return now - 1 if _has_episode_going_on(state, now) else now
+    if can_wait(state, now):
+        return deferred(now)
+    return now - 1 if has_episode_going_on(state, now) else now
 
 
 def rescore_all(stage: Stage, claim: Claim) -> None:

@@ -79,6 +79,7 @@ def save_records(
     for holder in batch.outdated_before.keys() & changes.keys():
         changes[holder].reload = True
 
+    store.keys_held_by(batch.replay_finished)  # One read for all of them serves the reads below.
     for holder in batch.replay_finished:
         changes[holder].replay_finished = True
         changes[holder].saved = store.keys_held_by([holder])
