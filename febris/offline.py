@@ -15,8 +15,9 @@ from febris.shared.modelling.model import DeployedModel, Result, combined_needs
 from febris.shared.runtime.arrivals import Reads
 from febris.shared.runtime.charts import LoadedChart
 from febris.shared.runtime.handler import UnitOfWork
+from febris.shared.runtime.holdings import HELD
 from febris.shared.runtime.identity import Identities
-from febris.shared.runtime.records import HELD, RecordStore
+from febris.shared.runtime.records import RecordStore
 from febris.shared.storage.sqlite_state import SqliteState, open_state
 
 _PATIENTS_PER_BATCH = 64

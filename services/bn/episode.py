@@ -1,11 +1,12 @@
 """This module groups a child's emergency visits into an episode, and says which records belong to it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.facts import Fact, Kind
 from febris.shared.chart.time import DAY, HOUR, first_given
+from febris.shared.clinical.sifting import sifted
 from febris.shared.clinical.stays import Stay, encounter_of
 
 RETURN_WITHIN = 14 * DAY
@@ -81,6 +82,12 @@ class EmergencyEpisode:
         near = self.chart.around(concept, self.arrival - RETURN_WITHIN, self.end)
         return [fact for fact in near if self.holds(fact)]
 
+    def highest(self, concept: str) -> list[Fact]:
+        """Return those of `facts` that are unusable or may be the highest, however many a monitor sent."""
+        chart, visits = self.chart, tuple(self.visits)
+        dated = chart.cached(sifted, concept, self.arrival - RETURN_WITHIN, self.end, _highest_of, visits)
+        return _highest_of(chart, chart.undated(concept), visits) + dated
+
     def diagnoses(self) -> Iterator[Fact]:
         """Yield each UTI that is given as a diagnosis (even provisional), a visit's reason or an order's indication."""
         stated = [fact for concept in UTI_DIAGNOSES for fact in self.facts(concept)]
@@ -88,3 +95,15 @@ class EmergencyEpisode:
             given = (fact for fact in self.chart.follow(referring.parts) if fact.concept in UTI_DIAGNOSES)
             stated += [fact for fact in given if fact not in stated]
         return (fact for fact in stated if fact.answer == "present")
+
+
+def _highest_of(chart: Chart, facts: Sequence[Fact], visits: tuple[Stay, ...]) -> list[Fact]:
+    """Keep the episode's first highest result among those that are usable and exact, and all of its others."""
+
+    def is_plain(fact: Fact) -> bool:
+        is_exact = fact.low is not None and fact.low == fact.high and not fact.problem
+        return is_exact and fact.kind is Kind.RESULT
+
+    held = list(filter(EmergencyEpisode(chart, list(visits)).holds, facts))
+    top = max(filter(is_plain, held), key=lambda fact: fact.low or 0.0, default=None)
+    return [fact for fact in held if fact is top or not is_plain(fact)]

@@ -316,7 +316,7 @@ def inputs_of(case: Case, complete: frozenset[str]) -> UtiInputs:
     _observe_antibiotics(inputs, case, complete)
     _observe_symptoms(inputs, episode, complete)
     _observe_blood_tests(inputs, episode, complete)
-    _observe_highest(inputs, HIGHEST["temperature"], episode.facts("temperature"))
+    _observe_highest(inputs, HIGHEST["temperature"], episode.highest("temperature"))
     _observe_ultrasound(inputs, episode, complete)
     if case.sample:
         _observe_urinalysis(inputs, case.sample)

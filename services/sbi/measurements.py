@@ -18,9 +18,6 @@ from febris.shared.clinical.stays import encounter_of
 WEIGHED_WITHIN = 30 * DAY
 """A weight counts if it was measured at most this long before arrival."""
 
-_MOST_READ_AT_ONCE = 24
-"""A span of time with more results than this is read in two halves, each of which is cached."""
-
 _MOST_CITED = 3
 """An assessment cites every result of a laboratory test that has no more than this many."""
 
@@ -126,9 +123,8 @@ def _dated_results(chart: Chart, admission: Admission, measure: Measure, start: 
 
     A monitor gives thousands. They are read in cached halves, so that a new one has only its neighbours read again.
     """
-    facts = chart.between(measure.concept, start, end)
-    if len(facts) <= _MOST_READ_AT_ONCE or end - start < MINUTE:
-        return _sorted_out(chart, admission, measure, facts)
+    if not chart.has_many(measure.concept, start, end) or end - start < MINUTE:
+        return _sorted_out(chart, admission, measure, chart.between(measure.concept, start, end))
     middle = (start + end) / 2
     earlier = chart.cached(_dated_results, admission, measure, start, middle)
     later = chart.cached(_dated_results, admission, measure, nextafter(middle, inf), end)

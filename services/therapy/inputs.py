@@ -71,7 +71,7 @@ def _may_be_of_the_kidney(illness: Window) -> bool:
 def _of_urine_infection(illness: Window, collected: float) -> set[Circumstance]:
     """Return what is known of how far a urine infection may reach."""
     chart, found = illness.chart, set()
-    if any(illness.each_result("temperature", _is_fever)) or _diagnoses(illness, BEYOND_THE_BLADDER):
+    if illness.first_results("temperature", _is_fever) or _diagnoses(illness, BEYOND_THE_BLADDER):
         found.add(Circumstance.FEVER)
     if chart.birthday(months=0) and signs.corrected_age(chart, collected) < YOUNG_INFANT:
         found.add(Circumstance.YOUNG_INFANT)
@@ -79,7 +79,7 @@ def _of_urine_infection(illness: Window, collected: float) -> set[Circumstance]:
     if not (found or may_be_of_the_kidney or any(illness.diagnoses(concept) for concept in ABNORMAL_TRACT)):
         found.add(Circumstance.UNCOMPLICATED)
     is_adult = chart.has_turned(months=_ADULT_MONTHS, at=collected)
-    if may_be_of_the_kidney or not (is_adult or any(illness.each_result("temperature", _is_no_fever))):
+    if may_be_of_the_kidney or not (is_adult or illness.first_results("temperature", _is_no_fever)):
         found.add(Circumstance.FEVER_UNKNOWN)
     return found
 

@@ -21,10 +21,13 @@ from febris.shared.chart.index import (
     Changes,
     ChartIndex,
     container_of,
+    sorting_key,
     sorting_time,
 )
 from febris.shared.chart.numbers import preferred_identifier
 from febris.shared.chart.selection import Versions
+from febris.shared.chart.series import Series
+from febris.shared.chart.ties import packable
 from febris.shared.chart.time import DAY, FOREVER, MONTH, first_given, latest, soonest
 
 __all__ = ["FIRST_RECORD", "REFERENCES", "Chart"]
@@ -34,6 +37,9 @@ Arguments = TypeVarTuple("Arguments")
 
 _SPARE_CACHE_ENTRIES = 500
 """An update empties a chart's cache if that has this many more entries than the chart has resources."""
+
+_ENTRIES_PER_PAGE = 4
+_MANY_FACTS, _MANY_PAGES = 24, 4
 
 
 @lru_cache(maxsize=16384)
@@ -49,10 +55,14 @@ class Chart:
     known at its as-of time.
     """
 
-    def __init__(self, patient: str, aliases: Iterable[str], as_of: float, *, live: bool = True) -> None:
+    def __init__(
+        self, patient: str, aliases: Iterable[str], as_of: float, *, live: bool = True, series: Series | None = None
+    ) -> None:
         self.patient = patient
         self.aliases = frozenset(aliases) | {patient}
         self.live = live
+        self.series = series
+        """This has the monitor readings that are packed and not in memory. Only the runtime looks at it."""
         self._codes_kept_for: Collection[str] | None = None
         self._index = ChartIndex(self.aliases, as_of, live=live)
         self._cache = ResultCache()
@@ -100,10 +110,13 @@ class Chart:
     def concepts(self) -> Collection[str]:
         """Return the concepts of which the chart has a fact."""
         self._cache.note_concept(CONCEPTS)
-        return self._index.by_concept.keys()
+        loaded = self._index.by_concept.keys()
+        return loaded | self.series.concepts if self.series else loaded
 
     def facts(self, concept: str) -> Sequence[Fact]:
         """Return a concept's facts: the undated ones first, and then from the oldest to the latest."""
+        if self.series and concept in self.series.concepts:
+            return self.between(concept, -FOREVER, FOREVER)
         self._cache.note_concept(concept)
         return self._index.by_concept.get(concept, ())
 
@@ -115,9 +128,28 @@ class Chart:
         """Return a concept's facts from `start` to `end`, both included. An undated fact lies at -FOREVER."""
         self._cache.note_concept(concept, start, end)
         facts = self._index.by_concept.get(concept)
-        if not facts:
-            return []
-        return facts[bisect_left(facts, start, key=sorting_time) : bisect_right(facts, end, key=sorting_time)]
+        found = (
+            facts[bisect_left(facts, start, key=sorting_time) : bisect_right(facts, end, key=sorting_time)]
+            if facts
+            else []
+        )
+        if self.series and concept in self.series.concepts:
+            loaded = self._index.selection.versions
+            if packed := [fact for fact in self.series.between(concept, start, end) if fact.source not in loaded]:
+                return sorted(found + packed, key=sorting_key)
+        return found
+
+    def has_many(self, concept: str, start: float, end: float) -> bool:
+        """Return whether a span has so many facts of a concept that it is better read in cached parts.
+
+        The answer changes as readings are packed, so no result may depend on it, and the read is not noted.
+        """
+        facts = self._index.by_concept.get(concept, ())
+        if len(facts) > _MANY_FACTS:
+            count = bisect_right(facts, end, key=sorting_time) - bisect_left(facts, start, key=sorting_time)
+            if count > _MANY_FACTS:
+                return True
+        return self.series is not None and len(self.series.pages_between(start, end)) > _MANY_PAGES
 
     def undated(self, concept: str) -> list[Fact]:
         """Return a concept's facts that have no time of their own."""
@@ -130,9 +162,10 @@ class Chart:
         return self.undated(concept) + self.between(concept, start, end)
 
     def unusable_facts(self) -> list[Fact]:
-        """Return the facts that were set aside, of whatever concept."""
+        """Return the facts that were set aside, of whatever concept, and those that stand for dropped readings."""
         index = self._untracked
-        return [fact for key in sorted(index.unusable) for fact in index.shown[key].facts if fact.problem]
+        facts = [fact for key in sorted(index.unusable) for fact in index.shown[key].facts if fact.problem]
+        return facts + self.series.gaps if self.series else facts
 
     def flawed_records(self) -> list[Record]:
         """Return the shown records that have an unknown code, or a part that was set aside."""
@@ -147,13 +180,20 @@ class Chart:
         sources = self._index.sources_for(reference)
         if self._cache.running:
             self._cache.note_names((reference, *sources, *map(container_of, sources)))
+        if self.series and (packed := self._packed(reference)):
+            return list(packed.facts)
         return [fact for source in sources for fact in self._index.stated_by(source)]
+
+    def _packed(self, reference: str) -> Record | None:
+        """Return the record referred to, if it is packed and not loaded."""
+        may_be_packed = reference.startswith("Observation/") and reference not in self._index.selection.versions
+        return self.series.record(reference) if self.series and may_be_packed else None
 
     def has(self, reference: str) -> bool:
         """Return whether the resource referred to is shown, even if it states nothing that a model reads."""
         is_shown, names = self._index.ask_for(reference)
         self._cache.note_names(names)
-        return is_shown
+        return is_shown or self._packed(reference) is not None
 
     def withdrawn_at(self, reference: str) -> float | None:
         """Return by when the resource referred to was cancelled or deleted, or None if it is shown or has not come."""
@@ -219,6 +259,9 @@ class Chart:
         """Return when any version of a fact was first known, which decides whether it falls in a window."""
         selection = self._index.selection
         key = fact.source if fact.source in selection.versions else container_of(fact.source)
+        if self.series and key not in selection.versions:
+            self._cache.note_concept(fact.concept or "", sorting_time(fact), sorting_time(fact))
+            return self.series.known_at(fact)
         current = selection.current.get(key)
         self._cache.note_names((key, *current.identifiers) if current else (key,))
         return self._index.first_known(key)
@@ -316,6 +359,8 @@ class Chart:
     def as_it_was(self, time: float) -> "Chart":
         """Return a new chart that shows only what was known at an earlier time."""
         selection = self._untracked.selection
+        if self.series:
+            raise ValueError("A chart with packed readings cannot look back. Build one from the records.")
         past = Chart(self.patient, self.aliases, time, live=False)
         past.put(selection.versions, selection.puts)
         return past
@@ -327,7 +372,7 @@ class Chart:
         def will_be_known(version: Record) -> bool:
             return index.is_known(version) or id(version) in coming_ids
 
-        future = Chart(self.patient, self.aliases, time)
+        future = Chart(self.patient, self.aliases, time, series=self.series)
         known = {key: list(filter(will_be_known, versions)) for key, versions in index.selection.versions.items()}
         future.put(known, index.selection.puts)
         return future
@@ -353,6 +398,16 @@ class Chart:
     def deciders(self, key: str) -> set[str]:
         """Return the other resources that decide whether this one is shown. None may be pruned before it."""
         return self._untracked.selection.deciders(key)
+
+    def packable(self) -> list[Record]:
+        """Return the monitor readings that can be packed, which those of the latest hour cannot."""
+        return packable(self._untracked)
+
+    def pack(self, keys: Collection[str], series: Series) -> None:
+        """Let go of these resources, which `series` now has. The chart shows the same, so cached results stay."""
+        self.series = series
+        if keys:
+            self._index = self._index.without(keys)
 
     def advance(self, as_of: float) -> set[str]:
         """Move the as-of time on, never back, and return the concepts that changed."""
@@ -382,5 +437,6 @@ class Chart:
 
     def _limit_cache(self) -> None:
         """Empty a cache that has outgrown the chart, as results that nobody asks for again would make it."""
-        if len(self._cache) > len(self._index.selection.versions) + _SPARE_CACHE_ENTRIES:
+        pages = len(self.series.summaries) if self.series else 0
+        if len(self._cache) > len(self._index.selection.versions) + _ENTRIES_PER_PAGE * pages + _SPARE_CACHE_ENTRIES:
             self._cache.clear()

@@ -5,7 +5,7 @@ Models never see the index. They read it through `Chart`, which notes what they 
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from febris.shared.chart.facts import Fact, Rank, Record
 from febris.shared.chart.links import names_of
@@ -31,7 +31,8 @@ def sorting_time(fact: Fact) -> float:
     return -FOREVER if fact.time is None else fact.time
 
 
-def _sorting_key(fact: Fact) -> tuple[float, str]:
+def sorting_key(fact: Fact) -> tuple[float, str]:
+    """Return the key by which a concept's facts are sorted."""
     return sorting_time(fact), fact.source
 
 
@@ -66,7 +67,7 @@ class ChartIndex:
     """A ChartIndex holds the facts of the records that `Selection` chooses to show, by concept and in order of time."""
 
     def __init__(self, aliases: frozenset[str], as_of: float, *, live: bool) -> None:
-        self.as_of, self._live = as_of, live
+        self.aliases, self.as_of, self._live = aliases, as_of, live
         self.selection = Selection(aliases, self.is_known)
         self.shown: dict[str, Record] = {}
         """This holds the record that the chart shows for each resource, by key."""
@@ -168,6 +169,15 @@ class ChartIndex:
             changes.add_concept(REFERENCES)
         return changes
 
+    def without(self, keys: Collection[str]) -> "ChartIndex":
+        """Return a new index of all but these resources, on which nothing else may depend."""
+        index, selection = ChartIndex(self.aliases, self.as_of, live=self._live), self.selection
+        versions = {key: each for key, each in selection.versions.items() if key not in keys}
+        puts = {name: each for name, each in selection.puts.items() if any(put.key not in keys for put in each)}
+        index.put(versions, puts)
+        index._asked_for = self._asked_for
+        return index
+
     def _update(self, key: str, changes: Changes) -> None:
         """Bring a resource's shown record and its rivals into line with the selection."""
         if current := self.selection.current.get(key):
@@ -225,7 +235,7 @@ class ChartIndex:
         elif time > sorting_time(facts[-1]):  # Most facts arrive in order.
             facts.append(fact)
         else:
-            insort(facts, fact, key=_sorting_key)
+            insort(facts, fact, key=sorting_key)
 
     def _hide(self, key: str, changes: Changes) -> None:
         record = self.shown.pop(key)
@@ -235,7 +245,7 @@ class ChartIndex:
         for fact in record.facts:
             if fact.concept:
                 facts = self.by_concept[fact.concept]
-                del facts[facts.index(fact, bisect_left(facts, _sorting_key(fact), key=_sorting_key))]
+                del facts[facts.index(fact, bisect_left(facts, sorting_key(fact), key=sorting_key))]
                 if not facts:
                     del self.by_concept[fact.concept]
                     changes.add_concept(CONCEPTS)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import islice
+from dataclasses import dataclass
 from math import floor
 
 from febris.shared.chart.chart import Chart
@@ -115,10 +115,18 @@ def _lowest_normal_systolic(age_in_months: float) -> float:
     return min(70 + 2 * years, 90)
 
 
+@dataclass(frozen=True)
+class _Under:
+    """This tests whether a value is under a limit. Two with one limit are equal, and so share cached results."""
+
+    limit: float
+
+    def __call__(self, fact: Fact) -> bool:
+        return fact.low is not None and fact.low < self.limit
+
+
 def _pressures_under(chart: Chart, limit: float, start: float, end: float) -> list[Fact]:
-    window = Window(chart, start, end)
-    low = window.each_result("systolic-pressure", lambda fact: fact.low is not None and fact.low < limit)
-    return list(islice(low, MOST_FACTS))
+    return Window(chart, start, end).first_results("systolic-pressure", _Under(limit), MOST_FACTS)
 
 
 def _low_pressures(occasion: Occasion, window: Window) -> list[Fact]:

@@ -5,11 +5,14 @@ Where a record's time is vague or missing, it lies in every window that it could
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from math import inf, nextafter
 from typing import NamedTuple
 
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.facts import Fact, Kind, Status
 from febris.shared.chart.time import DAY, FOREVER, first_given, latest
+from febris.shared.clinical.sifting import sifted
 from febris.shared.clinical.stays import encounter_of
 
 DATING_CONCEPTS = ("specimen", "encounter")
@@ -62,6 +65,18 @@ def _roughly_collected(chart: Chart, lineage: Sequence[Fact]) -> Collection:
     return Collection(estimate, earliest, first_given(issued, ended) or FOREVER)
 
 
+def _passing(_: Chart, facts: Sequence[Fact], wanted: tuple[Callable[[Fact], object], int]) -> list[Fact]:
+    """Keep the results that pass a test: the first few with an exact time, and all that may be of another time."""
+    test, room = wanted
+    kept = []
+    for fact in facts:
+        is_exact = fact.time is not None and fact.specimen is None and not fact.uncertainty
+        if (room or not is_exact) and fact.kind is not Kind.ORDER and test(fact):
+            kept.append(fact)
+            room -= is_exact
+    return kept
+
+
 @dataclass(frozen=True, slots=True)
 class Window:
     """A Window is a stretch of time in one patient's chart."""
@@ -89,6 +104,17 @@ class Window:
     def results(self, concept: str, test: Callable[[Fact], object] | None = None) -> list[Fact]:
         """Return as a list all that `each_result` yields."""
         return list(self.each_result(concept, test))
+
+    def first_results(self, concept: str, test: Callable[[Fact], object], most: int = 1) -> list[Fact]:
+        """Return the first few that `each_result` would yield, quickly however many there are. `test` is hashed."""
+        chart, before, after = self.chart, nextafter(self.start, -inf), nextafter(self.end, inf)
+        nearby = [
+            *_passing(chart, chart.undated(concept), (test, 0)),
+            *chart.cached(sifted, concept, self.start - DAY, before, _passing, (test, 0)),
+            *sifted(chart, concept, self.start, self.end, _passing, (test, most)),
+            *sifted(chart, concept, after, self.end + DAY, _passing, (test, 0)),
+        ]
+        return list(islice((fact for fact in nearby if self.holds_sample(collection_of(chart, fact))), most))
 
     def holds_diagnosis(self, diagnosis: Fact, while_active: float = FOREVER) -> bool:
         """Return whether a diagnosis, a symptom or a procedure may have held in the window.

@@ -103,6 +103,8 @@ class SortedOut:
     """These differ from what is stored, and are in their order of arrival."""
     unseen: list[Record] = field(default_factory=list)
     """These among them have never been stored."""
+    rewritten: list[Record] = field(default_factory=list)
+    """These among them were stored with other facts or stamps, as before a replay."""
     repeats: dict[Identity, Record] = field(default_factory=dict)
     """These among them differ only in having come again. Each is given as it was stored."""
 
@@ -158,6 +160,8 @@ class Arrivals:
                     continue
                 if as_if_saved_then == replace(before, repeated=record.repeated):
                     found.repeats[identity] = before
+                else:
+                    found.rewritten.append(record)
             found.to_write[identity] = record
         return found
 

@@ -15,6 +15,12 @@ from febris.shared.runtime.erasures import erasure_note_key
 from febris.shared.runtime.identity import Identities
 from febris.shared.runtime.records import Loaded, RecordStore
 from febris.shared.runtime.retention import SHORT_GRACE
+from febris.shared.runtime.unpacking import (
+    add_tied_readings,
+    keys_before_first_record,
+    keys_of_unsettled_pages,
+    restored_pages,
+)
 
 LOST_INPUT = "Febris/lost-input"
 """The directory's record under this key says whose input has been lost."""
@@ -29,11 +35,12 @@ def fingerprint_of(name: str) -> str:
     return f"{crc32(name.encode()):x}"
 
 
-def _may_concern(loss: Fact, chart: Chart) -> bool:
+def _may_concern(loss: Fact, chart: Chart, store: RecordStore) -> bool:
     """Tell whether lost input may be this patient's: it lists nobody, or lists them or one of their resources."""
     if not loss.parts or not chart.aliases.isdisjoint(loss.parts):
         return True
-    records = chain.from_iterable(chart.versions.values())
+    packed = store.versions(store.keys_held_by(chart.aliases)) if chart.series and loss.part_of else {}
+    records = chain(*chart.versions.values(), *packed.values())
     names = {name for record in records for name in (record.key, *record.identifiers)}
     return not set(loss.part_of).isdisjoint(map(fingerprint_of, names))
 
@@ -56,7 +63,7 @@ def _doubts_about_whole_chart(store: RecordStore, identities: Identities, chart:
     notes = store.versions([LOST_INPUT, *map(erasure_note_key, sorted(chart.aliases))])
     if versions := notes.pop(LOST_INPUT, None):
         for loss in winning_version(versions).facts:
-            if loss.problem and _may_concern(loss, chart):
+            if loss.problem and _may_concern(loss, chart, store):
                 problems.append(loss.problem)
     doubts = [_doubt(chart, problem) for problem in problems]
     doubts += [
@@ -73,14 +80,21 @@ class LoadedChart:
     watched: set[str] = field(default_factory=set)
     doubts: tuple[Fact, ...] = ()
     """These are the reasons to think that the chart is incomplete."""
+    size_when_packed: int = 0
+    """The chart had this many resources in memory after its readings were last packed."""
 
     @classmethod
     def load(
         cls, store: RecordStore, identities: Identities, patient: str, as_of: float, *, live: bool = True
     ) -> "LoadedChart":
         """Build a surviving patient's chart from the records of all their aliases."""
-        built = cls(Chart(patient, identities.aliases(patient), as_of, live=live))
-        built._put(store, store.load(store.keys_held_by(built.chart.aliases)))
+        aliases = {patient, *identities.aliases(patient)}
+        # A reading that is packed between these two reads is found by both, and in the other order by neither.
+        keys, series = store.keys_to_load(aliases), store.series_of(aliases)
+        built = cls(Chart(patient, aliases, as_of, live=live, series=series))
+        built._put(store, store.load(keys | keys_of_unsettled_pages(series, as_of) if series else keys))
+        if series and (restored := restored_pages(built.chart, series)):
+            built.chart.pack((), store.forget_pages(series, restored))
         built._add_doubts(_doubts_about_whole_chart(store, identities, built.chart))
         return built
 
@@ -93,16 +107,27 @@ class LoadedChart:
 
     def _put(self, store: RecordStore, loaded: Loaded) -> set[str]:
         """Take these resources and all in the directory that goes with them; return the concepts that changed."""
-        changed = self.chart.put(loaded.versions, loaded.puts)
+        changed = self._put_with_tied(store, loaded)
         while references := self._unwatched(store, loaded):
             store.watch(self.chart.patient, references)
             named = store.named(references).keys()
             store.watch(self.chart.patient, named)
             self.watched |= references | named
             loaded = store.load(references | named)
-            changed |= self.chart.put(loaded.versions, loaded.puts)
+            changed |= self._put_with_tied(store, loaded)
             if _has_outdated_directory_records(store, loaded):
                 changed |= self._add_doubts([_doubt(self.chart, _OUTDATED)])
+        return changed
+
+    def _put_with_tied(self, store: RecordStore, loaded: Loaded) -> set[str]:
+        """Take these resources and the packed readings that they bear on; return the concepts that changed."""
+        chart, series = self.chart, self.chart.series
+        if series is None:
+            return chart.put(loaded.versions, loaded.puts)
+        add_tied_readings(chart, series, store, loaded)
+        changed = chart.put(loaded.versions, loaded.puts)
+        if (keys := keys_before_first_record(chart, series)) and (earliest := store.load(keys)).versions:
+            changed |= self._put_with_tied(store, earliest)
         return changed
 
     def _add_doubts(self, doubts: Collection[Fact]) -> set[str]:

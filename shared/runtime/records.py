@@ -10,23 +10,25 @@ those rows anyway, so it finds such records at no cost to the charts that have n
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from hashlib import sha256
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from febris.shared.chart.facts import DIRECTORY, Record, Step
+from febris.shared.chart.facts import DIRECTORY, Record, Step, identifier_in
 from febris.shared.chart.orders import ORDER_TYPES, joined, order_names
+from febris.shared.chart.series import Series
+from febris.shared.chart.ties import PACKED_TYPES
 from febris.shared.chart.time import FOREVER
-from febris.shared.runtime.arrivals import Arrivals, Identity, Reads, may_overtake, needed_facts
+from febris.shared.runtime.arrivals import Arrivals, Reads, SortedOut, may_overtake, needed_facts
+from febris.shared.runtime.holdings import Holdings, keys_listed, listing, pin, removal_from_directory
 from febris.shared.runtime.messages import encode
+from febris.shared.runtime.pages import StoredPages, page_removal, stored_summaries
 from febris.shared.runtime.retention import is_expired
 from febris.shared.storage.ports import Row, Rows, State
 
 # These tables are part of the stored format. Each comment gives the row's key, then its field, then its value.
 RECORDS = "records"  # key -> holder and digest -> record; or _SEE, another key and digest -> that record
-HELD = "held"  # holder -> the digest of a list -> that list, of the keys and digests that were saved together
 NAMES = "names"  # identifier or link -> key and digest -> holder
 WATCHERS = "watchers"  # reference -> patient
 WATCHING = "watching"  # patient -> reference
@@ -35,7 +37,6 @@ OUTDATED = "outdated"  # holder -> "" -> the offset before which its records awa
 _SEE = "see "
 
 _decode = msgspec.msgpack.Decoder(Record).decode
-_decode_held = msgspec.msgpack.Decoder(list[str]).decode
 
 
 def _field(name: str, record: Record) -> str:
@@ -44,11 +45,6 @@ def _field(name: str, record: Record) -> str:
 
 def _name_in(field: str) -> str:
     return field.rpartition(" ")[0]
-
-
-def _held_row(holder: str, entries: list[str]) -> Row:
-    value = encode(entries)
-    return HELD, holder, sha256(value).hexdigest()[:24], value
 
 
 def _cross_references(record: Record) -> list[tuple[str, str]]:
@@ -100,24 +96,16 @@ def _index_rows(record: Record) -> Iterator[Row]:
         yield RECORDS, place, field, encode(replace(record, facts=()))
 
 
-def _held_rows(records: Iterable[Record]) -> Iterator[Row]:
-    """Yield the rows that list newly stored records under their holders."""
-    by_holder = defaultdict(list)
-    for record in records:
-        by_holder[record.holder].append(_field(record.key, record))
-    # The directory is large and any partition may prune it, so each of its records has a row of its own.
-    for entry in by_holder.pop(DIRECTORY, ()):
-        yield _held_row(DIRECTORY, [entry])
-    for holder, entries in by_holder.items():
-        yield _held_row(holder, entries)
-
-
 class RecordStore:
     """A RecordStore saves, finds and deletes records. An instance serves one batch."""
 
-    def __init__(self, rows: Rows, *, alone: bool = False) -> None:
-        """Work on these rows. `alone` says that there is no other partition to race with."""
+    def __init__(self, rows: Rows, *, alone: bool = False, state: State | None = None) -> None:
+        """Work on these rows. `alone` says that there is no other partition to race with.
+
+        Charts that are kept beyond the batch need the `state`, from which they later read their packed readings.
+        """
         self._rows, self._alone = rows, alone
+        self.pages = StoredPages(state or rows, stored_records)
         self._flawed: set[str] = set()
         """These resources of the last save may have a version with a flaw."""
         self.only_versions: dict[str, Record] = {}
@@ -152,8 +140,9 @@ class RecordStore:
                     arrivals.add_first(record)
 
         sorted_out = arrivals.sorted_out(first_offset=messages[0][0] if messages else 0)
-        self._write(sorted_out.to_write, sorted_out.unseen, arrivals.first_of_key)
+        self._write(sorted_out, arrivals.first_of_key)
         # What other partitions hold is read only after the write, so that of two that race one sees the other.
+        self._pin_readings(sorted_out.to_write.values())
         now_stored = self.versions({record.key for record in sorted_out.repeats.values()})
         repeats = sorted_out.repeats.items()
         idle = {identity for identity, before in repeats if not may_overtake(before, now_stored.get(before.key, ()))}
@@ -164,35 +153,64 @@ class RecordStore:
         found = self.versions(self._flawed - self.only_versions.keys())
         return {key: known for key, known in found.items() if len(known) > 1 and any(each.flaw for each in known)}
 
-    def _write(self, records: Mapping[Identity, Record], unseen: Sequence[Record], firsts: dict[str, Record]) -> None:
+    def _write(self, sorted_out: SortedOut, firsts: dict[str, Record]) -> None:
         """Write records with their indexes, and note which of the `firsts` are their resource's only version."""
         rows: list[Row] = []
-        for record in records.values():
+        for record in sorted_out.to_write.values():
             rows.append((RECORDS, record.key, _field(record.holder, record), encode(record)))
             if record.names or record.belongs_with or record.put_to:
                 rows += _index_rows(record)
                 for place, _ in _cross_references(record):
                     firsts.pop(place, None)
-        rows += _held_rows(unseen)
+        rows += listing(
+            sorted_out.unseen,
+            (each for each in sorted_out.rewritten if each.key.startswith(PACKED_TYPES) and each.holder != DIRECTORY),
+        )
         self._rows.write(rows)
         if not self._alone:
             firsts = {key: firsts[key] for key, fields in self._rows.read(RECORDS, firsts).items() if len(fields) == 1}
         self.only_versions = firsts
 
-    def removal(self, records: Sequence[Record]) -> list[Row]:
-        """Return the rows that delete these records and their index entries."""
+    def _pin_readings(self, records: Iterable[Record]) -> None:
+        """Pin the readings that these records bear on from outside their charts, since those may be packed."""
+        records = [
+            each for each in records if each.key not in self.only_versions or each.holder == DIRECTORY or each.put_to
+        ]
+        links = {link for record in records for link in (record.key, *(record.belongs_with or ()))}
+        links = {link for link in links if link.startswith(PACKED_TYPES)}
+        own = {(record.holder, record.key) for record in records}
+        found = self.holders_of(links)
+        pins = {
+            (holder, key)
+            for key, holders in found.items()
+            for holder in holders
+            if len(holders) > 1 or (holder, key) not in own
+        }
+        pins |= {
+            (holder, key)
+            for key, holders in self.named(set(filter(identifier_in, links))).items()
+            for holder in holders
+        }
+        for bearers in self.bearers({record.put_to for record in records if record.put_to}).values():
+            if len(bearers) > 1:
+                pins |= {(holder, key) for key, holders in bearers.items() for holder in holders}
+        self._rows.write(
+            [pin(holder, key) for holder, key in sorted(pins) if holder != DIRECTORY and key.startswith(PACKED_TYPES)]
+        )
+
+    def removal(self, records: Sequence[Record], holdings: Holdings | None = None) -> list[Row]:
+        """Return the rows that delete these records and their index entries, with any other edits to `holdings`."""
         rows: list[Row] = [(RECORDS, record.key, _field(record.holder, record), None) for record in records]
         rows += [(NAMES, name, _field(record.key, record), None) for record in records for name in record.names]
         for record in records:
             rows += [(RECORDS, key, field, None) for key, field in _cross_references(record) if key != record.put_to]
             if record.holder == DIRECTORY:
-                rows.append((*_held_row(DIRECTORY, [_field(record.key, record)])[:3], None))
+                rows.append(removal_from_directory(record))
+        holdings = holdings or Holdings(self._rows, {record.holder for record in records} - {DIRECTORY})
+        holdings.remove(records)
         removed = {_field(record.key, record) for record in records}
-        for holder, lists in self._rows.read(HELD, {record.holder for record in records} - {DIRECTORY}).items():
-            rows += [(HELD, holder, field, None) for field in lists]
-            if kept := {entry for value in lists.values() for entry in _decode_held(value)} - removed:
-                rows.append(_held_row(holder, sorted(kept)))
-        return rows + self._removal_of_puts({name for record in records for name in record.identifiers}, removed)
+        names = {name for record in records for name in record.identifiers}
+        return rows + holdings.rows() + self._removal_of_puts(names, removed)
 
     def _removal_of_puts(self, names: Collection[str], removed: set[str]) -> list[Row]:
         """Return the rows that delete conditional PUTs. One hides what it replaced until none bears its identifier."""
@@ -252,9 +270,25 @@ class RecordStore:
         return found
 
     def keys_held_by(self, holders: Collection[str]) -> set[str]:
-        """Return the key of every resource of which these holders have a version."""
-        lists = (value for fields in self._rows.read(HELD, holders).values() for value in fields.values())
-        return {_name_in(entry) for value in lists for entry in _decode_held(value)}
+        """Return the key of every resource of which these holders have a version, packed or not."""
+        keys = self.keys_to_load(holders)
+        if series := self.series_of(holders):
+            keys.update(key for key, _ in series.minutes_in(series.pages_between(-FOREVER, FOREVER)))
+        return keys
+
+    def keys_to_load(self, holders: Collection[str]) -> set[str]:
+        """Return the keys of these holders' resources, other than the packed readings."""
+        return keys_listed(self._rows, holders)
+
+    def series_of(self, holders: Collection[str]) -> Series | None:
+        """Return the packed readings of these holders, if they have any. Only their summaries are read now."""
+        summaries = stored_summaries(self._rows, holders)
+        return Series(summaries, self.pages) if summaries else None
+
+    def forget_pages(self, series: Series, names: Collection[str]) -> Series:
+        """Delete these pages of a series at once, and return the series without them."""
+        self._rows.write(list(page_removal(series.summaries, names)))
+        return Series({name: each for name, each in series.summaries.items() if name not in names}, self.pages)
 
     def holders_of(self, keys: Collection[str]) -> dict[str, set[str]]:
         """Return for each stored resource the holders who have a version of it."""

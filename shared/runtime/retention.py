@@ -11,6 +11,9 @@ GRACE = 30 * DAY
 SHORT_GRACE = 7 * DAY
 """Any other record stays this long. It matters only if an older version, or a report that lists it, follows."""
 
+PACKED_GRACE = 15 * DAY
+"""A packed reading that no model has read stays this long: while a culture may be awaited, or a child be on a list."""
+
 
 def is_expired(record: Record, needs: Mapping[str, float], now: float) -> bool:
     """Tell whether a record that comes again in a replay or a rebuild is past all use, whatever else its chart holds.

@@ -30,7 +30,7 @@ ARGUMENTS = {
     **dict.fromkeys(("resolve", "has", "is_coming", "withdrawn_at"), REFERENCES),
     **dict.fromkeys(("identifiers_of", "versions_of", "ever_stated", "deciders"), KEYS),
     **dict.fromkeys(("unusable_facts", "rival_facts", "waiting_versions", "shown_early", "died"), ((),)),
-    "flawed_records": [()],
+    **dict.fromkeys(("flawed_records", "packable"), ((),)),
     "facts_of": [(("crp", "lactate"),)],
     "follow": [(("Observation/listed-0", "Specimen/s1"),)],
     "when": [(Fact("", Kind.RESULT, specimen="Specimen/s0"),)],
@@ -48,6 +48,8 @@ OTHER_READS = {
     "as_it_was": lambda chart: list(chart.as_it_was(NOW + HOUR).facts("crp")),
     "as_it_will_be": lambda chart: list(chart.as_it_will_be(NOW + HOUR, ()).facts("crp")),
 }
+NOT_READS = ("put", "advance", "cached", "pack", "has_many")
+"""These change the chart, or say only how best to read it."""
 PROPERTIES = [name for name, member in vars(Chart).items() if isinstance(member, property) and name[0] != "_"]
 
 
@@ -83,9 +85,7 @@ def updates(seed):
     return found
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in vars(Chart) if name[0] != "_" and name not in ("put", "advance", "cached")]
-)
+@pytest.mark.parametrize("name", [name for name in vars(Chart) if name[0] != "_" and name not in NOT_READS])
 def test_every_way_of_reading_a_chart_is_tracked(name):
     """A new method of Chart fails here until it is given arguments above."""
     for read in reads_through(name):

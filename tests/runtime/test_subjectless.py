@@ -7,7 +7,8 @@ import pytest
 from febris.demo import records
 from febris.services.ingest.fhir.records import EntryStatus
 from febris.shared.chart.time import DAY
-from febris.shared.runtime.records import HELD, RECORDS, WATCHERS, WATCHING
+from febris.shared.runtime.holdings import HELD
+from febris.shared.runtime.records import RECORDS, WATCHERS, WATCHING
 from tests.support.hospital import ARRIVAL
 from tests.support.settled import report_of, result_for, settled_chart, values, without
 

@@ -39,7 +39,7 @@ class ScoringPipeline:
 
     def handle(self, entries: Sequence[Entry], work: UnitOfWork) -> None:
         """Take one batch from log entries to the rows, timers and messages in `work`, which the stage then commits."""
-        store = RecordStore(CachedRows(work), alone=work.alone)
+        store = RecordStore(CachedRows(work), alone=work.alone, state=work.state)
 
         batch = decode_batch(entries, self.scope, work)
         changes = save_records(batch, self.needs, codes_read(self.models), store, work)

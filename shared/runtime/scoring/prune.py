@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 from febris.shared.chart.chart import Chart
-from febris.shared.chart.facts import Kind, Record, Status
-from febris.shared.chart.time import DAY, FOREVER, latest
+from febris.shared.chart.facts import DIRECTORY, Kind, Record, Status
+from febris.shared.chart.time import DAY, FOREVER, latest, soonest
 from febris.shared.modelling.model import ModelSpec, combined_needs
 from febris.shared.runtime.handler import UnitOfWork
+from febris.shared.runtime.holdings import Holdings
 from febris.shared.runtime.records import RecordStore
 from febris.shared.runtime.retention import GRACE, SHORT_GRACE
+from febris.shared.runtime.scoring.pack import drop_pages, pack_if_grown, page_expiries, unpack_loaded
 from febris.shared.runtime.scoring.patient import Patient
 from febris.shared.runtime.timeline import SKEW
 
@@ -21,27 +23,47 @@ _Expiries = dict[str, float]
 
 
 def prune_charts(patients: Sequence[Patient], specs: Sequence[ModelSpec], work: UnitOfWork) -> None:
+    """Prune the charts whose time for that has come, and pack the monitor readings of those that have grown."""
+    for patient in patients:
+        state, loaded = patient.state, patient.loaded
+        if not loaded or patient.has_failed:
+            continue
+        if state.prune_at is not None and state.prune_at <= work.now:
+            _prune(patient, loaded.chart, specs, work)
+        elif pack_if_grown(loaded, work):
+            state.prune_at = soonest(state.prune_at, work.now + SHORT_GRACE)
+        if loaded.chart.series:
+            loaded.chart.series.release()
+
+
+def _prune(patient: Patient, chart: Chart, specs: Sequence[ModelSpec], work: UnitOfWork) -> None:
     """Delete expired records, freeze the assessments that rested on them, and set the time of the next pruning.
 
     A deletion cannot be undone, so it goes by the trusted time, which may be earlier than the chart's.
     """
-    for patient in patients:
-        state = patient.state
-        if not patient.loaded or patient.has_failed or state.prune_at is None or state.prune_at > work.now:
-            continue
-        chart = patient.loaded.chart
-        expiries = expiries_in(chart, specs, work.trusted)
-        next_expiry = min((expiry for expiry in expiries.values() if expiry > work.trusted), default=FOREVER)
-        state.prune_at = None if next_expiry == FOREVER else max(next_expiry, chart.as_of + _BETWEEN_PRUNINGS)
+    state, expiries = patient.state, expiries_in(chart, specs, work.trusted)
+    expired = [record for key, time in expiries.items() if time <= work.trusted for record in chart.versions[key]]
+    holdings = Holdings(work, chart.aliases if chart.series else {record.holder for record in expired} - {DIRECTORY})
+    if expired:
+        unpack_loaded(chart, holdings, work)
+    if chart.series:
+        needs = _needs_of(chart, specs, work.trusted)
+        of_pages = page_expiries(chart.series, needs)
+        due = [name for name, time in of_pages.items() if time <= work.trusted]
+        expired += drop_pages(chart, chart.series, due, needs, work)
+        patient.was_pruned = bool(due)
+        # A page that has just been dropped leaves a note, which a later pruning must delete.
+        expiries |= of_pages | dict.fromkeys(due, work.trusted + SHORT_GRACE)
 
-        expired = [record for key, time in expiries.items() if time <= work.trusted for record in chart.versions[key]]
-        if any(record.facts for record in expired):
-            state.freeze_old(specs, work.trusted)
-        if expired:
-            store = RecordStore(work)
-            references = {name for record in expired for name in (record.key, *record.lists)}
-            work.rows += store.removal(expired) + store.unwatching(patient.key, references)
-            patient.was_pruned = True
+    next_expiry = min((expiry for expiry in expiries.values() if expiry > work.trusted), default=FOREVER)
+    state.prune_at = None if next_expiry == FOREVER else max(next_expiry, chart.as_of + _BETWEEN_PRUNINGS)
+    if patient.was_pruned or any(record.facts for record in expired):
+        state.freeze_old(specs, work.trusted)
+    if expired:
+        store = RecordStore(work)
+        references = {name for record in expired for name in (record.key, *record.lists)}
+        work.rows += store.removal(expired, holdings) + store.unwatching(patient.key, references)
+        patient.was_pruned = True
 
 
 def _needs_of(chart: Chart, specs: Sequence[ModelSpec], trusted: float) -> dict[str, float]:

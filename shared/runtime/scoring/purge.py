@@ -8,9 +8,11 @@ from febris.shared.chart.facts import DIRECTORY, Record
 from febris.shared.runtime.charts import LOST_INPUT
 from febris.shared.runtime.erasures import versions_in
 from febris.shared.runtime.handler import UnitOfWork
+from febris.shared.runtime.holdings import HELD
 from febris.shared.runtime.messages import encode
+from febris.shared.runtime.pages import page_removal, stored_summaries
 from febris.shared.runtime.patient_state import FAILING_PATIENTS, PATIENT_STATES
-from febris.shared.runtime.records import HELD, OUTDATED, RECORDS, WATCHING, RecordStore, stored_records
+from febris.shared.runtime.records import OUTDATED, RECORDS, WATCHING, RecordStore, stored_records
 from febris.shared.runtime.scoring.wake import reload_timer
 from febris.shared.storage.ports import Entry
 
@@ -44,6 +46,8 @@ def purge_charts(tombstones: Sequence[Entry], work: UnitOfWork) -> None:
         work.rows += store.unwatching(holder, references)
     for table in (HELD, OUTDATED, PATIENT_STATES, FAILING_PATIENTS):
         work.delete(table, holders)
+    summaries = stored_summaries(work, holders)
+    work.rows += page_removal(summaries, summaries)
     work.timers.update(dict.fromkeys((*holders, *map(reload_timer, holders))))
     for losses in stored_records(work, [LOST_INPUT]):
         if (rest := not_naming(losses, holders)) != losses:

@@ -34,7 +34,7 @@ def update_charts(
         try:
             if change.error:
                 patient.loaded = None
-            elif patient.loaded and not change.reload:
+            elif patient.loaded and not change.reload and not _is_to_drop_pages(patient, work.now):
                 patient.changed_concepts = patient.loaded.refresh(store, change.keys, work.now)
             elif (survivor := identities.survivor(patient.key)) != patient.key:
                 _hand_over(patient, survivor, requests, work.now)
@@ -50,6 +50,12 @@ def update_charts(
         if patient.loaded and (change.keys or change.reload):
             patient.state.prune_at = soonest(patient.state.prune_at, work.now + SHORT_GRACE)
     requests.send(scope, work)
+
+
+def _is_to_drop_pages(patient: Patient, now: float) -> bool:
+    """Tell whether packed readings are to be pruned. Only a chart that is scored afresh shows which are in use."""
+    prune_at = patient.state.prune_at
+    return bool(patient.loaded and patient.loaded.chart.series) and prune_at is not None and prune_at <= now
 
 
 def _hand_over(patient: Patient, survivor: str, requests: Requests, now: float) -> None:
