@@ -116,35 +116,36 @@ class Cluster:
         self.log = resources.enter_context(closing(KafkaLog(settings)))
 
     @cached_property
-    def _redis(self) -> "RedisServer":
+    def _redis(self) -> "list[RedisServer]":
+        from febris.shared.storage.redis_address import server_urls
         from febris.shared.storage.redis_server import open_redis
         from febris.shared.storage.redis_setup import require_usable
 
         if self._settings.redis is None:
             raise FebrisError("Set FEBRIS_REDIS to Redis's URL, such as redis://127.0.0.1:6379.")
-        server = self._resources.enter_context(closing(open_redis(self._settings.redis)))
-        require_usable(server, self._settings.prefix)
-        return server
+        servers = [self._resources.enter_context(closing(open_redis(url))) for url in server_urls(self._settings.redis)]
+        require_usable(servers, self._settings.prefix)
+        return servers
 
     @property
     def roster(self) -> "RedisRoster":
         """Return what the replicas that score must agree on."""
         from febris.shared.storage.redis_roster import RedisRoster
 
-        return RedisRoster(self._redis, self._settings.prefix)
+        return RedisRoster(self._redis[0], self._settings.prefix)
 
     @property
     def key_values(self) -> KeyValueStore:
-        """Return the store in Redis."""
-        from febris.shared.storage.redis_state import RedisKeyValueStore
+        """Return the store in the first Redis server."""
+        from febris.shared.storage.redis_key_values import RedisKeyValueStore
 
-        return RedisKeyValueStore(self._redis, self._settings.prefix)
+        return RedisKeyValueStore(self._redis[0], self._settings.prefix)
 
     def state(self, scope: str, listed: Collection[str] = ()) -> State:
         """Return the state in Redis, which can list any table."""
-        from febris.shared.storage.redis_state import RedisState
+        from febris.shared.storage.redis_spread import open_redis_state
 
-        return RedisState(self._redis, self._settings.prefix, scope)
+        return open_redis_state(self._redis, self._settings.prefix, scope)
 
     def consumer(self, scope: str, topic: Topic, state: State, handler: Handler) -> Consumer:
         """Return a stage that takes whichever partitions Kafka's group assigns to it."""

@@ -1,6 +1,5 @@
 """This module runs scan jobs, either on a thread beside the server or as a Celery worker."""
 
-import ssl
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -76,12 +75,13 @@ class CeleryQueue:
     def __init__(self, reader: ScanReader, redis_url: str, prefix: str, lease_seconds: float) -> None:
         from celery import Celery
 
+        from febris.shared.storage.redis_address import celery_broker
+
         self._lease = lease_seconds
-        self._app = Celery("febris", broker=redis_url.replace("unix://", "redis+socket://", 1))
+        self._app = Celery("febris")
         self._app.set_default()  # where the worker's thread looks for its tasks
         self._app.conf.update(
-            broker_transport_options={"global_keyprefix": f"{prefix}:celery:", "socket_timeout": 10},
-            broker_use_ssl={"ssl_cert_reqs": ssl.CERT_REQUIRED} if redis_url.startswith("rediss") else None,
+            **celery_broker(redis_url, prefix),
             broker_connection_retry_on_startup=True,
             broker_connection_max_retries=None,
             task_publish_retry=False,

@@ -37,7 +37,7 @@ _FORMS = {
     "flowsheet_rows": "a table of SYSTEM|CODE by model",
     "ehr_mllp_url": "mllp://HOST:PORT or mllps://HOST:PORT",
     "pull_without": "a list of resource types, such as MedicationStatement",
-    "redis": "a URL such as redis://127.0.0.1:6379",
+    "redis": "a URL such as redis://127.0.0.1:6379, or several with spaces between",
     "prefix": "up to 100 letters, digits, - or _",
 }
 

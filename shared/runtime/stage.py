@@ -13,7 +13,17 @@ from febris.shared.runtime.erasures import REDACTED, Erasures, is_tombstone
 from febris.shared.runtime.handler import Handler, Purge, UnitOfWork
 from febris.shared.runtime.timekeeper import Timekeeper
 from febris.shared.runtime.timeline import Timeline
-from febris.shared.storage.ports import Claim, Entry, FencedError, Log, Position, State, Topic, is_rebuilding
+from febris.shared.storage.ports import (
+    UNKNOWN_END,
+    Claim,
+    Entry,
+    FencedError,
+    Log,
+    Position,
+    State,
+    Topic,
+    is_rebuilding,
+)
 
 BATCH = 500
 """A batch has at most this many entries or timers."""
@@ -50,8 +60,10 @@ class Stage:
         self.claims = {}
         claims = {partition: self.state.claim(partition) for partition in partitions}
         self._ends_when_claimed = ends = self.log.ends(self.topic)
-        for partition in claims.keys() - self.state.positions().keys():
-            self.state.commit(claims[partition], (), {}, Position(rebuild_until=ends[partition]))
+        stored = self.state.positions()
+        for partition, claim in claims.items():
+            if (position := stored.get(partition, Position(rebuild_until=UNKNOWN_END))).rebuild_until == UNKNOWN_END:
+                self.state.commit(claim, (), {}, replace(position, rebuild_until=ends[partition]))
         self.claims = claims
 
     def step(self) -> int:

@@ -101,6 +101,10 @@ Row = tuple[str, str, str, bytes | None]
 """A Row is one write to the state: a table, a key, a field and its value. A value of None deletes the field."""
 
 
+UNKNOWN_END = 2**62
+"""As `rebuild_until`, this says that the state has gone back in time, and that its stage has yet to look at the log."""
+
+
 class Position(Struct, frozen=True):
     """A Position is how far a stage has got in one partition. It is part of the stored format."""
 
@@ -159,10 +163,10 @@ class State(Protocol):
         """Return the fields of each key that has any."""
 
     def keys(self, table: str) -> Iterator[str]:
-        """Yield each key that has a field in this table."""
+        """Yield each key that has a field in this table, perhaps more than once."""
 
     def count(self, table: str) -> int:
-        """Return how many keys have a field in this table."""
+        """Return how many keys have a field in this table. One that several partitions write may count for each."""
 
     def due(self, claims: Collection[Claim], now: float, limit: int, since: float = -FOREVER) -> dict[int, list[str]]:
         """Return each partition's keys whose timers are due, the longest overdue first. It too can be fenced.

@@ -3,6 +3,7 @@
 Each script's first argument is the scope's namespace, `PREFIX:2:SCOPE:`. These keys follow it:
 
     fences            a hash from each partition to its fence
+    commits           how many commits the server has taken
     positions         a hash from each partition to its Position
     timers:PARTITION  a sorted set of keys, by when they are due
     table:TABLE       a hash from each of the table's keys to all its fields, as one MessagePack map
@@ -120,6 +121,7 @@ COMMIT = Script(
 local partition = ARGV[2]
 if redis.call('HGET', space .. 'fences', partition) ~= ARGV[3] then return 0 end
 redis.call('HSET', space .. 'fences', partition, ARGV[4])
+redis.call('INCR', space .. 'commits')
 if ARGV[5] ~= '' then redis.call('HSET', space .. 'positions', partition, ARGV[5]) end
 for name, key, field, value in rows(ARGV[6]) do write(name, key, field, value) end
 local timers = space .. 'timers:' .. partition
@@ -195,5 +197,47 @@ COUNT_DUE = Script(
 local count = 0
 for i = 3, #ARGV do count = count + redis.call('ZCOUNT', space .. 'timers:' .. ARGV[i], '-inf', ARGV[2]) end
 return count
+""",
+)
+
+# The rest serve a state that is spread over several servers.
+
+# ARGV: namespace
+COMMITS_TAKEN = Script(_ON_A_PRIMARY, "return redis.call('GET', space .. 'commits') or 0")
+
+# ARGV: namespace, partition, fence, rows
+# The reply is how many commits were taken, or -1 if fenced, and then the index of each row whose field is here.
+COMPARE = Script(
+    _ON_A_PRIMARY,
+    _MESSAGEPACK,
+    _TABLES,
+    """
+if redis.call('HGET', space .. 'fences', ARGV[2]) ~= ARGV[3] then return {-1} end
+local reply, index = {tonumber(redis.call('GET', space .. 'commits') or 0)}, 0
+for name, key, field in rows(ARGV[4]) do
+    local map = redis.call('HGET', space .. 'table:' .. name, key)
+    local _, is_here = without(map, field)
+    if is_here or (map == '' and redis.call('HEXISTS', large(name, key), field) == 1) then reply[#reply + 1] = index end
+    index = index + 1
+end
+return reply
+""",
+)
+
+BEHIND = b"\xc1"
+"""This byte, with which no MessagePack begins, is put before the positions on a server that has gone back in time."""
+
+# ARGV: namespace, how many commits the server has been seen to take
+FENCE_EVERYONE = Script(
+    _WITH_ROOM,
+    """
+redis.call('DEL', space .. 'fences')
+if tonumber(redis.call('GET', space .. 'commits') or 0) >= tonumber(ARGV[2]) then return end
+redis.call('SET', space .. 'commits', ARGV[2])
+local flat = redis.call('HGETALL', space .. 'positions')
+for i = 1, #flat, 2 do
+    local partition, position = flat[i], flat[i + 1]
+    if string.byte(position) ~= 0xc1 then redis.call('HSET', space .. 'positions', partition, '\\193' .. position) end
+end
 """,
 )

@@ -6,24 +6,30 @@ if Redis has lost everything or has come back from an earlier moment.
 
 import secrets
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from math import ceil
 from typing import Any
 
 import msgspec
-import redis
+from msgspec.structs import replace
 
 from febris.shared.chart.time import FOREVER
 from febris.shared.storage import redis_scripts as scripts
 from febris.shared.storage.compression import compressed, decompressed
-from febris.shared.storage.ports import Claim, FencedError, Position, Row
-from febris.shared.storage.redis_server import RedisServer, Script, as_storage_error
-from febris.shared.storage.redis_setup import require_format
+from febris.shared.storage.ports import UNKNOWN_END, Claim, FencedError, Position, Row
+from febris.shared.storage.redis_server import RedisServer, Script
+from febris.shared.storage.redis_setup import ALONE, Place, require_own
 
 _KEYS_PER_READ = 2000
 
 _encode = msgspec.msgpack.encode
 _decode_position = msgspec.msgpack.Decoder(Position).decode
 _decode_keys = msgspec.msgpack.Decoder(dict[str, dict[str, bytes]]).decode
+
+
+def _position(stored: bytes) -> Position:
+    """Decode a position. One that is marked as behind is rebuilding, until its stage says how far it must read."""
+    if stored.startswith(scripts.BEHIND):
+        return replace(_decode_position(stored[1:]), rebuild_until=UNKNOWN_END)
+    return _decode_position(stored)
 
 
 def _packed(rows: Sequence[Row]) -> bytes:
@@ -33,26 +39,11 @@ def _packed(rows: Sequence[Row]) -> bytes:
     )
 
 
-class RedisKeyValueStore:
-    """A RedisKeyValueStore is a KeyValueStore that all the replicas of a cluster share."""
-
-    def __init__(self, client: redis.Redis, prefix: str) -> None:
-        self._client, self._prefix = client, f"{prefix}:kept:"
-
-    def set_if_absent(self, key: str, value: bytes, seconds: float = FOREVER) -> bytes | None:
-        """Read and set the key in one transaction. Redis itself deletes it when it expires."""
-        name = self._prefix.encode() + key.encode(errors="replace")
-        expiry = None if seconds == FOREVER else ceil(seconds)
-        with as_storage_error(), self._client.pipeline() as pipeline:
-            before: bytes | None = pipeline.get(name).set(name, value, ex=expiry, nx=True).execute()[0]  # type: ignore[union-attr]
-        return before
-
-
 class RedisState:
     """A RedisState is the State of one scope, on one server."""
 
-    def __init__(self, server: RedisServer, prefix: str, scope: str) -> None:
-        self._server, self._prefix, self._scope = server, prefix, scope
+    def __init__(self, server: RedisServer, prefix: str, scope: str, place: Place = ALONE) -> None:
+        self._server, self._prefix, self._scope, self._place = server, prefix, scope, place
         self._namespace = f"{prefix}:2:{scope}:"
         self._commits: dict[Claim, int] = {}
 
@@ -66,18 +57,29 @@ class RedisState:
     def _fenced(self) -> FencedError:
         return FencedError(f"A partition of {self._scope} has a new owner, or Redis has lost state.")
 
+    def require_own(self) -> None:
+        """Check the server's format and place again, since it may have been emptied or restored since the start."""
+        require_own(self._server, self._prefix, self._place)
+
     def claim(self, partition: int) -> Claim:
         """Take over a partition with a random epoch, which cannot repeat even if Redis has lost its data."""
-        require_format(self._server, self._prefix)  # The server may have been emptied or restored since the start.
-        claim = Claim(partition, secrets.randbits(62))
-        self._commits = {held: count for held, count in self._commits.items() if held.partition != partition}
-        self._run(scripts.CLAIM, partition, self._fence(claim))
+        self.require_own()
+        self.hold(claim := Claim(partition, secrets.randbits(62)))
         return claim
+
+    def hold(self, claim: Claim) -> None:
+        """Make this claim its partition's latest."""
+        self._commits = {held: count for held, count in self._commits.items() if held.partition != claim.partition}
+        self._run(scripts.CLAIM, claim.partition, self._fence(claim))
+
+    def give_up(self, claim: Claim) -> None:
+        """Have every later use of this claim fenced, even if the server cannot be told."""
+        self._commits[claim] = -1
 
     def positions(self) -> dict[int, Position]:
         """Return the positions, which are all in one hash."""
         flat = self._run(scripts.POSITIONS)
-        return dict(zip(map(int, flat[::2]), map(_decode_position, flat[1::2]), strict=True))
+        return dict(zip(map(int, flat[::2]), map(_position, flat[1::2]), strict=True))
 
     def read(self, table: str, keys: Collection[str]) -> dict[str, dict[str, bytes]]:
         """Return the keys' fields, reading up to 2,000 keys in each round trip."""

@@ -4,9 +4,11 @@ import pytest
 
 from febris.catalogue import settings_from
 from febris.shared.storage.kafka_log import KafkaLog
+from febris.shared.storage.redis_key_values import RedisKeyValueStore
 from febris.shared.storage.redis_setup import connect_redis
-from febris.shared.storage.redis_state import RedisKeyValueStore, RedisState
+from febris.shared.storage.redis_state import RedisState
 from tests.cluster.deployment import Backends
+from tests.cluster.redis_servers import Servers
 
 
 @pytest.fixture(scope="session")
@@ -40,3 +42,14 @@ def redis_state(redis_client, cluster_settings):
 @pytest.fixture
 def redis_key_values(redis_client, cluster_settings):
     return RedisKeyValueStore(redis_client, cluster_settings.prefix)
+
+
+@pytest.fixture
+def three_servers(tmp_path):
+    with Servers(tmp_path, 3) as servers:
+        yield servers
+
+
+@pytest.fixture
+def spread_state(three_servers):
+    return three_servers.state()

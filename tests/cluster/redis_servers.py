@@ -1,8 +1,16 @@
-"""Looks into a real Redis."""
+"""Real Redis servers, alone, several together or behind Sentinels, and a look into what they hold."""
+
+import shutil
+from contextlib import ExitStack, suppress
 
 import msgspec
+import redis
 
 from febris.shared.storage.compression import decompressed
+from febris.shared.storage.redis_server import open_redis
+from febris.shared.storage.redis_spread import open_redis_state
+from tests.cluster.daemons import Daemon, redis_server, tool
+from tests.support.servers import eventually, free_port
 
 
 def _rows(client, name):
@@ -35,3 +43,88 @@ def contents(client, prefix):
 def url_of(*daemons):
     """Return the `redis` setting that names these servers."""
     return " ".join(f"redis://127.0.0.1:{daemon.port}" for daemon in daemons)
+
+
+def _is_up(client):
+    with suppress(redis.ConnectionError):
+        return client.ping()
+
+
+class Servers(ExitStack):
+    """Several independent servers, for one state to be spread over."""
+
+    def __init__(self, folder, count):
+        super().__init__()
+        self.daemons = [self.enter_context(redis_server(folder / f"redis-{number}")) for number in range(count)]
+        self.clients = [self.enter_context(open_redis(url_of(daemon))) for daemon in self.daemons]
+        self.url = url_of(*self.daemons)
+
+    def state(self):
+        return open_redis_state(self.clients, "p", "test")
+
+    def contents(self, prefix):
+        return [each for client in self.clients for each in contents(client, prefix)]
+
+    def back_up(self, index):
+        """Restart a server, and copy its files in between."""
+        daemon = self.daemons[index]
+        daemon.kill()
+        shutil.copytree(daemon.folder / "appendonlydir", daemon.folder / "earlier")
+        self._start(index)
+
+    def lose(self, index):
+        """Restart a server from its backup, or empty if it has none."""
+        daemon = self.daemons[index]
+        daemon.kill()
+        shutil.rmtree(daemon.folder / "appendonlydir")
+        if (daemon.folder / "earlier").exists():
+            (daemon.folder / "earlier").rename(daemon.folder / "appendonlydir")
+        self._start(index)
+
+    def _start(self, index):
+        self.daemons[index].start()
+        eventually(lambda: _is_up(self.clients[index]))
+
+
+class Watched(ExitStack):
+    """A primary and its replica with three Sentinels. The servers have one password, and the Sentinels another."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self.primary, self.replica = (self._start(folder / name, self._SERVER) for name in ("primary", "replica"))
+        self.client(self.replica).replicaof("127.0.0.1", self.primary.port)
+        eventually(lambda: self.client(self.replica).info("replication")["master_link_status"] == "up")
+        watching = self._SENTINEL.format(port=self.primary.port)
+        self.sentinels = [self._start(folder / f"sentinel-{number}", watching, "--sentinel") for number in range(3)]
+        hosts = ",".join(f"127.0.0.1:{each.port}" for each in self.sentinels)
+        self.url = f"redis://:p%40ss@{hosts}/1?sentinel=state&sentinel_password=watch"
+        eventually(lambda: all(map(self._knows_the_others, self.sentinels)))
+
+    _SERVER = "requirepass p@ss\nmasterauth p@ss\nappendonly yes\nrepl-diskless-sync-delay 0\n"
+    _SENTINEL = (
+        "requirepass watch\nsentinel monitor state 127.0.0.1 {port} 2\nsentinel auth-pass state p@ss\n"
+        "sentinel down-after-milliseconds state 2000\nsentinel failover-timeout state 4000\n"
+    )
+
+    def _start(self, folder, settings, *options):
+        folder.mkdir()
+        (folder / "redis.conf").write_text(f"bind 127.0.0.1\nport {(port := free_port())}\n{settings}")
+        return self.enter_context(Daemon(folder, port, tool("redis-server"), folder / "redis.conf", *options))
+
+    def client(self, daemon, password="p@ss"):
+        return self.enter_context(redis.Redis("127.0.0.1", daemon.port, password=password))
+
+    def _knows_the_others(self, sentinel):
+        with redis.Redis("127.0.0.1", sentinel.port, password="watch") as client:
+            return client.info("sentinel")["master0"].items() >= {"slaves": 1, "sentinels": 3}.items()
+
+    def stop_replicating(self):
+        """Cut the replica off, so that whatever is written from now on is lost in a failover."""
+        self.client(self.replica).config_set("masterauth", "wrong")
+        self.client(self.primary).client_kill_filter(_type="replica")
+
+    def fail_over(self):
+        """Kill the primary, and wait until the Sentinels have promoted its replica."""
+        self.primary.kill()
+        promoted = self.client(self.replica)
+        eventually(lambda: promoted.info("replication")["role"] == "master")

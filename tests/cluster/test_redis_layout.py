@@ -43,7 +43,7 @@ def test_keys_that_grow_and_shrink_read_as_they_were_written(server, seed):
         assert (sorted(state.keys("t")), state.count("t")) == (sorted(model.read("t", keys)), model.count("t"))
 
     state.commit(claims[state], [("t", key, field, None) for key in keys for field in fields], {}, None)
-    assert sorted(server.keys("p:2:*")) == [b"p:2:test:fences"]
+    assert sorted(server.keys("p:2:*")) == [b"p:2:test:commits", b"p:2:test:fences"]
 
 
 def test_a_write_to_a_key_with_thousands_of_fields_stores_only_that_field(server):
@@ -59,11 +59,22 @@ def test_a_write_to_a_key_with_thousands_of_fields_stores_only_that_field(server
     assert repr(("t", "chart", "one more", b"reading")) in contents(server, "p")
 
 
+@pytest.mark.parametrize(("fields", "most_bytes_each"), [(1, 130), (6, 55), (40, 130)])
+def test_a_row_costs_little_more_than_its_value_under_default_settings(server, fields, most_bytes_each):
+    rng, state = random.Random(0), RedisState(server, "p", "test")
+    rows = [("t", f"Patient/{n // fields}", str(n % fields), rng.randbytes(120)) for n in range(6000)]
+
+    state.commit(state.claim(0), rows, {}, None)
+
+    used = sum(server.memory_usage(key, samples=0) for key in server.scan_iter())
+    assert used / len(rows) < 120 + most_bytes_each
+
+
 @pytest.mark.parametrize(("found", "said"), [(1, "not been upgraded"), (FORMAT + 1, "newer Febris")])
 def test_another_format_is_refused_at_the_start_and_after_a_restore(server, found, said):
     server.set(format_key("p"), found)
 
     with pytest.raises(FebrisError, match=said):
-        require_usable(server, "p")
+        require_usable([server], "p")
     with pytest.raises(FebrisError, match=said):
         RedisState(server, "p", "test").claim(0)

@@ -13,7 +13,7 @@ from tests.support.servers import eventually
 
 
 def each_of(*kinds, real):
-    return pytest.fixture(params=[*kinds, pytest.param(real, marks=pytest.mark.cluster)])
+    return pytest.fixture(params=[*kinds, *(pytest.param(each, marks=pytest.mark.cluster) for each in real.split())])
 
 
 @each_of("sqlite", "fake", real="kafka")
@@ -23,10 +23,10 @@ def log(request, tmp_path):
     return SqliteLog(tmp_path / "log.db") if request.param == "sqlite" else FakeLog()
 
 
-@each_of("sqlite", "fake", real="redis")
+@each_of("sqlite", "fake", real="redis spread")
 def state(request, tmp_path):
-    if request.param == "redis":
-        return request.getfixturevalue("redis_state")
+    if request.param in ("redis", "spread"):
+        return request.getfixturevalue(f"{request.param}_state")
     return SqliteState(open_state(tmp_path / "state.db"), "test") if request.param == "sqlite" else FakeState()
 
 
