@@ -1,4 +1,3 @@
-# Generated from Febris's list of models, by `febris deployment` or, in the repository, `make deployment`.
 global:
   scrape_interval: 15s
   scrape_timeout: 15s
@@ -7,6 +6,6 @@ scrape_configs:
   - job_name: febris
     authorization: {credentials_file: /run/secrets/token}
     dns_sd_configs:  # finds every replica
-      - {names: [ingest, bn, sbi, imaging, risk, meningitis, therapy, publish], type: A, port: 8080}
+      - {names: [ingest, scoring, scans, publish], type: A, port: 8080}
     relabel_configs:
       - {source_labels: [__meta_dns_name], target_label: service}

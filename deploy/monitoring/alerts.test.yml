@@ -4,19 +4,32 @@ evaluation_interval: 1m
 tests:
   - interval: 1m
     input_series:
-      - series: up{job="febris", service="alpha", instance="a"}
+      - series: up{job="febris", service="ingest", instance="a"}
         values: 1x4 stale
-      - series: up{job="febris", service="beta", instance="a"}
+      - series: up{job="febris", service="scoring", instance="a"}
         values: 0x20
-      - series: up{job="febris", service="beta", instance="b"}
+      - series: up{job="febris", service="scoring", instance="b"}
         values: 1x20
+      - series: up{job="febris", service="publish", instance="a"}
+        values: 1x4 0x16
+      - series: up{job="febris", service="retired", instance="a"}
+        values: 1x4 stale
     alert_rule_test:
-      - {alertname: FebrisServiceDown, eval_time: 4m}
+      - {alertname: FebrisServiceDown, eval_time: 1m}
+      - alertname: FebrisServiceDown
+        eval_time: 4m
+        exp_alerts:
+          - &never-started
+            exp_labels: {severity: page, service: scans}
+            exp_annotations: {summary: "No replica of scans is answering"}
       - alertname: FebrisServiceDown
         eval_time: 15m
         exp_alerts:
-          - exp_labels: {severity: page, service: alpha}
-            exp_annotations: {summary: "No replica of alpha is answering"}
+          - *never-started
+          - exp_labels: {severity: page, service: ingest}
+            exp_annotations: {summary: "No replica of ingest is answering"}
+          - exp_labels: {severity: page, service: publish}
+            exp_annotations: {summary: "No replica of publish is answering"}
   - interval: 1m
     input_series:
       - series: up{job="febris"}

@@ -2,10 +2,12 @@
 groups:
   - name: febris
     rules:
+      # A service that never started has no target, and so each is named.
       - alert: FebrisServiceDown
         expr: >-
-          max by (service) (max_over_time(up{job="febris"}[1d]) * 0 + 1)
-          unless max by (service) (up{job="febris"}) == 1
+          max by (service) (absent(up{job="febris", service="ingest"}) or absent(up{job="febris", service="scoring"})
+          or absent(up{job="febris", service="scans"}) or absent(up{job="febris", service="publish"})
+          or max by (service) (up{job="febris"}) == 0) and on () up{job="febris"}
         for: 2m
         labels: {severity: page}
         annotations: {summary: "No replica of {{ $labels.service }} is answering"}

@@ -8,4 +8,6 @@ scrape_configs:
       - {role: pod, namespaces: {names: [febris]}}
     relabel_configs:
       - {source_labels: [__meta_kubernetes_pod_annotation_prometheus_io_scrape], regex: "true", action: keep}
+      # Each of a pod's ports is found as a target, and ingest may have one for MLLP.
+      - {source_labels: [__meta_kubernetes_pod_container_port_name], regex: http, action: keep}
       - {source_labels: [__meta_kubernetes_pod_label_app_kubernetes_io_component], target_label: service}

@@ -183,8 +183,9 @@ class Process:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Run the workers. On the way out each finishes its batch, and sends what that batch committed."""
-        with suppress(StorageError):  # Its worker tries again.
-            self.cut_watch.check()  # A cut that fails already must not clear anyone first.
+        if self.configuration.specs:  # `ingest` scores nothing, and may have no Redis.
+            with suppress(StorageError):  # Its worker tries again.
+                self.cut_watch.check()  # A cut that fails already must not clear anyone first.
         with ExitStack() as workers:
             for worker in self._all_workers():
                 worker.start()

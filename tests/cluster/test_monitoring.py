@@ -2,13 +2,11 @@
 
 import json
 import re
-import shutil
 import subprocess
 import time
 from contextlib import closing
 from pathlib import Path
 
-import httpx
 import pytest
 import redis
 import yaml
@@ -20,15 +18,14 @@ from febris.demo.hospital import child_with_meningitis
 from febris.shared.chart.time import DAY
 from febris.shared.storage.kafka_log import KafkaLog
 from febris.shared.storage.ports import Message, Topic
-from tests.cluster.daemons import Daemon
 from tests.cluster.deployment import Deployment
+from tests.cluster.prometheus import program, prometheus
 from tests.support.hooks import cards
 from tests.support.load import home_with_a_live_network
 from tests.support.microbiology import URINE, result
-from tests.support.needs import need
 from tests.support.picu import install_simulated_model, well_child_in_picu
 from tests.support.scans import imaging_study, scan
-from tests.support.servers import eventually, free_port
+from tests.support.servers import free_port
 from tests.support.stories import adult_at_high_risk, febrile_child
 
 pytestmark = pytest.mark.cluster
@@ -39,11 +36,6 @@ RULES = [rule for group in yaml.safe_load((MONITORING / "alerts.yml").read_text(
 PANELS = [panel for path in MONITORING.glob("dashboards/*.json") for panel in json.loads(path.read_text())["panels"]]
 QUERIES = [target["expr"].replace("$__rate_interval", "5m") for panel in PANELS for target in panel["targets"]]
 TOKEN = "a-token-of-some-length"
-
-
-def program(name):
-    need(shutil.which(name), "needs Prometheus and promtool on the PATH")
-    return name
 
 
 def promtool(*arguments):
@@ -94,32 +86,19 @@ def do_one_of_everything(cluster, number):
 
 
 def test_every_dashboard_query_finds_data_and_every_alert_its_metrics(backends, tmp_path):
-    home, port = home_with_a_live_network(tmp_path), free_port()
+    home = home_with_a_live_network(tmp_path)
     install_simulated_model(home)
     with Deployment(backends, home, FEBRIS_TOKEN=TOKEN, FEBRIS_EHR_URL=f"http://127.0.0.1:{free_port()}") as cluster:
         cluster.add(*SERVICES)
         targets = [{"targets": [f"127.0.0.1:{cluster[name].port}"], "labels": {"service": name}} for name in SERVICES]
         job = {"job_name": "febris", "authorization": {"credentials": TOKEN}, "static_configs": targets}
-        configuration = {
-            "global": {"scrape_interval": "1s"},
-            "rule_files": [str(MONITORING / "alerts.yml")],
-            "scrape_configs": [job],
-        }
-        (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(configuration))
-        options = (
-            f"--config.file={tmp_path}/prometheus.yml",
-            "--storage.tsdb.path=data",
-            f"--web.listen-address=127.0.0.1:{port}",
-        )
-        cluster.enter_context(Daemon(tmp_path / "prometheus", port, program("prometheus"), *options))
-        eventually(lambda: httpx.get(f"http://127.0.0.1:{port}/-/ready").is_success)
+        series_of = cluster.enter_context(prometheus(tmp_path, job | {"scrape_interval": "1s"}))
         with closing(KafkaLog(cluster.settings)) as log, redis.Redis.from_url(cluster.settings.redis) as client:
             log.append([Message(Topic.FACTS, "Patient/garbled", b"\xc1")])
-            client.delete(f"{cluster.settings.prefix}:2:risk:fences")
+            client.delete(f"{cluster.settings.prefix}:2:scoring:fences")
 
         def finds_data(query):
-            answer = httpx.get(f"http://127.0.0.1:{port}/api/v1/query", params={"query": query}).json()
-            return any(series["value"][1] != "NaN" for series in answer["data"]["result"])
+            return any(series["value"][1] != "NaN" for series in series_of(query))
 
         empty = QUERIES + sorted({metric for rule in RULES for metric in re.findall(r"febris_\w+", rule["expr"])})
         for number in range(60):

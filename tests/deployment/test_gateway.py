@@ -1,21 +1,6 @@
-from pathlib import Path
-
 import pytest
-import yaml
 
-ROUTE = yaml.safe_load((Path(__file__).parents[2] / "deploy/k8s/example/gateway.yaml").read_text())
-
-
-def backend(method, path):
-    """Choose as the Gateway API does: an exact path first, then the longest prefix, then a match of the method."""
-    fitting = []
-    for rule in ROUTE["spec"]["rules"]:
-        for match in rule["matches"]:
-            is_exact, value = match["path"]["type"] == "Exact", match["path"]["value"]
-            fits = path == value or (not is_exact and path.startswith(value.rstrip("/") + "/"))
-            if fits and match.get("method", method) == method:
-                fitting.append((is_exact, len(value), "method" in match, rule["backendRefs"][0]["name"]))
-    return max(fitting)[-1]
+from tests.support.gateway import backend
 
 
 @pytest.mark.parametrize(
@@ -30,6 +15,8 @@ def backend(method, path):
         ("POST", "/fhir/Observation", "ingest"),
         ("PUT", "/fhir/Observation/7", "ingest"),
         ("DELETE", "/fhir/Observation/7", "ingest"),
+        ("PUT", "/fhir/RiskAssessment/7", "ingest"),
+        ("POST", "/fhir/", "ingest"),
         ("GET", "/fhir/metadata", "ingest"),
         ("POST", "/hl7", "ingest"),
         ("PUT", "/loads/first", "ingest"),

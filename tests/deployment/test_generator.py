@@ -23,39 +23,18 @@ def test_the_repository_s_deployment_is_up_to_date():
     assert files_under(ROOT / "deploy") == repository_files(BUILT_IN), "Run `make deployment`."
 
 
-def test_an_added_model_is_deployed_scraped_and_charted():
+def test_an_added_model_is_charted():
     files = standalone_files([*BUILT_IN, ADDED])
 
-    assert "../services/added" in yaml.safe_load(files["k8s/base/kustomization.yaml"])["resources"]
-    assert yaml.safe_load(files["k8s/services/added/kustomization.yaml"])["nameSuffix"] == "-added"
-    assert yaml.safe_load(files["compose/compose.yaml"])["services"]["added"]["command"] == ["run", "added"]
-    (job,) = yaml.safe_load(files["compose/prometheus.yml"])["scrape_configs"]
-    assert "added" in job["dns_sd_configs"][0]["names"]
     panels = json.loads(files["monitoring/dashboards/models.json"])["panels"]
     assert sum('model="added"' in panel["targets"][0]["expr"] for panel in panels) == 1
     assert len({(panel["gridPos"]["x"], panel["gridPos"]["y"]) for panel in panels}) == len(panels)
 
 
-def test_only_the_way_to_the_pacs_names_a_model_by_hand():
+def test_no_file_names_a_model_by_hand():
     names = re.compile(rf"\b({'|'.join(name for spec in BUILT_IN for name in (spec.name, spec.service_name))})\b")
 
-    naming = [path for path, text in standalone_files([ADDED]).items() if names.search(f"{path} {text}")]
-
-    assert naming == ["k8s/example/to-pacs.yaml"]
-
-
-def test_of_the_models_only_the_one_that_reads_scans_gets_them_and_the_pacs_s_token():
-    files = standalone_files(BUILT_IN)
-    manifests = {spec.name: files[f"k8s/services/{spec.service_name}/kustomization.yaml"] for spec in BUILT_IN}
-
-    for privilege in ("parts/scans", "FEBRIS_PACS_TOKEN"):
-        assert [name for name, manifest in manifests.items() if privilege in manifest] == ["dmsa"]
-
-
-@pytest.mark.parametrize("name", ["redis", "no"])
-def test_a_service_whose_name_would_break_the_manifests_is_refused(name):
-    with pytest.raises(FebrisError, match="another `service`"):
-        standalone_files([replace(ADDED, service=name)])
+    assert [path for path, text in standalone_files([ADDED]).items() if names.search(f"{path} {text}")] == []
 
 
 def test_a_standalone_deployment_builds_the_same_image_from_its_own_folder(tmp_path):

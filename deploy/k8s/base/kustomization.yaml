@@ -1,4 +1,3 @@
-# Generated from Febris's list of models, by `febris deployment` or, in the repository, `make deployment`.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: febris
@@ -8,19 +7,15 @@ resources:
   - network.yaml
   - ../tools
   - ../services/ingest
-  - ../services/bn
-  - ../services/sbi
-  - ../services/imaging
-  - ../services/risk
-  - ../services/meningitis
-  - ../services/therapy
+  - ../services/scoring
+  - ../services/scans
   - ../services/publish
 configMapGenerator:
   - name: febris-settings
     literals:
       - FEBRIS_RIGHTS=ehr=send+read,prometheus=admin
       - FEBRIS_SITE=/etc/febris/site.toml
-      - FEBRIS_ALLOWED_HOSTS=febris-ingest.febris.svc,febris-publish.febris.svc
+      - FEBRIS_ALLOWED_HOSTS=localhost  # ingest and publish add their Services' names to whatever an overlay puts here
   - name: febris-site
     literals:
       - site.toml=

@@ -46,4 +46,7 @@ spec:
       ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
     - to:
         - namespaceSelector: {matchLabels: {febris/role: data}}
-      ports: [{port: 9092, endPort: 9094}, {port: 6379, endPort: 6380}]
+      ports:
+        - {port: 9092, endPort: 9094}  # Kafka
+        - {port: 6379, endPort: 6380}  # Redis
+        - {port: 26379}  # Sentinel

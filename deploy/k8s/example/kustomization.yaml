@@ -2,7 +2,15 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: febris
-resources: [../base, gateway.yaml, to-ehr.yaml, to-pacs.yaml]  # add ../pull for an EHR that does not push
+resources:
+  - ../base
+  # - ../pull  # for an EHR that does not push
+  - gateway.yaml
+  - to-ehr.yaml
+  - to-pacs.yaml
+  - from-senders.yaml  # If nothing sends by MLLP, delete this line and the next two.
+components: [../mllp]
+patches: [{path: mllp-address.yaml}]
 images:
   - {name: febris, newName: registry.hospital.example/febris, newTag: 0.2.0}
 configMapGenerator:
@@ -14,7 +22,6 @@ configMapGenerator:
       - FEBRIS_EHR_URL=https://ehr.hospital.example/fhir
       - FEBRIS_PACS_URL=https://pacs.hospital.example/dicom-web
       - FEBRIS_PUBLIC_URL=https://febris.hospital.example
-      - FEBRIS_ALLOWED_HOSTS=febris.hospital.example,febris-ingest
   - name: febris-site  # mounted at /etc/febris, so a certificate for FEBRIS_KAFKA_CA can go here too
     behavior: replace
     files: [site.toml]

@@ -4,7 +4,7 @@ metadata:
   name: to-pacs
 spec:
   podSelector:
-    matchLabels: {app.kubernetes.io/component: imaging}
+    matchLabels: {app.kubernetes.io/component: scans}
   policyTypes: [Egress]
   egress:
     - to:

@@ -14,6 +14,7 @@ spec:
         runAsUser: 10001
         runAsGroup: 10001
         fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch  # or each start would go through every stored scan
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: febris
@@ -21,6 +22,8 @@ spec:
           envFrom:
             - configMapRef: {name: febris-settings}
           env:
+            # Rights are refused without their tokens, which only a pod that serves requests is given.
+            - {name: FEBRIS_RIGHTS, value: ""}
             - name: FEBRIS_KAFKA_PASSWORD
               valueFrom: {secretKeyRef: {name: febris, key: kafka-password, optional: true}}
           resources:

@@ -21,12 +21,13 @@ spec:
           ports:
             - {name: http, containerPort: 8080}
           env:
+            - {name: FEBRIS_RIGHTS, $patch: delete}  # so that the ConfigMap's value holds
             - name: FEBRIS_TOKENS
               valueFrom: {secretKeyRef: {name: febris, key: tokens}}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
-            failureThreshold: 60
+            failureThreshold: 1800  # The first start after an upgrade converts what Redis holds.
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 10

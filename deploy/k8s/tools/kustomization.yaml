@@ -6,7 +6,7 @@ labels:
   - pairs: {app.kubernetes.io/name: febris, app.kubernetes.io/component: tools}
     includeSelectors: true
 resources: [../pod]
-components: [../parts/redis, ../parts/models, ../parts/scans]
+components: [../parts/redis, ../parts/models-writable, ../parts/scans]
 patches:
   - patch: |
       apiVersion: apps/v1
@@ -22,5 +22,3 @@ patches:
                 command: [sleep, infinity]
                 resources:
                   requests: {cpu: 10m, memory: 64Mi}
-                volumeMounts:
-                  - {mountPath: /var/lib/febris/models, readOnly: false}

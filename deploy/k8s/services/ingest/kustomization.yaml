@@ -13,6 +13,11 @@ patches:
       - op: add
         path: /spec/template/spec/containers/0/env/-
         value: {name: FEBRIS_EHR_TOKEN, valueFrom: {secretKeyRef: {name: febris, key: ehr-token, optional: true}}}
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value:
+          name: FEBRIS_ALLOWED_HOSTS
+          value: $(FEBRIS_ALLOWED_HOSTS),febris-ingest,febris-ingest.febris,febris-ingest.febris.svc,febris-ingest.febris.svc.cluster.local
   - target: {kind: HorizontalPodAutoscaler}
     patch: |
       - op: add

@@ -13,6 +13,24 @@ patches:
       - op: add
         path: /spec/template/spec/containers/0/env/-
         value: {name: FEBRIS_EHR_TOKEN, valueFrom: {secretKeyRef: {name: febris, key: ehr-token, optional: true}}}
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value:
+          name: FEBRIS_ALLOWED_HOSTS
+          value: $(FEBRIS_ALLOWED_HOSTS),febris-publish,febris-publish.febris,febris-publish.febris.svc,febris-publish.febris.svc.cluster.local
+  - target: {kind: Deployment}
+    patch: |
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata:
+        name: febris
+      spec:
+        template:
+          spec:
+            containers:
+              - name: febris
+                volumeMounts:
+                  - {mountPath: /var/lib/febris/scans, readOnly: true}
   - target: {kind: HorizontalPodAutoscaler}
     patch: |
       - op: add
