@@ -105,7 +105,7 @@ class Ward:
         seconds = []
         for number in range(min(self.options.beds, 4)):
             began = time.perf_counter()
-            self.servers[-1].client.get(f"/patients/bed-{number}").raise_for_status()
+            self.servers[-1].client.get("/patients", params={"number": f"Patient/bed-{number}"}).raise_for_status()
             seconds.append(time.perf_counter() - began)
         return statistics.median(seconds) * 1000
 

@@ -9,7 +9,8 @@ Each script's first argument is the scope's namespace, `PREFIX:2:SCOPE:`. These 
     table:TABLE       a hash from each of the table's keys to all its fields, as one MessagePack map
     large:TABLE:KEY   a hash of the fields of a key that has outgrown its map, which is then an empty string
 
-A Redis key for each row would cost more than most rows hold. A map is rewritten whole, so it is kept small.
+A Redis key for each row would cost more than most rows hold. A map is rewritten whole, so it is kept small. Keys and
+fields are abbreviated, and values compressed, before they get here.
 
 Rows arrive as one MessagePack argument and leave as one MessagePack reply. The scripts never decode a field or a value:
 they find where each item ends, and store it with its header. Redis's own decoder lacks MessagePack's binary type.

@@ -21,7 +21,7 @@ from febris.shared.storage import redis_scripts as scripts
 from febris.shared.storage.ports import Claim, Position, Row, State
 from febris.shared.storage.redis_server import RedisServer
 from febris.shared.storage.redis_setup import Place
-from febris.shared.storage.redis_state import RedisState
+from febris.shared.storage.redis_state import RedisState, packed
 
 # This table is part of the stored format. It has two fields for each partition.
 _NOTES = "spread"
@@ -140,7 +140,7 @@ class SpreadState:
 
     def _ask_the_others(self, claim: Claim, rows: Sequence[Row]) -> tuple[list[Row], dict[int, list[Row]]]:
         """Check that no other server has lost anything. Return the notes to commit, and the rows for those servers."""
-        places = _encode([(table, key, field, None) for table, key, field, _ in rows])
+        places = packed((table, key, field, None) for table, key, field, _ in rows)
         seen, unsent = self._seen.setdefault(claim.partition, [0] * len(self._parts)), {}
         for index, part in enumerate(self._parts):
             if part is not self._home(claim.partition):

@@ -5,7 +5,7 @@ if Redis has lost everything or has come back from an earlier moment.
 """
 
 import secrets
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from febris.shared.chart.time import FOREVER
 from febris.shared.storage import redis_scripts as scripts
+from febris.shared.storage.abbreviations import abbreviated, written_out
 from febris.shared.storage.compression import compressed, decompressed
 from febris.shared.storage.ports import UNKNOWN_END, Claim, FencedError, Position, Row
 from febris.shared.storage.redis_server import RedisServer, Script
@@ -22,7 +23,7 @@ _KEYS_PER_READ = 2000
 
 _encode = msgspec.msgpack.encode
 _decode_position = msgspec.msgpack.Decoder(Position).decode
-_decode_keys = msgspec.msgpack.Decoder(dict[str, dict[str, bytes]]).decode
+_decode_keys = msgspec.msgpack.Decoder(dict[bytes, dict[bytes, bytes]]).decode
 
 
 def _position(stored: bytes) -> Position:
@@ -32,11 +33,20 @@ def _position(stored: bytes) -> Position:
     return _decode_position(stored)
 
 
-def _packed(rows: Sequence[Row]) -> bytes:
-    """Return rows as the scripts take them, with their values compressed."""
+def packed(rows: Iterable[Row]) -> bytes:
+    """Return rows as the scripts take them, with their keys and fields abbreviated and their values compressed."""
     return _encode(
-        [(table, key, field, value and compressed(table, key, field, value)) for table, key, field, value in rows]
+        [
+            (table, abbreviated(key), abbreviated(field), value and compressed(table, key, field, value))
+            for table, key, field, value in rows
+        ]
     )
+
+
+def _unpacked(table: str, key: str, stored: Mapping[bytes, bytes]) -> dict[str, bytes]:
+    """Return a key's fields and values as they were before they were packed."""
+    fields = zip(map(written_out, stored), stored.values(), strict=True)
+    return {field: decompressed(table, key, field, value) for field, value in fields}
 
 
 class RedisState:
@@ -83,11 +93,13 @@ class RedisState:
 
     def read(self, table: str, keys: Collection[str]) -> dict[str, dict[str, bytes]]:
         """Return the keys' fields, reading up to 2,000 keys in each round trip."""
-        found, wanted = {}, list(keys)
+        by_abbreviation = {abbreviated(key): key for key in keys}
+        found, wanted = {}, list(by_abbreviation)
         for start in range(0, len(wanted), _KEYS_PER_READ):
             reply = self._run(scripts.READ, table, _encode(wanted[start : start + _KEYS_PER_READ]))
-            for key, fields in _decode_keys(reply).items():
-                found[key] = {field: decompressed(table, key, field, value) for field, value in fields.items()}
+            for abbreviation, stored in _decode_keys(reply).items():
+                key = by_abbreviation[abbreviation]
+                found[key] = _unpacked(table, key, stored)
         return found
 
     def keys(self, table: str) -> Iterator[str]:
@@ -95,7 +107,7 @@ class RedisState:
         cursor = None
         while cursor != b"0":
             cursor, *keys = self._run(scripts.SCAN, table, cursor or 0)
-            yield from map(bytes.decode, keys)
+            yield from map(written_out, keys)
 
     def count(self, table: str) -> int:
         """Return how many keys a table has, in constant time."""
@@ -106,7 +118,7 @@ class RedisState:
         fences = [text for claim in claims for text in (str(claim.partition), self._fence(claim))]
         if (found := self._run(scripts.DUE, since, now, limit, *fences)) == -1:
             raise self._fenced()
-        return {claim.partition: list(map(bytes.decode, keys)) for claim, keys in zip(claims, found, strict=True)}
+        return {claim.partition: list(map(written_out, keys)) for claim, keys in zip(claims, found, strict=True)}
 
     def count_due(self, partitions: Collection[int], now: float) -> int:
         """Count the due timers of all the partitions in one round trip."""
@@ -117,9 +129,9 @@ class RedisState:
     ) -> None:
         """Check the fence, advance it and store everything, in one script."""
         arguments: list[bytes | str | float] = [claim.partition, self._fence(claim), self._fence(claim, ahead=1)]
-        arguments += b"" if position is None else _encode(position), _packed(rows)
+        arguments += b"" if position is None else _encode(position), packed(rows)
         for key, due in timers.items():
-            arguments += key, b"" if due is None else due
+            arguments += abbreviated(key), b"" if due is None else due
         if not self._run(scripts.COMMIT, *arguments):
             raise self._fenced()
         self._commits[claim] = self._commits.get(claim, 0) + 1

@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 import msgspec
 import redis
 
+from febris.shared.storage.abbreviations import written_out
 from febris.shared.storage.compression import decompressed
 from febris.shared.storage.redis_server import open_redis
 from febris.shared.storage.redis_spread import open_redis_state
@@ -14,23 +15,25 @@ from tests.support.servers import eventually, free_port
 
 
 def _rows(client, name):
-    """Return the rows in one of the state's hashes, with their values as they were before they were compressed."""
-    kind, table, *own = name.decode().split(":", 5)[3:]
+    """Return the rows in one of the state's hashes, as they were before they were abbreviated and compressed."""
+    kind, table, *own = name.split(b":", 5)[3:]
     decode, stored = msgspec.msgpack.decode, client.hgetall(name)
-    if kind == "large":
+    if kind == b"large":
         keys = {own[0]: {decode(field): decode(value) for field, value in stored.items()}}
     else:
-        keys = {key.decode(): decode(fields) if fields else {"": b""} for key, fields in stored.items()}
-    return [
-        (table, key, field, decompressed(table, key, field, value))
+        keys = {key: decode(fields) if fields else {b"": b""} for key, fields in stored.items()}
+    rows = [
+        (table.decode(), written_out(key), written_out(field), value)
         for key, fields in keys.items()
         for field, value in fields.items()
     ]
+    return [(*row[:3], decompressed(*row)) for row in rows]
 
 
 def contents(client, prefix):
     """Return all that Redis holds under a prefix as text, with an item for each row and for each other key."""
-    readers = {b"hash": client.hgetall, b"set": client.smembers, b"zset": lambda key: client.zrange(key, 0, -1)}
+    readers = {b"hash": client.hgetall, b"set": client.smembers}
+    readers[b"zset"] = lambda key: list(map(written_out, client.zrange(key, 0, -1)))
     found = []
     for name in client.scan_iter(f"{prefix}:*"):
         if name.split(b":")[1:4:2] in ([b"2", b"table"], [b"2", b"large"]):
