@@ -37,19 +37,16 @@ def format_key(prefix: str) -> str:
     return f"{prefix}:format"
 
 
-def _require_marks(server: RedisServer, prefix: str, place: Place, *, mark: bool) -> None:
+def _require_marks(server: RedisServer, prefix: str, place: Place, *, mark: bool, oldest_format: int = FORMAT) -> None:
     """Refuse a server that is marked with another format or place. With `mark`, an unmarked one is first given ours."""
     ours = (FORMAT, str(place)) if mark else ()
     found_format, found_place = server.run(_MARKS, format_key(prefix), f"{prefix}:place", *ours)
     if (found := int(found_format or FORMAT)) > FORMAT:
         raise FebrisError(f"Redis holds state from a newer Febris (format {found}). Upgrade Febris.")
-    if found < FORMAT:
+    if found < oldest_format:
         raise FebrisError(
-            f"Redis holds state in format {found}, which has not been upgraded. "
-            "Stop every service, and start it again with only that server in FEBRIS_REDIS."
+            f"Redis holds state in format {found}, which has not been upgraded. Stop every service, and start it again."
         )
-    if found_format and not found_place:  # It was upgraded from format 1, in which one server held every partition.
-        found_place = str(ALONE).encode()
     if found_place and found_place.decode() != str(place):
         raise FebrisError(
             f"FEBRIS_REDIS names a Redis as server {place}, but it holds the state of server {found_place.decode()}. "
@@ -74,14 +71,14 @@ def _require_safe_settings(server: RedisServer) -> None:
         logger.warning("Redis has no append-only file, so each restart of it means a rebuild from Kafka")
 
 
-def require_usable(servers: Sequence[RedisServer], prefix: str) -> None:
+def require_usable(servers: Sequence[RedisServer], prefix: str, oldest_format: int = FORMAT) -> None:
     """Refuse servers that hold another format, are out of order or may evict keys. Only then mark the empty ones."""
     places = [(server, Place(number, len(servers))) for number, server in enumerate(servers, 1)]
     for server, place in places:
-        _require_marks(server, prefix, place, mark=False)
+        _require_marks(server, prefix, place, mark=False, oldest_format=oldest_format)
         _require_safe_settings(server)
     for server, place in places:
-        _require_marks(server, prefix, place, mark=True)
+        _require_marks(server, prefix, place, mark=True, oldest_format=oldest_format)
 
 
 def connect_redis(url: str, prefix: str) -> RedisServer:

@@ -7,9 +7,9 @@ import pytest
 
 from febris.shared.errors import FebrisError
 from febris.shared.runtime.stage import Stage
-from febris.shared.storage.ports import FORMAT, FencedError, Message, Position, StorageError, Topic, is_rebuilding
+from febris.shared.storage.ports import FencedError, Message, Position, StorageError, Topic, is_rebuilding
 from febris.shared.storage.redis_address import server_urls
-from febris.shared.storage.redis_setup import format_key, require_usable
+from febris.shared.storage.redis_setup import require_usable
 from febris.shared.storage.redis_state import RedisState
 from tests.support.fakes import FakeLog, FakeState
 
@@ -138,13 +138,6 @@ def test_a_changed_list_of_servers_is_refused_and_marks_none(three_servers, chan
     with pytest.raises(FebrisError, match="Put the list back"):
         require_usable([clients[index] for index in changed], "p")
     assert clients[2].keys() == []
-
-
-def test_a_server_that_was_upgraded_cannot_become_one_of_several(three_servers):
-    three_servers.clients[0].set(format_key("p"), FORMAT)
-
-    with pytest.raises(FebrisError, match="as server 1 of 3, but it holds the state of server 1 of 1"):
-        require_usable(three_servers.clients, "p")
 
 
 def test_servers_that_change_places_under_a_running_stage_are_refused(three_servers, spread_state):
