@@ -11,7 +11,7 @@ from febris.shared.errors import FebrisError
 from febris.shared.storage.blobs import PICTURES
 from febris.shared.web.audit import operator
 from febris.terminal import say
-from febris.wiring.platforms import platform_in_use
+from febris.wiring.platforms import Cluster, platform_in_use
 from febris.wiring.profiles import servers_terms
 
 _STAYS_IN_A_CLUSTER = (
@@ -41,6 +41,8 @@ def run(settings: Settings, patient: str, *, confirmed: bool) -> None:
         platform = platform_in_use(settings, resources)
         if confirmed:
             resources.enter_context(erasure_lock(settings.home))
+            if isinstance(platform, Cluster):  # A replica that replays may share no folder with this command.
+                resources.enter_context(platform.replay_debts.lock().held())
         eraser = Eraser(platform, settings.home, servers_terms(settings, platform.log), resources)
         if (found := eraser.find(patient)) is None:
             if confirmed and eraser.was_erased(patient):

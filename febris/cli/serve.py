@@ -15,6 +15,7 @@ from febris.shared.telemetry.logs import configure_logs, logger
 from febris.shared.web.server import address_of, listen, web_server
 from febris.wiring.configuration import Configuration
 from febris.wiring.machine import Machine
+from febris.wiring.mending import Mender
 from febris.wiring.platforms import Cluster
 from febris.wiring.process import Process
 from febris.wiring.publishing import add_publish
@@ -65,11 +66,13 @@ def run_services(settings: Settings, names: Collection[str], *, demo_models: boo
     def build(resources: ExitStack) -> Process:
         cluster, demo = Cluster(settings, resources), Lane.SILENT if demo_models else None
         configuration = Configuration(settings, specs, demo, cluster.log, reads_input="ingest" in names)
+        if set(names) != {"ingest"}:  # It goes on taking input meanwhile.
+            cluster.upgrade()
         process = Process(settings, cluster, configuration, resources)
         if "ingest" in names:
             process.add_ingest()
         if specs:
-            process.add_scoring(SPECS, ScoringGroup(configuration, cluster.roster))
+            process.add_scoring(SPECS, ScoringGroup(configuration, cluster.roster, Mender(settings, cluster)))
         if reads_scans:
             process.add_scan_reading(on_celery=True)
         if "publish" in names:

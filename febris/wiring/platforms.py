@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
@@ -23,6 +23,7 @@ from febris.shared.storage.sqlite_state import SqliteState, open_state
 from febris.wiring.home import KEYS_FILE, LOG_FILE, STATE_FILE, require_no_unfinished_restore
 
 if TYPE_CHECKING:
+    from febris.shared.storage.redis_debts import ReplayDebts
     from febris.shared.storage.redis_roster import RedisRoster
     from febris.shared.storage.redis_server import RedisServer
 
@@ -39,6 +40,8 @@ class Consumer:
     has_joined: Callable[[], bool]
     takes_part: Callable[[], bool] = lambda: True
     """While this is false, a replica of a cluster leaves its partitions to the others."""
+    worked_at: float = field(default_factory=time.monotonic)
+    """On a cluster, it last ended a step or stood by at this time, on the monotonic clock."""
 
 
 class Platform(Protocol):
@@ -116,16 +119,35 @@ class Cluster:
         self.log = resources.enter_context(closing(KafkaLog(settings)))
 
     @cached_property
-    def _redis(self) -> "list[RedisServer]":
+    def _unchecked_redis(self) -> "list[RedisServer]":
         from febris.shared.storage.redis_address import server_urls
         from febris.shared.storage.redis_server import open_redis
-        from febris.shared.storage.redis_setup import require_usable
 
         if self._settings.redis is None:
             raise FebrisError("Set FEBRIS_REDIS to Redis's URL, such as redis://127.0.0.1:6379.")
-        servers = [self._resources.enter_context(closing(open_redis(url))) for url in server_urls(self._settings.redis)]
-        require_usable(servers, self._settings.prefix)
-        return servers
+        return [self._resources.enter_context(closing(open_redis(url))) for url in server_urls(self._settings.redis)]
+
+    @cached_property
+    def _redis(self) -> "list[RedisServer]":
+        from febris.maintenance.upgrade.upgrading import Upgrade
+        from febris.shared.storage.redis_setup import require_usable
+
+        Upgrade(self._unchecked_redis, self.log).require_done()
+        require_usable(self._unchecked_redis, self._settings.prefix)
+        return self._unchecked_redis
+
+    def upgrade(self) -> None:
+        """Upgrade Redis if an earlier release wrote it, or wait for the process that is doing so."""
+        from febris.maintenance.upgrade.upgrading import Upgrade
+
+        Upgrade(self._unchecked_redis, self.log).run_if_due()
+
+    @property
+    def replay_debts(self) -> "ReplayDebts":
+        """Return the replays that the charts are owed."""
+        from febris.shared.storage.redis_debts import ReplayDebts
+
+        return ReplayDebts(self._redis[0], self._settings.prefix)
 
     @property
     def roster(self) -> "RedisRoster":
@@ -154,10 +176,16 @@ class Cluster:
         feed = self._resources.enter_context(closing(KafkaFeed(self.log, topic, scope)))
         stage = Stage(topic, feed, state, handler, self.clock)
 
+        def step() -> int:
+            done = consumer.step()
+            consumer.worked_at = time.monotonic()
+            return done
+
         def turn() -> int:
             if consumer.takes_part():
-                return feed.turn(stage, consumer.step)
+                return feed.turn(stage, step)
             feed.close()
+            consumer.worked_at = time.monotonic()
             time.sleep(0.1)  # There is no poll of Kafka to wait in.
             return 0
 

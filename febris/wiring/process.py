@@ -35,11 +35,12 @@ from febris.shared.runtime.worker import Worker
 from febris.shared.storage.blobs import RECEIVED, Blobs
 from febris.shared.storage.ports import State, StorageError, Topic
 from febris.shared.telemetry.logs import logger
-from febris.shared.web.app import DirectRouter, create_app
+from febris.shared.web.app import DirectRouter, Probes, create_app
 from febris.shared.web.appender import Appender
 from febris.shared.web.outcomes import Json
 from febris.shared.web.server import listen_for_mllp
 from febris.shared.web.smart import ehr_client
+from febris.wiring import probes
 from febris.wiring.configuration import Configuration
 from febris.wiring.cut_watch import CutWatch
 from febris.wiring.home import SCORING
@@ -134,9 +135,13 @@ class Process:
         has_joined = consumer.has_joined
         # One that stands by is ready, or a rolling update would never stop the replicas that it waits for.
         consumer.has_joined = lambda: has_joined() or group.is_standing_by()
-        consumer.takes_part, supervisor.on_published = group.may_score, group.include
+        consumer.takes_part = lambda: group.may_score_for(consumer.stage.claims.values())
+        supervisor.on_published = group.include
         self.workers.append(Worker("group", group.sync, poll_seconds=1))
-        self.reports.append(group.status)
+        self.workers.append(replaying := Worker("replay", group.mender.mend, poll_seconds=1))
+        replaying.interrupt = group.mender.interrupt
+        self.lags["replay"] = group.mender.lag
+        self.reports += [group.status, group.mender.status]
 
     def add_scan_reading(self, *, on_celery: bool) -> None:
         """Add the stage that hands out scans to be read, and the worker that reads them."""
@@ -173,9 +178,8 @@ class Process:
 
     def app(self) -> ASGIApp:
         """Return the web application, with the routes of every service that has been added."""
-        return create_app(
-            self.settings, self.routers, self.status, self.faults, lambda: self.platform.key_values, self._direct_router
-        )
+        health = Probes(self.status, self.faults, self.deaths)
+        return create_app(self.settings, self.routers, health, lambda: self.platform.key_values, self._direct_router)
 
     def _all_workers(self) -> list[Worker]:
         return self.workers + [consumer.worker for consumer in self.consumers.values()]
@@ -192,12 +196,15 @@ class Process:
                 workers.callback(worker.stop)
             yield
 
+    def deaths(self) -> list[str]:
+        """Return why the process must be restarted."""
+        return probes.deaths(self._all_workers())
+
     def faults(self) -> list[str]:
-        """Return why the process is not ready. A failing stage is no reason, as input must go on being stored."""
-        waiting = [
-            f"{scope} has not joined its group" for scope, each in self.consumers.items() if not each.has_joined()
-        ]
-        return waiting + [f"{worker.name} has stopped" for worker in self._all_workers() if worker.has_died]
+        """Return why the process is not ready. One machine must go on taking input, whatever its stages do."""
+        if isinstance(self.platform, OneMachine):
+            return self.deaths()
+        return self.deaths() + probes.stages_not_working(self.consumers)
 
     def status(self) -> Json:
         """Return what /status shows, and bring the gauges up to date."""
@@ -208,6 +215,7 @@ class Process:
             REBUILDING.labels(scope).set(consumer.stage.rebuilding)
         failing = {worker.name: worker.failure for worker in self._all_workers() if worker.failure}
         status = {
+            "faults": self.faults(),
             "lag": sum(lags.values()),
             "failing": failing | ({"requests": self.appender.failure} if self.appender.failure else {}),
             "rebuilding": [scope for scope, consumer in self.consumers.items() if consumer.stage.rebuilding],

@@ -28,8 +28,13 @@ def replay(
     return tally
 
 
+def last_replay_began(log: Log) -> float | None:
+    """Return when the last replay that finished began, or None if there has been none."""
+    latest = InForce(log, [_SUBJECT]).latest.get(_SUBJECT)
+    return latest.time if latest else None
+
+
 def is_replay_pending(settings: Settings, log: Log, first_received: float) -> bool:
     """Say whether the profile's entries have changed since the oldest stored input was last read."""
-    last_replay = InForce(log, [_SUBJECT]).latest.get(_SUBJECT)
-    profiles = profiles_since(settings, log, max(first_received, last_replay.time if last_replay else first_received))
+    profiles = profiles_since(settings, log, max(first_received, last_replay_began(log) or first_received))
     return any(each.entries != profiles[0].entries for each in profiles)

@@ -21,8 +21,12 @@ from febris.wiring.configuration import Configuration
 
 if TYPE_CHECKING:
     from febris.shared.storage.redis_roster import RedisRoster
+    from febris.wiring.mending import Mender
 
 STANDING_BY = Gauge("febris_standing_by", "1 while a replica scores nobody, as it would not score as the others do")
+
+SYNCED_SECONDS = 2.0
+"""No replica begins a batch unless it has looked at the group's models within this time."""
 
 LEASE_SECONDS = 5.0
 GRACE_SECONDS = 3 * LEASE_SECONDS
@@ -32,32 +36,33 @@ GRACE_SECONDS = 3 * LEASE_SECONDS
 class ScoringGroup:
     """A ScoringGroup is one replica's view of the group. It decides which models the replica runs, and if it scores."""
 
-    def __init__(self, configuration: Configuration, roster: "RedisRoster") -> None:
+    def __init__(self, configuration: Configuration, roster: "RedisRoster", mender: "Mender") -> None:
         """Join with the configuration's models, which are those that this replica was started for."""
-        self._configuration, self._roster = configuration, roster
+        self._configuration, self._roster, self.mender = configuration, roster, mender
         self._known = {spec.name for spec in configuration.specs}
         """These models are known to run. If Redis loses them, they are put back."""
         self._agreed_at: float | None = None
         self._objection = "it has yet to compare its models with those of the other replicas"
-        self._has_compared = False
+        self._has_compared = self._awaits_replay = False
+        self._synced_at = 0.0
         self._claims: set[Claim] = set()
         self._lock = threading.Lock()
         configuration.is_in_force = False
 
     def may_score(self) -> bool:
-        """Tell whether this replica scores as the others do, and so may own partitions."""
-        return not self._objection
+        """Tell whether this replica scores as the others do, and awaits no replay, and so may own partitions."""
+        return not self._objection and not self._awaits_replay
 
     def may_score_for(self, claims: Collection[Claim]) -> bool:
-        """Tell the same, after a fresh look if a claim is new. Its last owner may have known of more models."""
-        if not self._claims.issuperset(claims):
+        """Tell the same, after a fresh look if one is due. A new claim's last owner may have known of more models."""
+        if not self._claims.issuperset(claims) or time.monotonic() > self._synced_at + SYNCED_SECONDS:
             self.sync()
             self._claims = set(claims)
         return self.may_score()
 
     def is_standing_by(self) -> bool:
         """Tell whether this replica has been found to differ from the others."""
-        return self._has_compared and not self.may_score()
+        return self._has_compared and bool(self._objection)
 
     def include(self, names: Collection[str]) -> None:
         """Add models that have published assessments, since those must be kept current."""
@@ -69,15 +74,17 @@ class ScoringGroup:
     def sync(self) -> int:
         """Take up the group's models, and renew the lease. Return 0, so that a Worker waits before the next."""
         with self._lock:
-            listed = self._roster.models()
+            began, listed = time.monotonic(), self._roster.models()
             self._known |= listed
             objection = self._load_models() or self._compare_conditions()
-            self._roster.add(
-                self._known - listed
-            )  # after the lease, so that a new model has its own service's conditions
+            if not objection:
+                starting = [each for each in self._configuration.deployed.models if each.spec.name not in listed]
+                self._awaits_replay = self.mender.is_awaited(starting)
+            # This follows the lease, so that a new model has the conditions of the replica that brought it.
+            self._roster.add(self._known - listed)
             if objection and objection != self._objection:
                 logger.error("this replica stands by, and scores nobody", cause=objection)
-            self._objection, self._has_compared = objection, True
+            self._objection, self._has_compared, self._synced_at = objection, True, began
             self._configuration.is_in_force = not objection
             STANDING_BY.set(bool(objection))
         return 0

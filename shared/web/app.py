@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from importlib.metadata import version
+from typing import NamedTuple
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -23,6 +24,7 @@ from febris.shared.web.memory import BUSY, BusyError
 from febris.shared.web.outcomes import Json, refusal
 
 STORAGE_UP = Gauge("febris_storage_up", "0 while the log or the state cannot be reached, and other gauges are stale")
+READY = Gauge("febris_ready", "0 while /readyz fails, as it does while a stage of a cluster keeps failing")
 UNAVAILABLE = Counter("febris_requests_unavailable", "Requests answered 503 because storage failed")
 
 _RETRY_SECONDS = 5
@@ -97,18 +99,25 @@ class _Dispatcher:
         await response(scope, receive, send)
 
 
+class Probes(NamedTuple):
+    """Probes are what a process says of its own health."""
+
+    status: Callable[[], Json]
+    """This also brings the gauges up to date."""
+    faults: Callable[[], list[str]]
+    """This names what keeps the process from being ready, and needs no storage."""
+    deaths: Callable[[], list[str]]
+    """This names the faults that only a restart can mend."""
+
+
 def create_app(
     settings: Settings,
     routers: Sequence[APIRouter],
-    status: Callable[[], Json],
-    faults: Callable[[], list[str]],
+    probes: Probes,
     key_values: Callable[[], KeyValueStore],
     direct_router: DirectRouter | None = None,
 ) -> ASGIApp:
-    """Return the ASGI application for some routers, behind the access checks.
-
-    `status` also brings the gauges up to date. `faults` names what keeps the service from being ready.
-    """
+    """Return the ASGI application for some routers, behind the access checks."""
     app = FastAPI(
         title="Febris",
         version=version("febris"),
@@ -126,22 +135,28 @@ def create_app(
         app.include_router(router)
 
     @app.get("/healthz")
-    async def health() -> Json:
-        return {"alive": True}
+    async def health() -> Response:
+        found = probes.deaths()
+        return JSONResponse({"alive": False, "faults": found}, 503) if found else JSONResponse({"alive": True})
 
     @app.get("/readyz")
     async def readiness() -> Response:
-        found = faults()
+        found = probes.faults()
         return JSONResponse({"ready": not found, "faults": found}, 503 if found else 200)
 
-    @app.get("/status")
-    def current_status() -> Json:
-        return status()
+    @app.get("/status", response_model=None)
+    def current_status() -> Json | Response:
+        try:
+            return probes.status()
+        except StorageError as error:
+            found = {"faults": probes.faults(), "failing": {"storage": str(error)}}
+            return JSONResponse(found, 503, {"Retry-After": str(_RETRY_SECONDS)})
 
     @app.get("/metrics")
     def metrics() -> Response:
+        READY.set(not probes.faults())
         try:
-            status()
+            probes.status()
             STORAGE_UP.set(1)
         except StorageError:
             STORAGE_UP.set(0)
