@@ -13,9 +13,10 @@ from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata
 from prometheus_client import Counter
 
 from febris.shared.runtime.stage import Stage
-from febris.shared.storage.kafka_log import KafkaLog, entry_of
+from febris.shared.storage.kafka_log import KafkaLog
+from febris.shared.storage.kafka_reader import entry_of
 from febris.shared.storage.kafka_setup import as_storage_error
-from febris.shared.storage.ports import Entry, Message, StorageError, Topic
+from febris.shared.storage.ports import Entry, Message, Topic
 from febris.shared.telemetry.logs import logger
 
 REJOINS = Counter("febris_consumer_rebuilds", "Consumers that were thrown away and made anew", ["stage", "reason"])
@@ -23,10 +24,6 @@ REJOINS = Counter("febris_consumer_rebuilds", "Consumers that were thrown away a
 STALL_SECONDS = 20.0
 _REPORT_SECONDS = 5.0
 _BYTES_PER_BATCH = 4 << 20
-
-
-class LogGapError(StorageError):
-    """The log no longer holds what the state has yet to read, or the other way round."""
 
 
 class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -79,6 +76,7 @@ class KafkaFeed:
             size += len(entry.value)
             if size >= _BYTES_PER_BATCH:
                 break
+        self._log.require_consecutive(topic, partition, offset, entries)
         return entries
 
     def turn(self, stage: Stage, step: Callable[[], int]) -> int:
@@ -130,11 +128,16 @@ class KafkaFeed:
         if self._claimed is None or self._membership.partitions is not self._claimed:
             return
         for source, records in found.items():
-            if records[0].offset != self._next_offsets[source.partition]:
+            if self._was_reset(source.partition, records[0].offset):
                 self._rejoin("offset out of range")
                 return
             self._fetched[source.partition].extend(map(entry_of, records))
             self._next_offsets[source.partition] = records[-1].offset + 1
+
+    def _was_reset(self, partition: int, fetched_offset: int) -> bool:
+        """Return whether the consumer went to the log's start, because the offset it asked for was not in the log."""
+        asked = self._next_offsets[partition]
+        return fetched_offset < asked or (fetched_offset > asked and self._log.starts(self._topic)[partition] > asked)
 
     def _claim(self, stage: Stage, partitions: list[int]) -> None:
         """Give the stage these partitions, and seek to its stored positions once Kafka is found to agree with them."""
@@ -149,18 +152,12 @@ class KafkaFeed:
             if not is_in_range or not positions[partition].follows(self._log, self._topic, partition):
                 self._next_offsets[partition] = starts[partition]
                 held = "other messages there" if is_in_range else f"{starts[partition]} to {ends[partition]}"
-                self._allow_gap(partition, offset, held)
+                place = f"{offset} in {self._topic} partition {partition}"
+                self._log.allow_gap(f"{self._scope} is at {place}, but Kafka holds {held}.")
                 stage.move(claim, offset=starts[partition], rebuild_until=ends[partition], checksum=None)
             self.consumer.seek(self._log.topic_partition(self._topic, partition), self._next_offsets[partition])
         self._claimed, self.has_joined, self._stall_checked_at = partitions, True, time.monotonic()
         logger.info("partitions claimed", stage=self._scope, partitions=partitions)
-
-    def _allow_gap(self, partition: int, offset: int, held: str) -> None:
-        """Raise LogGapError, unless the operator has set accept_log_gap."""
-        gap = f"{self._scope} is at {offset} in {self._topic} partition {partition}, but Kafka holds {held}."
-        if not self._log.settings.accept_log_gap:
-            raise LogGapError(f"{gap} Going on would score incomplete charts. See the runbook, under a gap in the log.")
-        logger.warning("going on past a gap in the log", gap=gap)
 
     def _after_step(self, stage: Stage) -> None:
         if self._claimed and not stage.claims:

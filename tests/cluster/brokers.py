@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 from kafka import KafkaAdminClient
 
-from febris.shared.storage.kafka_setup import broker_count
+from febris.shared.storage.kafka_topics import broker_count
 from tests.cluster.daemons import TOOLS, Daemon, certificate_in, is_open, tool
 from tests.support.needs import need
 from tests.support.servers import eventually, free_port
@@ -100,6 +100,7 @@ def _cluster_settings(brokers):
         "broker.session.timeout.ms": 4000,
         "broker.heartbeat.interval.ms": 500,
         "log.cleaner.dedupe.buffer.size": 4 << 20,
+        "log.cleaner.backoff.ms": 500,
         "log.index.size.max.bytes": 1 << 20,
     }
 

@@ -12,9 +12,9 @@ from febris.services.ingest.losses import losses_in_words
 from febris.shared.chart.time import HOUR
 from febris.shared.config.settings import load_settings
 from febris.shared.errors import FebrisError
-from febris.shared.runtime.kafka_feed import KafkaFeed, LogGapError
+from febris.shared.runtime.kafka_feed import KafkaFeed
 from febris.shared.runtime.stage import Stage
-from febris.shared.storage.kafka_log import KafkaLog
+from febris.shared.storage.kafka_log import KafkaLog, LogGapError
 from febris.shared.storage.ports import Entry, Message, Position, Topic
 from febris.shared.storage.redis_state import RedisState
 from febris.wiring import machine

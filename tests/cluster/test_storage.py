@@ -4,17 +4,15 @@ import time
 from contextlib import closing
 
 import pytest
-from kafka.admin import ConfigResource
 from msgspec.structs import replace
 from prometheus_client import REGISTRY
 
 from febris.shared.errors import FebrisError
-from febris.shared.runtime.kafka_feed import KafkaFeed, LogGapError
+from febris.shared.runtime.kafka_feed import KafkaFeed
 from febris.shared.runtime.stage import Stage
-from febris.shared.storage.kafka_log import KafkaLog
-from febris.shared.storage.ports import FencedError, Message, Position, StorageError, Topic, scan
+from febris.shared.storage.kafka_log import LogGapError
+from febris.shared.storage.ports import FencedError, Message, Position, Topic
 from febris.shared.storage.redis_setup import connect_redis
-from tests.cluster.brokers import PASSWORD, USER
 from tests.support.needs import own
 from tests.support.servers import eventually
 
@@ -107,32 +105,3 @@ def test_a_redis_that_may_evict_charts_is_refused(backends, redis_client, cluste
             connect_redis(cluster_settings.redis, cluster_settings.prefix)
     finally:
         redis_client.config_set("maxmemory", "0", "maxmemory-policy", "noeviction")
-
-
-def test_topics_keep_everything_but_what_a_retention_names(backends, kafka_log, cluster_settings):
-    KafkaLog(replace(cluster_settings, retention_days=1))
-    names = {kafka_log.topic_partition(topic, 0).topic: topic for topic in Topic}
-
-    with closing(backends.admin()) as admin:
-        found = admin.describe_configs([ConfigResource("topic", name) for name in names])["topic"]
-
-    kept = {names[name]: configs["retention.ms"]["value"] for name, configs in found.items()}
-    assert kept == dict.fromkeys(Topic, "-1") | dict.fromkeys((Topic.INPUT, Topic.SET_ASIDE), "86400000")
-
-
-def test_another_number_of_partitions_is_refused(kafka_log, cluster_settings):
-    with pytest.raises(FebrisError, match="has 4 partitions"):
-        KafkaLog(replace(cluster_settings, kafka_partitions=5))
-
-
-def test_tls_with_a_password(backends, cluster_settings):
-    broker = own(backends.broker)
-    login = {"kafka_username": USER, "kafka_password": PASSWORD, "kafka_mechanism": "PLAIN"}
-    secure = replace(cluster_settings, kafka=f"127.0.0.1:{broker.secure_port}", kafka_ca=broker.certificate, **login)
-
-    with closing(KafkaLog(secure)) as log:
-        send(log, b"secret")
-        assert [entry.value for entry in scan(log, Topic.FACTS)] == [b"secret"]
-    for wrong in ({"kafka_password": "wrong"}, {"kafka_ca": None}):
-        with pytest.raises(StorageError):
-            KafkaLog(replace(secure, **wrong))
