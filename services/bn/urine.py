@@ -8,6 +8,7 @@ from febris.shared.chart.facts import NOTHING_GREW, UNKNOWN_RESULT, Fact, Kind, 
 from febris.shared.chart.time import FOREVER, first_given
 from febris.shared.clinical.isolates import UNIDENTIFIED, Isolate, isolates_among
 from febris.shared.clinical.laboratory import ONE_VOID, URINALYSIS_PANELS, Test, traced
+from febris.shared.clinical.sifting import unknown_results_like
 
 URINALYSIS = (
     "urine-wbc",
@@ -76,7 +77,7 @@ def is_urine_culture(test: Test) -> bool:
 
 def urine_tests(chart: Chart) -> list[Test]:
     """Return every urinalysis and culture of urine in the chart, whether it is an order or a result."""
-    unknown_cultures = (fact for fact in chart.facts(UNKNOWN_RESULT) if fact.answer in CULTURE)
+    unknown_cultures = unknown_results_like(chart, CULTURE)
     tests = traced(chart, [*chart.facts_of((*URINALYSIS, *CULTURE, *URINALYSIS_PANELS)), *unknown_cultures])
     of_urine = (test for test in tests if test.material == "urine")
     return [test for test in of_urine if test.fact.concept != "growth-mentioned" or test.is_in_culture]

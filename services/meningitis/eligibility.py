@@ -1,6 +1,6 @@
 """This module says who is assessed: a child whose cerebrospinal fluid (CSF) has, or may have, cells or bacteria."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +18,7 @@ from febris.shared.clinical.fluids import (
 )
 from febris.shared.clinical.isolates import FUNGUS, Isolate, isolates_among
 from febris.shared.clinical.laboratory import Test, microbiology, traced
+from febris.shared.clinical.sifting import sifted
 from febris.shared.clinical.stays import encounter_of
 from febris.shared.clinical.windows import Window, collection_of
 
@@ -100,7 +101,7 @@ def _bacteria(chart: Chart, tests: list[Test]) -> list[Isolate]:
     return [isolate for isolate in isolates_among(chart, tests) if isolate.group != FUNGUS]
 
 
-def _may_be_a_csf_count(chart: Chart, test: Test, csf_chemistry: list[Fact], blood_sources: set[str]) -> bool:
+def _may_be_a_csf_count(chart: Chart, test: Test, csf_chemistry: Sequence[Fact], blood_sources: set[str]) -> bool:
     """Say whether a result under an unknown code may be a CSF count. Its `answer` is what its words resemble."""
     fact = test.fact
     if test.material == "csf":
@@ -111,9 +112,17 @@ def _may_be_a_csf_count(chart: Chart, test: Test, csf_chemistry: list[Fact], blo
     return False
 
 
-def _signs_of_a_count(ever: Window, unknown: list[Test]) -> Iterator[Fact]:
+def _bearing_on_a_count(chart: Chart, unknown: Sequence[Fact], csf_chemistry: tuple[Fact, ...]) -> list[Fact]:
+    """Keep the unmapped results that may be a count, of CSF or of blood. A monitor may send thousands of others."""
+    return [
+        test.fact
+        for test in traced(chart, unknown)
+        if test.fact.answer in (*COUNTS, *NEUTROPHIL_CONCEPTS) or _may_be_a_csf_count(chart, test, csf_chemistry, set())
+    ]
+
+
+def _signs_of_a_count(ever: Window, unknown: list[Test], chemistry: Sequence[Fact]) -> Iterator[Fact]:
     """Yield the results that may hold a CSF count, or that show that one was made or is called for."""
-    chemistry = [fact for concept in _CHEMISTRY for fact in csf_results(ever, concept)]
     blood_sources = {test.fact.source for test in unknown if test.fact.answer in NEUTROPHIL_CONCEPTS}
     yield from (test.fact for test in unknown if _may_be_a_csf_count(ever.chart, test, chemistry, blood_sources))
     # A differential shows that there were cells to count.
@@ -128,7 +137,7 @@ def _signs_of_a_count(ever: Window, unknown: list[Test]) -> Iterator[Fact]:
     yield from (fact for fact in glucoses if fact.high is not None and fact.high < FLORID_GLUCOSE)
 
 
-def _is_near(chart: Chart, fact: Fact, others: list[Fact]) -> bool:
+def _is_near(chart: Chart, fact: Fact, others: Sequence[Fact]) -> bool:
     """Say whether a result may be of the same puncture as one of the others."""
     time = collection_of(chart, fact).time or 0.0
     return any(abs(time - (collection_of(chart, other).time or 0.0)) <= ONE_PUNCTURE for other in others)
@@ -137,10 +146,11 @@ def _is_near(chart: Chart, fact: Fact, others: list[Fact]) -> bool:
 def _possible_counts(ever: Window) -> Iterator[Fact]:
     """Yield each unmapped result that is named as a CSF count, and any sign of a count where none can be read."""
     chart = ever.chart
-    unknown = traced(chart, chart.facts(UNKNOWN_RESULT))
+    chemistry = tuple(fact for concept in _CHEMISTRY for fact in csf_results(ever, concept))
+    unknown = traced(chart, sifted(chart, UNKNOWN_RESULT, -FOREVER, FOREVER, _bearing_on_a_count, chemistry))
     yield from (test.fact for test in unknown if test.material == "csf" and test.fact.answer in COUNTS)
     counted = [count for count in csf_white_cells(ever) if count.low is not None]
-    yield from (fact for fact in _signs_of_a_count(ever, unknown) if not _is_near(chart, fact, counted))
+    yield from (fact for fact in _signs_of_a_count(ever, unknown, chemistry) if not _is_near(chart, fact, counted))
 
 
 def _may_be_raised(count: Fact) -> bool:

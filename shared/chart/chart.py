@@ -149,7 +149,9 @@ class Chart:
             count = bisect_right(facts, end, key=sorting_time) - bisect_left(facts, start, key=sorting_time)
             if count > _MANY_FACTS:
                 return True
-        return self.series is not None and len(self.series.pages_between(start, end)) > _MANY_PAGES
+        if self.series is None or concept not in self.series.concepts:
+            return False
+        return len(self.series.pages_between(start, end)) > _MANY_PAGES
 
     def undated(self, concept: str) -> list[Fact]:
         """Return a concept's facts that have no time of their own."""

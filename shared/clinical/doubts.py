@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from febris.shared.chart.chart import REFERENCES
+from febris.shared.chart.chart import REFERENCES, Chart
 from febris.shared.chart.facts import (
     CRITICAL,
     NOTHING_GREW,
@@ -37,12 +37,14 @@ from febris.shared.clinical.laboratory import (
     material_of_concept,
     traced,
 )
+from febris.shared.clinical.sifting import sifted
 from febris.shared.clinical.treatment import MEDICINE_CONCEPTS, course_of, unidentified_medicines
 from febris.shared.clinical.windows import DATING_CONCEPTS, Window
 
 MOST_DOUBTS = 20
 """An assessment names no more than these, however much of its chart is unmapped."""
 
+_FEW = 5
 _DRUG_CLASSES = (*MEDICINE_CONCEPTS, "vasoactive", "immunosuppressant", "corticosteroid")
 _MEDICINE_KINDS = (Kind.PRESCRIPTION, Kind.DOSE, Kind.STATEMENT, Kind.DISPENSE)
 _FROM = {"urine": ", from urine,", "csf": ", from cerebrospinal fluid,"}
@@ -64,7 +66,7 @@ class Reach(NamedTuple):
     """None means until the occasion's end."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scope:
     """A Scope lists what could bear on one model's reassuring verdict."""
 
@@ -164,12 +166,24 @@ def _could_matter(test: Test, scope: Scope) -> bool:
     return not fact.is_normal or is_sensitive or is_guarded_number or fact.answer in (*CULTURES, *STAINS)
 
 
+def _first_that_could_matter(chart: Chart, unknown: Sequence[Fact], scope: Scope) -> list[Fact]:
+    return list(islice((test.fact for test in each_traced(chart, unknown) if _could_matter(test, scope)), _FEW))
+
+
+def _unknown_since(chart: Chart, start: float, scope: Scope) -> list[Fact]:
+    """Return the unknown results from a time on. Where only a few could matter, the rest are left out."""
+    dated = sifted(chart, UNKNOWN_RESULT, start, FOREVER, _first_that_could_matter, scope)
+    if len(dated) == _FEW:
+        dated = chart.between(UNKNOWN_RESULT, start, FOREVER)
+    return chart.undated(UNKNOWN_RESULT) + dated
+
+
 def _unknown_results(occasion: Occasion, scope: Scope) -> Iterator[Doubt]:
     """Yield a doubt for each result with an unknown code that could matter."""
     if (window := scope.window(occasion, UNKNOWN_RESULT)) is None:
         return
     chart = occasion.chart
-    for test in each_traced(chart, chart.around(UNKNOWN_RESULT, window.start - days(1), FOREVER)):
+    for test in each_traced(chart, _unknown_since(chart, window.start - days(1), scope)):
         fact = test.fact
         window_of_resembled = scope.window(occasion, fact.answer) or window
         if window_of_resembled.holds_sample(test.collection) and _could_matter(test, scope):

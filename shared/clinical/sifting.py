@@ -1,12 +1,12 @@
 """This module picks the few readings that matter from a span of time, at a cost that does not grow with the span."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from math import inf, nextafter
 from typing import TypeVar
 
 from febris.shared.chart.chart import Chart
-from febris.shared.chart.facts import Fact
-from febris.shared.chart.time import MINUTE
+from febris.shared.chart.facts import UNKNOWN_RESULT, Fact
+from febris.shared.chart.time import FOREVER, MINUTE
 
 Argument = TypeVar("Argument", bound=Hashable)
 
@@ -34,3 +34,12 @@ def sifted(
     middle = last // step * step  # This is the multiple of the highest power of two that the span has.
     earlier = chart.cached(sifted, concept, start, nextafter(middle, -inf), sieve, argument)
     return sieve(chart, earlier + sifted(chart, concept, middle, end, sieve, argument), argument)
+
+
+def _resembling(_: Chart, facts: Sequence[Fact], concepts: tuple[str, ...]) -> list[Fact]:
+    return [fact for fact in facts if fact.answer in concepts]
+
+
+def unknown_results_like(chart: Chart, concepts: Iterable[str]) -> list[Fact]:
+    """Return the results with an unknown code whose words resemble one of these concepts."""
+    return sifted(chart, UNKNOWN_RESULT, -FOREVER, FOREVER, _resembling, tuple(concepts))

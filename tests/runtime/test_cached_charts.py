@@ -118,3 +118,36 @@ def test_a_monitor_s_readings_are_summarised_alike_in_any_order_and_after_correc
             hospital.send(result)
             assert_as_if_fresh(child)
         hospital.wait(30)
+
+
+def unmapped(child, minute, words="Bedside index", flag=None):
+    made = records.result(child.id(), child.encounter, "heart_rate", 70, child.arrival + minute * MINUTE)
+    made["code"] = {"coding": [{"system": "urn:monitor", "code": words}], "text": words}
+    interpretation = "http://terminology.hl7.org/CodeSystem/v3-ObservationInterpretation"
+    return made | ({"interpretation": [records.coded(interpretation, flag)]} if flag else {})
+
+
+@pytest.mark.parametrize("doubts", [1, 4, 5, 30])
+def test_a_doubt_is_found_among_a_monitor_s_unmapped_readings_that_are_flagged_normal(hospital, doubts):
+    child = admitted(hospital)
+    hospital.send(records.bundle([unmapped(child, minute, flag="N") for minute in range(150)]))
+    assert child.verdict == "low-risk"
+
+    hospital.send(*(unflagged := [unmapped(child, 40.5 + minute) for minute in range(doubts)]))
+
+    assert child.verdict == "not-low-risk"
+    assert sum("Bedside index" in each for each in child.assessment.missing) == min(doubts, 20)
+    assert_as_if_fresh(child)
+    for each in unflagged:
+        hospital.delete(each)
+    assert child.verdict == "low-risk"
+
+
+def test_an_unmapped_csf_count_opens_an_episode_among_a_monitor_s_unmapped_readings(hospital):
+    child = admitted(hospital)
+    hospital.send(records.bundle([unmapped(child, minute) for minute in range(150)]))
+    assert not hospital.assessments(child.patient["id"], "meningitis")
+
+    hospital.send(unmapped(child, 60.5, "CSF white cell count"))
+
+    assert hospital.assessments(child.patient["id"], "meningitis")

@@ -18,6 +18,7 @@ from febris.shared.chart.facts import (
 from febris.shared.chart.index import container_of
 from febris.shared.chart.versions import winning_version
 from febris.shared.clinical.laboratory import BACTERIOLOGY, CULTURES
+from febris.shared.clinical.sifting import unknown_results_like
 
 SUSCEPTIBILITIES = (SUSCEPTIBILITY, UNKNOWN_SUSCEPTIBILITY)
 CULTURE_RESULTS = (*CULTURES, "isolate", "colony-count")
@@ -30,7 +31,7 @@ _RESULT_TYPES = ("Observation", "DiagnosticReport")
 
 def unknown_cultures(chart: Chart) -> tuple[Fact, ...]:
     """Return the results whose code is unknown, but whose name is that of a culture, an organism or a count."""
-    return tuple(fact for fact in chart.facts(UNKNOWN_RESULT) if fact.answer in CULTURE_RESULTS)
+    return tuple(unknown_results_like(chart, CULTURE_RESULTS))
 
 
 def is_a_rapid_test(fact: Fact) -> bool:
