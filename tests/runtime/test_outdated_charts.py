@@ -9,7 +9,7 @@ from febris.catalogue import SPECS
 from febris.demo import records
 from febris.services.ingest.replay import replay
 from febris.shared.runtime.patient_state import PATIENT_STATES
-from febris.shared.runtime.scoring.rescore_all import rescore_all
+from febris.shared.runtime.scoring.rescore_all import Sweep
 from tests.support.fakes import FakeState
 from tests.support.hospital import NOW, Hospital
 
@@ -129,8 +129,7 @@ def test_rescoring_an_uncached_patient_does_not_write_an_unchanged_state(monkeyp
 
     monkeypatch.setattr(state, "commit", noting)
     for stage in hospital.stages[:2]:
-        for claim in stage.claims.values():
-            rescore_all(stage, claim)
+        assert Sweep(stage, stage.claims.values()).step()
     hospital.settle()
 
     assert commits

@@ -1,5 +1,7 @@
 """The sick child goes first, and the adults who gave way end with the assessments that they would have had."""
 
+from functools import partial
+
 import pytest
 
 from febris.demo import records
@@ -7,6 +9,7 @@ from febris.shared.chart.time import DAY, HOUR
 from febris.shared.runtime.deferred import SLICE, Barrier
 from febris.shared.runtime.patient_state import PATIENT_STATES, stored_states
 from febris.shared.runtime.revisions import revisions_in
+from febris.shared.runtime.scoring import rescore_all
 from febris.shared.storage.ports import Topic, scan
 from tests.support.fakes import Crashes
 from tests.support.hospital import NOW, Hospital, deployed
@@ -189,3 +192,48 @@ def test_adults_writes_stop_while_a_child_s_input_waits_to_be_scored(partitions)
     order = [each.patient for each in hospital.ehr.writes]
     assert order.index("Patient/child") <= written + SLICE
     assert len(order) == CROWD + 1
+
+
+def change_models(hospital, models, fingerprint):
+    """Give the running replica other models, as a change of settings does."""
+    hospital.steps[0] = partial(hospital.steps[0].func, models, fingerprint)
+
+
+def test_a_new_child_is_scored_while_a_change_of_model_is_still_going_through_the_patients(hospital, monkeypatch):
+    monkeypatch.setattr(rescore_all, "BATCH", 8)
+    hospital.send(*adults())
+    change_models(hospital, deployed(ied_high_relative_risk=1000.0), b"another setting")
+    receive(hospital, *febrile_child())
+
+    hospital.step()
+
+    assert verdicts(hospital)["Patient/child", "uti"] == "likely"
+    assert lag(hospital) < CROWD / 2
+    assert hospital.steps[0].func.__self__.is_behind(b"another setting")
+    hospital.settle()
+    assert "high-risk" not in verdicts(hospital).values()
+
+
+def test_an_ill_child_is_the_first_whom_a_change_of_model_reaches(hospital, monkeypatch):
+    monkeypatch.setattr(rescore_all, "BATCH", 8)
+    hospital.send(*adults(), *febrile_child())
+    change_models(hospital, [each for each in hospital.models if each.spec.name != "uti"], b"without uti")
+
+    for _ in range(2):
+        hospital.step()
+
+    assert verdicts(hospital)["Patient/child", "uti"] == "insufficient-data"
+
+
+def test_a_change_of_model_that_is_undone_halfway_is_undone_for_everyone(hospital, monkeypatch):
+    monkeypatch.setattr(rescore_all, "BATCH", 8)
+    hospital.send(*adults())
+    before, first_step = verdicts(hospital), hospital.steps[0]
+    change_models(hospital, deployed(ied_high_relative_risk=1000.0), b"another setting")
+    while verdicts(hospital) == before:
+        hospital.step()
+
+    hospital.steps[0] = first_step
+    hospital.settle()
+
+    assert verdicts(hospital) == before

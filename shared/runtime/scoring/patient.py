@@ -82,6 +82,10 @@ class ChartCache:
         for key in keys:
             self.take(key)
 
+    def states(self) -> dict[str, PatientState]:
+        """Return the state of each cached patient."""
+        return {key: cached.state for key, cached in self._patients.items()}
+
     def note_timer(self, key: str, timer: float | None) -> None:
         """Note what has become of a patient's stored timer when it fired: it is gone, or has been deferred."""
         if cached := self._patients.get(key):

@@ -15,7 +15,7 @@ from febris.shared.runtime.scoring.patient import ChartCache
 from febris.shared.runtime.scoring.prune import prune_charts
 from febris.shared.runtime.scoring.save import save_records
 from febris.shared.runtime.scoring.score import score_patients
-from febris.shared.runtime.scoring.triage import triage
+from febris.shared.runtime.scoring.triage import has_episode_going_on, triage
 from febris.shared.runtime.scoring.unclaimed import prune_unclaimed
 from febris.shared.runtime.scoring.update import update_charts
 from febris.shared.runtime.scoring.wake import request_rescoring
@@ -65,6 +65,10 @@ class ScoringPipeline:
         request_rescoring(keys, self.scope, work)
         for key in keys:
             self._cache.note_timer(key, work.timers[key])
+
+    def cached_with_episodes(self, now: float) -> list[str]:
+        """Return the cached patients who have an episode going on."""
+        return [key for key, state in self._cache.states().items() if has_episode_going_on(state, now)]
 
     def forget(self) -> None:
         """Empty the chart cache."""

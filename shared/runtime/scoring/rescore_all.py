@@ -1,7 +1,8 @@
 """Has every patient of a partition rescored, by making their timers due. Each function here bears repeating."""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
 
 from febris.shared.chart.time import soonest
 from febris.shared.runtime.deferred import deferred
@@ -9,7 +10,7 @@ from febris.shared.runtime.messages import encode
 from febris.shared.runtime.patient_state import PATIENT_STATES, PatientState, stored_states
 from febris.shared.runtime.retention import SHORT_GRACE
 from febris.shared.runtime.scoring.triage import can_wait, has_episode_going_on
-from febris.shared.runtime.stage import Stage
+from febris.shared.runtime.stage import BATCH, Stage
 from febris.shared.runtime.timekeeper import Correction
 from febris.shared.storage.ports import Claim, Row
 
@@ -30,12 +31,28 @@ def _turn_of(state: PatientState, now: float) -> float:
     return now - 1 if has_episode_going_on(state, now) else now
 
 
-def rescore_all(stage: Stage, claim: Claim) -> None:
-    """Rescore every patient, as a new model, cut or mode calls for."""
-    now = stage.time(claim).now
-    for patients in patients_of(stage, claim):
-        timers = {patient: _turn_of(state, now) for patient, state in stored_states(stage.state, patients).items()}
-        stage.state.commit(claim, (), timers, None)
+class Sweep:
+    """A Sweep has every patient of some partitions rescored, as a new model, cut or mode calls for.
+
+    It goes through them a batch at a time, so that live input is scored in between however many there are.
+    """
+
+    def __init__(self, stage: Stage, claims: Collection[Claim], first: Iterable[str] = ()) -> None:
+        """Prepare to sweep these claims' partitions, beginning with the patients in `first`."""
+        self._stage, self.claims = stage, claims
+        self._patients = chain(first, stage.state.keys(PATIENT_STATES))
+
+    def step(self) -> bool:
+        """Set the timers of the next batch of patients, and return whether that was the last."""
+        stage, patients = self._stage, list(islice(self._patients, BATCH))
+        by_partition = defaultdict(list)
+        for patient in patients:
+            by_partition[stage.log.partition_of(patient)].append(patient)
+        for claim in self.claims:
+            if states := stored_states(stage.state, by_partition[claim.partition]):
+                now = stage.time(claim).now
+                stage.state.commit(claim, (), {key: _turn_of(state, now) for key, state in states.items()}, None)
+        return len(patients) < BATCH
 
 
 def rescore_after_wrong_clock(stage: Stage, claim: Claim, correction: Correction) -> None:

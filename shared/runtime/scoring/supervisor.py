@@ -13,7 +13,7 @@ from febris.shared.runtime.patient_state import PATIENT_STATES, PatientState, st
 from febris.shared.runtime.revisions import revisions_in
 from febris.shared.runtime.scoring.outdated import mark_outdated_partition
 from febris.shared.runtime.scoring.pipeline import ScoringPipeline
-from febris.shared.runtime.scoring.rescore_all import rescore_after_wrong_clock, rescore_all
+from febris.shared.runtime.scoring.rescore_all import Sweep, rescore_after_wrong_clock
 from febris.shared.runtime.stage import BATCH, Stage
 from febris.shared.storage.ports import Claim, Row, Topic
 
@@ -22,6 +22,9 @@ _PROGRESS = "scored-with"
 
 _FINGERPRINT = ""
 """The partition's patients were scored by the models and settings with this fingerprint."""
+
+_CHANGING = b"changing"
+"""This stands for the fingerprint during a sweep, so that any interruption makes the sweep start over."""
 
 _RECOVERED_TO = "recalled"
 """The patients' states hold every revision before this offset of the assessments topic."""
@@ -37,7 +40,9 @@ class ScoringSupervisor:
     def __init__(self, stage: Stage, pipeline: ScoringPipeline) -> None:
         self._stage, self._pipeline = stage, pipeline
         self._recovered: set[Claim] = set()
-        self._fingerprints: dict[Claim, bytes] = {}
+        self._taken_up: tuple[set[Claim], bytes] | None = None
+        """The models with this fingerprint have been taken up under these claims, but for the sweep if there is one."""
+        self._sweep: Sweep | None = None
         self._progress_noted_at = stage.clock()
         self.on_published: Callable[[Collection[str]], None] = lambda _: None
         """This is told which models made the revisions that are recovered, before any patient is scored."""
@@ -46,7 +51,7 @@ class ScoringSupervisor:
     def is_behind(self, fingerprint: bytes) -> bool:
         """Tell whether some partition, whoever owns it, has yet to take up the models with this fingerprint."""
         stage = self._stage
-        if any(self._fingerprints.get(claim) != fingerprint for claim in list(stage.claims.values())):
+        if (claims := set(stage.claims.values())) and (self._taken_up != (claims, fingerprint) or self._sweep):
             return True
         others = [str(partition) for partition in stage.log.partitions() if partition not in stage.claims]
         stored = stage.state.read(_PROGRESS, others) if others else {}
@@ -56,13 +61,15 @@ class ScoringSupervisor:
         """Do one batch of recovery if any is left, and otherwise one of scoring. Return how many entries it took."""
         self._pipeline.models = models
         with self._stage.guarded():
+            claims = set(self._stage.claims.values())
             for claim in self._stage.claims.values():
                 if claim not in self._recovered and (done := self._recover(claim)):
                     return done
-                if self._fingerprints.get(claim) != fingerprint:
-                    self._take_up_models(claim, fingerprint)
+            if self._taken_up != (claims, fingerprint):
+                self._take_up_models(claims, fingerprint)
+            self._go_on_sweeping(fingerprint)
             self._note_progress()
-        return self._stage.step()
+        return self._stage.step() + bool(self._sweep)
 
     def _stored(self, claim: Claim, field: str) -> bytes:
         key = str(claim.partition)
@@ -115,13 +122,28 @@ class ScoringSupervisor:
                 mended[revision.patient] = state
         return mended
 
-    def _take_up_models(self, claim: Claim, fingerprint: bytes) -> None:
-        """Rescore the partition if other models scored it. The fingerprint is stored last, so a crash starts over."""
-        stage = self._stage
-        mark_outdated_partition(stage, claim, self._pipeline.needs)
-        if self._stored(claim, _FINGERPRINT) != fingerprint:
+    def _take_up_models(self, claims: set[Claim], fingerprint: bytes) -> None:
+        """Begin a sweep of the partitions that other models scored. Patients who are known to be ill come first."""
+        stage, self._taken_up, self._sweep = self._stage, None, None
+        for claim in claims:
+            mark_outdated_partition(stage, claim, self._pipeline.needs)
+        if changed := [claim for claim in claims if self._stored(claim, _FINGERPRINT) != fingerprint]:
+            self._store_fingerprint(changed, _CHANGING)
+            self._sweep = Sweep(stage, changed, first=self._pipeline.cached_with_episodes(stage.clock()))
             self._pipeline.forget()
-            rescore_all(stage, claim)
-            stage.state.commit(claim, [(_PROGRESS, str(claim.partition), _FINGERPRINT, fingerprint)], {}, None)
-        still_claimed = {each: found for each, found in self._fingerprints.items() if each in stage.claims.values()}
-        self._fingerprints = still_claimed | {claim: fingerprint}
+        self._taken_up = claims, fingerprint
+
+    def _go_on_sweeping(self, fingerprint: bytes) -> None:
+        if not (sweep := self._sweep):
+            return
+        try:
+            if sweep.step():
+                self._store_fingerprint(sweep.claims, fingerprint)
+                self._sweep = None
+        except BaseException:
+            self._taken_up = None  # The batch in hand is lost, so the sweep must start over.
+            raise
+
+    def _store_fingerprint(self, claims: Collection[Claim], fingerprint: bytes) -> None:
+        for claim in claims:
+            self._stage.state.commit(claim, [(_PROGRESS, str(claim.partition), _FINGERPRINT, fingerprint)], {}, None)
