@@ -105,7 +105,7 @@ class OneMachine:
 class Cluster:
     """A Cluster keeps the log in Kafka and the state in Redis. Only it imports their clients, which is slow."""
 
-    scoring_pace = 0.08  # each batch costs a poll, and round trips for each partition
+    scoring_pace = 0.04
 
     def __init__(self, settings: Settings, resources: ExitStack) -> None:
         from febris.shared.storage.kafka_log import KafkaLog

@@ -1,6 +1,6 @@
 """This module feeds a stage from Kafka, as one member of a consumer group.
 
-Kafka only shares out the partitions. Where to resume is in the state, which commits with what was done.
+The group only shares out the partitions. Where to resume is in the state, which commits with what was done.
 """
 
 import time
@@ -10,11 +10,12 @@ from itertools import islice
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata
+from kafka.errors import KafkaError, OffsetOutOfRangeError
 from prometheus_client import Counter
 
 from febris.shared.runtime.stage import Stage
+from febris.shared.storage.kafka_follower import Follower
 from febris.shared.storage.kafka_log import KafkaLog
-from febris.shared.storage.kafka_reader import entry_of
 from febris.shared.storage.kafka_setup import as_storage_error
 from febris.shared.storage.ports import Entry, Message, Topic
 from febris.shared.telemetry.logs import logger
@@ -23,6 +24,8 @@ REJOINS = Counter("febris_consumer_rebuilds", "Consumers that were thrown away a
 
 STALL_SECONDS = 20.0
 _REPORT_SECONDS = 5.0
+_GROUP_SECONDS = 1.0
+_IDLE_WAIT_SECONDS, _BUSY_WAIT_SECONDS = 1.0, 0.01
 _BYTES_PER_BATCH = 4 << 20
 
 
@@ -48,14 +51,16 @@ class KafkaFeed:
         self._log, self._topic, self._scope = log, topic, scope
         self.partitions, self.partition_of, self.ends = log.partitions, log.partition_of, log.ends
         self.consumer: KafkaConsumer | None = None
+        """This is the member of the group. It never fetches."""
+        self.follower: Follower | None = None
         self.has_joined = False
         self._membership = _Membership()
         self._claimed: list[int] | None = None
         """The stage holds claims for this assignment, which is current only if it is the membership's own list."""
         self._fetched: dict[int, deque[Entry]] = {}
-        self._next_offsets: dict[int, int] = {}
         self._busy = False
-        self._stall_checked_at = self._reported_at = 0.0
+        self._group_polled_at = self._stall_checked_at = self._reported_at = 0.0
+        self._reported: dict[int, int] = {}
         self._unfetched: dict[int, int] = {}
         """At the last check for a stall, these partitions had entries waiting in Kafka, from these offsets on."""
 
@@ -80,12 +85,11 @@ class KafkaFeed:
         return entries
 
     def turn(self, stage: Stage, step: Callable[[], int]) -> int:
-        """Fetch, claim any new assignment, run one step of the stage, and return how much that did."""
+        """Claim any new assignment, fetch, run one step of the stage, and return how much that did."""
         with as_storage_error():
             if self.consumer is None:
                 self._join()
-            if not any(self._fetched.values()):
-                self._fetch()
+            self._poll_group()
             partitions = self._membership.partitions
             if partitions is None:
                 if time.monotonic() > self._membership.changed_at + 2 * STALL_SECONDS:
@@ -93,6 +97,8 @@ class KafkaFeed:
                 return 0
             if partitions is not self._claimed:
                 self._claim(stage, partitions)
+            if not any(self._fetched.values()) and not self._fetch():
+                return 0
             done = step()
             self._busy = done > 0
             self._after_step(stage)
@@ -102,8 +108,14 @@ class KafkaFeed:
         """Leave the group. That hands the partitions over at once, where a crash waits for the session's timeout."""
         consumer, self.consumer, self._claimed, self._fetched = self.consumer, None, None, {}
         self._membership = _Membership()
+        self._stop_following()
         if consumer:
             consumer.close(autocommit=False, timeout_ms=2000)
+
+    def _stop_following(self) -> None:
+        follower, self.follower = self.follower, None
+        if follower:
+            follower.close()
 
     def _rejoin(self, reason: str) -> None:
         """Throw the consumer away, so that the next turn joins the group with a new one."""
@@ -114,48 +126,49 @@ class KafkaFeed:
     def _join(self) -> None:
         group, name = f"{self._log.settings.prefix}.{self._scope}", self._log.topic_partition(self._topic, 0).topic
         self._membership = _Membership()
-        self.consumer = self._log.consumer(
-            group_id=group, session_timeout_ms=10_000, heartbeat_interval_ms=1000, max_poll_records=4000
-        )
+        self.consumer = self._log.consumer(group_id=group, session_timeout_ms=10_000, heartbeat_interval_ms=1000)
         self.consumer.subscribe([name], listener=self._membership)
         self.consumer.partitions_for_topic(name)  # Metadata that arrives during the first join can stall it.
 
-    def _fetch(self) -> None:
-        """Poll Kafka. A poll shorter than a rejoin can stall the consumer, so it is short only while work waits."""
+    def _poll_group(self) -> None:
+        """Take part in any rebalance. The consumer's own `poll` would do that too, but would also fetch."""
         assert self.consumer is not None
-        settled = self._claimed is not None and self._membership.partitions is self._claimed
-        found = self.consumer.poll(10 if self._busy and settled else 1000)
-        if self._claimed is None or self._membership.partitions is not self._claimed:
-            return
-        for source, records in found.items():
-            if self._was_reset(source.partition, records[0].offset):
-                self._rejoin("offset out of range")
-                return
-            self._fetched[source.partition].extend(map(entry_of, records))
-            self._next_offsets[source.partition] = records[-1].offset + 1
+        if self._membership.partitions is None or time.monotonic() > self._group_polled_at + _GROUP_SECONDS:
+            self.consumer._coordinator.poll(timeout_ms=1000)  # A wait that is shorter than a rejoin can stall it.
+            self._group_polled_at = time.monotonic()
 
-    def _was_reset(self, partition: int, fetched_offset: int) -> bool:
-        """Return whether the consumer went to the log's start, because the offset it asked for was not in the log."""
-        asked = self._next_offsets[partition]
-        return fetched_offset < asked or (fetched_offset > asked and self._log.starts(self._topic)[partition] > asked)
+    def _fetch(self) -> bool:
+        """Wait for entries, but only briefly while the stage has other work. Return false if it had to rejoin."""
+        assert self.follower is not None
+        try:
+            found = self.follower.fetch(_BUSY_WAIT_SECONDS if self._busy else _IDLE_WAIT_SECONDS)
+        except OffsetOutOfRangeError:
+            self._rejoin("offset out of range")  # The next claim finds the gap.
+            return False
+        except KafkaError:
+            self._rejoin("fetch failed")  # A connection that was once refused a login never tries again.
+            raise
+        for partition, entries in found.items():
+            self._fetched[partition].extend(entries)
+        return True
 
     def _claim(self, stage: Stage, partitions: list[int]) -> None:
-        """Give the stage these partitions, and seek to its stored positions once Kafka is found to agree with them."""
-        assert self.consumer is not None
+        """Give the stage these partitions, and follow them from its positions once Kafka is found to agree."""
+        self._stop_following()
         self._claimed, self._fetched = None, {partition: deque() for partition in partitions}
         stage.assign(partitions)
         starts, ends, positions = self._log.starts(self._topic), self.ends(self._topic), stage.state.positions()
-        self._next_offsets, self._unfetched = {}, {}
+        offsets, self._unfetched, self._reported = {}, {}, {}
         for partition, claim in stage.claims.items():
-            offset = self._next_offsets[partition] = positions[partition].offset
+            offset = offsets[partition] = positions[partition].offset
             is_in_range = starts[partition] <= offset <= ends[partition]
             if not is_in_range or not positions[partition].follows(self._log, self._topic, partition):
-                self._next_offsets[partition] = starts[partition]
+                offsets[partition] = starts[partition]
                 held = "other messages there" if is_in_range else f"{starts[partition]} to {ends[partition]}"
                 place = f"{offset} in {self._topic} partition {partition}"
                 self._log.allow_gap(f"{self._scope} is at {place}, but Kafka holds {held}.")
                 stage.move(claim, offset=starts[partition], rebuild_until=ends[partition], checksum=None)
-            self.consumer.seek(self._log.topic_partition(self._topic, partition), self._next_offsets[partition])
+        self.follower, self._busy = self._log.follow(self._topic, offsets), True
         self._claimed, self.has_joined, self._stall_checked_at = partitions, True, time.monotonic()
         logger.info("partitions claimed", stage=self._scope, partitions=partitions)
 
@@ -177,13 +190,16 @@ class KafkaFeed:
         """Tell Kafka the stage's offsets now and then. Only Kafka's own tools read them, to show lag."""
         assert self.consumer is not None
         now = time.monotonic()
-        if now > self._reported_at + _REPORT_SECONDS and stage.positions:
-            self._reported_at = now
-            offsets = {
-                self._log.topic_partition(self._topic, partition): OffsetAndMetadata(position.offset, "", -1)
-                for partition, position in stage.positions.items()
+        if now <= self._reported_at + _REPORT_SECONDS:
+            return
+        offsets = {partition: position.offset for partition, position in stage.positions.items()}
+        if offsets and offsets != self._reported:
+            self._reported_at, self._reported = now, offsets
+            reports = {
+                self._log.topic_partition(self._topic, partition): OffsetAndMetadata(offset, "", -1)
+                for partition, offset in offsets.items()
             }
-            self.consumer.commit_async(offsets, callback=lambda *_: None)
+            self.consumer.commit_async(reports, callback=lambda *_: None)
 
     def _rejoin_if_stalled(self) -> None:
         """Rejoin if a partition that had entries waiting at the last check has fetched none of them since."""
@@ -191,10 +207,10 @@ class KafkaFeed:
         if now <= self._stall_checked_at + STALL_SECONDS / 2 or any(self._fetched.values()):
             return
         self._stall_checked_at = now
-        is_stalled = any(self._next_offsets[partition] == offset for partition, offset in self._unfetched.items())
+        assert self.follower is not None
+        offsets = {source.partition: offset for source, offset in self.follower.offsets.items()}
+        is_stalled = any(offsets[partition] == offset for partition, offset in self._unfetched.items())
         ends = self.ends(self._topic)
-        self._unfetched = {
-            partition: offset for partition, offset in self._next_offsets.items() if offset < ends[partition]
-        }
+        self._unfetched = {partition: offset for partition, offset in offsets.items() if offset < ends[partition]}
         if is_stalled:
             self._rejoin("stalled")

@@ -7,7 +7,7 @@ anyway, so that would only add to the cost. TLS, SASL, metadata and the wire for
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from kafka import TopicPartition, errors
 from kafka.future import Future
@@ -19,11 +19,36 @@ from febris.shared.storage.kafka_setup import DEADLINE_SECONDS, client_options
 REQUEST_TIMEOUT_MS = 2000 * DEADLINE_SECONDS
 """After this long with no answer, a request is given up and its socket is closed."""
 
-_RETRY_SECONDS = 0.1
+RETRY_SECONDS = 0.1
 _LARGEST_RESPONSE_BYTES = 64 << 20
 
 Answers = Iterable[tuple[TopicPartition, Any]]
 """These are the parts of a response, each of which is about one partition and has an `error_code`."""
+
+
+class _AnyOf(NamedTuple):
+    """To the library's event loop, this is a future that is done once any of these is."""
+
+    futures: Collection[Future]
+
+    @property
+    def is_done(self) -> bool:
+        return any(future.is_done for future in self.futures)
+
+
+def is_settled(error_code: int) -> bool:
+    """Return true for a success, and false for an error that may pass. Raise any other."""
+    if error_code and not issubclass(error := errors.for_code(error_code), errors.RetriableError):
+        raise error()
+    return not error_code
+
+
+def responses_to(ended: Collection[Future]) -> list[Any]:
+    """Return the responses to requests that have ended, less those whose failure may pass. Raise any other failure."""
+    for future in ended:
+        if future.failed() and not isinstance(future.exception, errors.RetriableError):
+            raise future.exception
+    return [future.value for future in ended if future.succeeded()]
 
 
 class Connection:
@@ -55,11 +80,33 @@ class Connection:
         epoch: int | None = self._cluster.leader_epoch_for_partition(partition)
         return -1 if epoch is None else epoch
 
+    def by_leader(self, partitions: Iterable[TopicPartition]) -> dict[int | None, list[TopicPartition]]:
+        """Group partitions by the broker that is believed to lead them."""
+        led_by: dict[int | None, list[TopicPartition]] = defaultdict(list)
+        for partition in partitions:
+            led_by[self._cluster.leader_for_partition(partition)].append(partition)
+        return led_by
+
+    def find_leaders(self, seconds: float) -> None:
+        """Ask who leads each partition now, and pause for the answer."""
+        self._cluster.request_update()
+        self.wait_for_any((), seconds)
+
+    def send(self, broker: int | None, request: Any) -> Future:
+        """Begin a request. It makes progress only while this connection is waiting for something."""
+        if self._cluster.broker_metadata(broker) is None:
+            return Future().failure(errors.LeaderNotAvailableError())
+        return self._manager.send(request, broker)
+
+    def wait_for_any(self, futures: Collection[Future], seconds: float) -> None:
+        """Run the library's event loop until one of the futures is done, or for `seconds` at most."""
+        self._network.poll(1000 * max(seconds, 0), _AnyOf(futures))
+
     def ask_any(self, request: Callable[[], Any]) -> Any:
         """Return any broker's response to a request that is about no partition."""
         for deadline in self._attempts():
             for response in self._exchange({self._manager.least_loaded_node(): request()}, deadline):
-                if self._is_settled(response.error_code):
+                if is_settled(response.error_code):
                     return response
         raise errors.KafkaTimeoutError(f"No broker could answer within {DEADLINE_SECONDS} seconds.")
 
@@ -76,13 +123,10 @@ class Connection:
         """
         answers: dict[TopicPartition, Any] = {}
         for deadline in self._attempts():
-            led_by: dict[int | None, list[TopicPartition]] = defaultdict(list)
-            for partition in partitions:
-                if partition not in answers:
-                    led_by[self._cluster.leader_for_partition(partition)].append(partition)
+            led_by = self.by_leader(partition for partition in partitions if partition not in answers)
             for response in self._exchange({leader: request_for(led) for leader, led in led_by.items()}, deadline):
                 for partition, answer in answers_in(response):
-                    if answer.error_code == expected_error.errno or self._is_settled(answer.error_code):
+                    if answer.error_code == expected_error.errno or is_settled(answer.error_code):
                         answers[partition] = answer
             if len(answers) == len(partitions):
                 return answers
@@ -96,29 +140,14 @@ class Connection:
         deadline = time.monotonic() + DEADLINE_SECONDS
         while time.monotonic() < deadline:
             yield deadline
-            self._cluster.request_update()
-            self._wait(Future(), min(deadline, time.monotonic() + _RETRY_SECONDS))
+            self.find_leaders(min(deadline - time.monotonic(), RETRY_SECONDS))
 
     def _exchange(self, requests: dict[int | None, Any], deadline: float) -> list[Any]:
         """Send each broker its request. Return the responses, less those of brokers that could not be reached."""
-        self._sent = [
-            self._manager.send(request, broker)
-            for broker, request in requests.items()
-            if self._cluster.broker_metadata(broker) is not None
-        ]
+        self._sent = [self.send(broker, request) for broker, request in requests.items()]
         if not all(self._wait(future, deadline) for future in self._sent):
             raise errors.KafkaTimeoutError(f"A broker gave no answer within {DEADLINE_SECONDS} seconds.")
-        for future in self._sent:
-            if future.failed() and not isinstance(future.exception, errors.RetriableError):
-                raise future.exception
-        return [future.value for future in self._sent if future.succeeded()]
-
-    @staticmethod
-    def _is_settled(error_code: int) -> bool:
-        """Return true for a success, and false for an error that may pass. Raise any other."""
-        if error_code and not issubclass(error := errors.for_code(error_code), errors.RetriableError):
-            raise error()
-        return not error_code
+        return responses_to(self._sent)
 
     def _wait(self, future: Future, deadline: float) -> bool:
         """Run the library's event loop until the future is done or the deadline has passed, and say if it is done."""

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -11,6 +11,7 @@ from kafka import KafkaConsumer, TopicPartition
 from febris.shared.config.settings import Settings
 from febris.shared.errors import FebrisError
 from febris.shared.storage.kafka_connection import Connection
+from febris.shared.storage.kafka_follower import Follower
 from febris.shared.storage.kafka_reader import Reader
 from febris.shared.storage.kafka_setup import as_storage_error, client_options, restore_topic_name, topic_name
 from febris.shared.storage.kafka_topics import create_restore_topic, ensure_topics, has_restore_topic
@@ -69,8 +70,11 @@ class KafkaLog:
         The library's defaults would commit offsets by themselves, and skip whatever came before the first start.
         """
         safe = {"enable_auto_commit": False, "auto_offset_reset": "earliest", "allow_auto_create_topics": False}
-        frugal = {"fetch_max_bytes": 4 << 20, "metrics_enabled": False}
-        return KafkaConsumer(**client_options(self.settings), **safe, **frugal, **options)
+        return KafkaConsumer(**client_options(self.settings), **safe, metrics_enabled=False, **options)
+
+    def follow(self, topic: Topic, offsets: Mapping[int, int]) -> Follower:
+        """Return a follower of some partitions from these offsets on, which the caller must close."""
+        return Follower(self._connect(), {self.topic_partition(topic, each): offsets[each] for each in offsets})
 
     def topic_partition(self, topic: Topic, partition: int) -> TopicPartition:
         """Return the library's name for one partition of a topic, with this deployment's prefix."""

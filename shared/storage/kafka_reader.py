@@ -1,7 +1,7 @@
 """This module reads offsets and entries from Kafka, outside any consumer group."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
@@ -22,18 +22,15 @@ _NOT_A_BROKER = -1
 _LAST_VERSION_WITH_TOPIC_NAMES = 12
 
 
-def entry_of(record: Any) -> Entry:
-    """Return the Entry for a record that was fetched from Kafka. A null key or value becomes empty."""
-    return Entry(record.offset, (record.key or b"").decode(errors="replace"), record.value or b"")
-
-
-def _entries_in(fetched: bytes, first_offset: int) -> Iterator[Entry]:
+def entries_in(fetched: bytes, first_offset: int) -> Iterator[Entry]:
     """Yield the entries from an offset on. Kafka sends whole batches, so the first may begin before it."""
     batches = MemoryRecords(fetched)
     while (batch := batches.next_batch()) is not None:
         if not batch.validate_crc():
             raise errors.CorruptRecordError(f"The batch at offset {batch.base_offset} is damaged.")
-        yield from (entry_of(record) for record in batch if record.offset >= first_offset)
+        for record in batch:
+            if record.offset >= first_offset:
+                yield Entry(record.offset, (record.key or b"").decode(errors="replace"), record.value or b"")
 
 
 def _offset_answers(response: Any) -> Answers:
@@ -42,7 +39,31 @@ def _offset_answers(response: Any) -> Answers:
             yield TopicPartition(topic.name, answer.partition_index), answer
 
 
-def _fetch_answers(response: Any) -> Answers:
+def fetch_request(
+    connection: Connection, offsets: Mapping[TopicPartition, int], bytes_each: int, bytes_in_all: int, wait_ms: int = 0
+) -> FetchRequest:
+    """Return the request for some partitions of one topic. Kafka sends the first batch whatever its size."""
+    asked = [
+        FetchRequest.FetchTopic.FetchPartition(
+            partition=partition.partition,
+            current_leader_epoch=connection.leader_epoch(partition),
+            fetch_offset=offset,
+            partition_max_bytes=bytes_each,
+        )
+        for partition, offset in offsets.items()
+    ]
+    return FetchRequest(
+        max_wait_ms=wait_ms,
+        min_bytes=1,
+        max_bytes=bytes_in_all,
+        topics=[FetchRequest.FetchTopic(topic=next(iter(offsets)).topic, partitions=asked)],
+        forgotten_topics_data=[],
+        max_version=_LAST_VERSION_WITH_TOPIC_NAMES,
+    )
+
+
+def fetch_answers(response: Any) -> Answers:
+    """Yield each partition's part of the response to a fetch."""
     for topic in response.responses:
         for answer in topic.partitions:
             yield TopicPartition(topic.topic, answer.partition_index), answer
@@ -98,31 +119,19 @@ class Reader:
         This takes one round trip, unless compaction has left a batch with nothing from that offset on.
         """
         while not (answer := self._fetch(partition, offset, limit)).error_code:
-            entries = list(islice(_entries_in(answer.records or b"", offset), limit))
+            entries = list(islice(entries_in(answer.records or b"", offset), limit))
             if entries or (offset := offset + 1) >= answer.high_watermark:
                 return entries
         return None
 
     def _fetch(self, partition: TopicPartition, offset: int, limit: int) -> Any:
-        size = min(limit * _USUAL_ENTRY_BYTES, _MOST_FETCHED_BYTES)  # Kafka sends the first batch whatever its size.
+        size = min(limit * _USUAL_ENTRY_BYTES, _MOST_FETCHED_BYTES)
 
         def request_for(_: list[TopicPartition]) -> Any:
-            asked = FetchRequest.FetchTopic.FetchPartition(
-                partition=partition.partition,
-                current_leader_epoch=connection.leader_epoch(partition),
-                fetch_offset=offset,
-                partition_max_bytes=size,
-            )
-            return FetchRequest(
-                max_wait_ms=0,
-                max_bytes=size,
-                topics=[FetchRequest.FetchTopic(topic=partition.topic, partitions=[asked])],
-                forgotten_topics_data=[],
-                max_version=_LAST_VERSION_WITH_TOPIC_NAMES,
-            )
+            return fetch_request(connection, {partition: offset}, size, size)
 
         with self._connection() as connection:
-            answers = connection.ask_leaders([partition], request_for, _fetch_answers, errors.OffsetOutOfRangeError)
+            answers = connection.ask_leaders([partition], request_for, fetch_answers, errors.OffsetOutOfRangeError)
         return answers[partition]
 
     def close(self) -> None:

@@ -120,3 +120,15 @@ def test_a_read_begins_at_what_retention_has_left_and_gives_nothing_beyond_the_e
     found = [kafka_log.read(Topic.FACTS, partition, offset, 5) for offset in (0, 2, 3, 9)]
 
     assert found == [[Entry(2, "a", b"2")], [Entry(2, "a", b"2")], [], []]
+
+
+def test_one_fetch_gives_all_that_arrived_while_the_follower_was_away(kafka_log, monkeypatch):
+    monkeypatch.setattr("febris.shared.storage.kafka_follower._OTHER_BROKERS_SECONDS", 2)
+    with closing(kafka_log.follow(Topic.FACTS, dict.fromkeys(kafka_log.partitions(), 0))) as follower:
+        assert follower.fetch(0.5) == {}
+        send(kafka_log, b"1")  # This answers the request that was left open.
+        send(kafka_log, b"2")
+
+        found = follower.fetch(5)
+
+    assert found == {kafka_log.partition_of("a"): [Entry(0, "a", b"1"), Entry(1, "a", b"2")]}

@@ -65,7 +65,7 @@ def test_a_stalled_consumer_is_noticed_and_rebuilt(kafka_log, member, monkeypatc
     monkeypatch.setattr("febris.shared.runtime.kafka_feed.STALL_SECONDS", 2)
     send(kafka_log, b"1")
     member.until(b"1")
-    member.feed.consumer.pause(*member.feed.consumer.assignment())
+    monkeypatch.setattr(member.feed.follower, "fetch", lambda _: {})
 
     send(kafka_log, b"2")
 
