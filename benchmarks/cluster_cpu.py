@@ -1,6 +1,7 @@
 """Compares the CPU of the cluster's services with that of one `febris serve`, on the same paced feed.
 
 The patients are simulated. Kafka and Redis are real, and their own CPU is shown apart. It needs Linux's /proc.
+The two take turns of a few seconds, so that whatever else slows the machine slows both alike.
 """
 
 import argparse
@@ -8,20 +9,24 @@ import http.client
 import random
 import tempfile
 import time
+from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
+from benchmarks import latency
 from benchmarks.load import CONNECTIONS, admit, cpu_seconds, exchange, people, posts
+from febris.cli.serve import SERVICES
 from tests.cluster.deployment import Backends, Deployment
 from tests.support.load import home_with_a_live_network
 from tests.support.picu import install_simulated_model
 from tests.support.servers import Server
 from tests.support.stories import adult_at_high_risk, febrile_child
 
-SERVICES = "ingest", "scoring", "scans", "publish"
 DEFAULT_PARTITIONS = "12"
-WARM_UP_SECONDS = 2
+TURN_SECONDS = 5
 
 
 def acute_wards(now):
@@ -52,29 +57,43 @@ def send_paced(server, requests, rate):
         list(pool.map(send, range(CONNECTIONS)))
 
 
+class Febris(NamedTuple):
+    """This is one machine or a cluster: where input goes, how to wait for lag 0, and its processes by name."""
+
+    ingest: Server
+    settle: Callable[[], None]
+    processes: dict
+
+
 @contextmanager
-def cores_used(processes, seconds):
-    """Yield a dictionary that, after the block, holds each process's CPU as a share of one core over `seconds`."""
-    before, shares = {name: cpu_seconds(process) for name, process in processes.items()}, {}
-    yield shares
-    shares.update({name: (cpu_seconds(process) - before[name]) / seconds for name, process in processes.items()})
+def counting_cpu(processes, used):
+    """Add to `used` the seconds of CPU that each process spends during the block."""
+    before = {name: cpu_seconds(process) for name, process in processes.items()}
+    yield
+    used.update({name: cpu_seconds(process) - before[name] for name, process in processes.items()})
 
 
-def measure(ingest, settle, processes, options):
-    """Return the processes' shares of a core for each mix, counted until all is scored, and then when idle."""
-    measured = {}
-    for name, mix in MIXES.items():
-        rng, now = random.Random(0), time.time()
-        admit(ingest, ward := mix(now), settle)
-        send_paced(ingest, posts(rng, ward, now, options.rate * WARM_UP_SECONDS, 1), options.rate)
-        requests = posts(rng, ward, now, options.rate * options.seconds, 1)
-        settle()
-        with cores_used(processes, options.seconds) as measured[name]:
-            send_paced(ingest, requests, options.rate)
-            settle()
-    with cores_used(processes, options.seconds / 2) as measured["idle"]:
-        time.sleep(options.seconds / 2)
-    return measured
+def cpu_under(mix, both, rate, turns):
+    """Return each process's seconds of CPU for a mix, counted until all is scored. A first turn warms them up."""
+    rng, now, used = random.Random(0), time.time(), Counter()
+    ward = mix(now)
+    for febris in both:
+        admit(febris.ingest, ward, febris.settle)
+    for turn in range(1 + turns):
+        requests = posts(rng, ward, now, rate * TURN_SECONDS, 1)
+        for febris in both:
+            with counting_cpu(febris.processes, used if turn else Counter()):
+                send_paced(febris.ingest, requests, rate)
+                febris.settle()
+    return used
+
+
+def print_shares(title, used, seconds):
+    """Print what each process used as a share of one core, and the services' total over one machine's."""
+    one, services = used["serve"] / seconds, sum(used[name] for name in SERVICES) / seconds
+    ratio = "" if title == "idle" else f", which is {services / one:.2f} times as much"
+    print(f"  {title}: one machine {one:.1%}, the cluster's services {services:.1%}{ratio}")
+    print("    " + ", ".join(f"{name} {used[name] / seconds:.1%}" for name in (*SERVICES, "Kafka", "Redis")))
 
 
 def new_home(folder):
@@ -84,37 +103,36 @@ def new_home(folder):
     return home
 
 
-def on_one_machine(folder, options):
-    """Measure `febris serve`."""
-    with Server(new_home(folder)) as server:
-        return measure(server, server.settle, {"serve": server}, options)
-
-
-def on_a_cluster(folder, options):
-    """Measure one replica of each service, and the Kafka and Redis under them."""
-    home = new_home(folder)
-    with Backends(folder) as backends:
-        backends.variables.clear()  # It measures the servers too, so they must be its own.
-        with Deployment(backends.start(), home, FEBRIS_KAFKA_PARTITIONS=DEFAULT_PARTITIONS) as cluster:
-            cluster.add(*SERVICES)
-            processes = {name: cluster[name] for name in SERVICES} | {"Kafka": backends.broker, "Redis": backends.redis}
-            return measure(cluster["ingest"], cluster.settle, processes, options)
+def start_cluster(folder, resources):
+    """Start one replica of each service, and the Kafka and Redis under them."""
+    home, backends = new_home(folder), resources.enter_context(Backends(folder))
+    backends.variables.clear()  # The servers are measured too, so they must be its own.
+    cluster = resources.enter_context(Deployment(backends.start(), home, FEBRIS_KAFKA_PARTITIONS=DEFAULT_PARTITIONS))
+    cluster.add(*SERVICES)
+    processes = {name: cluster[name] for name in SERVICES} | {"Kafka": backends.broker, "Redis": backends.redis}
+    return Febris(cluster["ingest"], cluster.settle, processes)
 
 
 def main():
-    """Print, for each mix, what each process used, and the ratio of the services' total to one machine's."""
+    """Print the CPU of both for each mix and when idle, and then the cluster's delay at 500 results a second."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rate", type=int, default=100, help="single results a second")
-    parser.add_argument("--seconds", type=int, default=60, help="for each mix")
+    parser.add_argument("--turns", type=int, default=6, help=f"of {TURN_SECONDS} seconds, for each mix")
+    parser.add_argument("--no-latency", action="store_true", help="leave out the half minute at 500 results a second")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        alone, clustered = on_one_machine(Path(name, "one"), options), on_a_cluster(Path(name, "cluster"), options)
-    print(f"Share of a core at {options.rate} single results a second")
-    for mix, shares in clustered.items():
-        one, services = alone[mix]["serve"], sum(shares[name] for name in SERVICES)
-        ratio = "" if mix == "idle" else f", which is {services / one:.2f} times as much"
-        print(f"  {mix}: one machine {one:.1%}, the cluster's services {services:.1%}{ratio}")
-        print("    " + ", ".join(f"{name} {share:.1%}" for name, share in shares.items()))
+    with ExitStack() as resources:
+        folder = Path(resources.enter_context(tempfile.TemporaryDirectory()))
+        server = resources.enter_context(Server(new_home(folder / "one")))
+        alone, cluster = Febris(server, server.settle, {"serve": server}), start_cluster(folder / "cluster", resources)
+        print(f"Share of a core at {options.rate} single results a second")
+        for title, mix in MIXES.items():
+            used = cpu_under(mix, (alone, cluster), options.rate, options.turns)
+            print_shares(title, used, options.turns * TURN_SECONDS)
+        with counting_cpu(alone.processes | cluster.processes, used := Counter()):
+            time.sleep(2 * TURN_SECONDS)
+        print_shares("idle", used, 2 * TURN_SECONDS)
+        if not options.no_latency:
+            latency.measure(cluster.ingest, cluster.processes["publish"], cluster.settle)
 
 
 if __name__ == "__main__":

@@ -37,15 +37,17 @@ def feed(port, requests, achieved):
 
 
 def until_readable(ingest, publish, child, number, now):
-    """Return the seconds from the acknowledgement of a higher CRP until an assessment that rests on it can be read."""
+    """Return the seconds until an assessment with a higher CRP can be read: from its request, and from its answer."""
     patient, visit, *_ = child
     result = records.result(f"probe-{number}", visit, "crp", 10 + number / 10, now - 30)
+    sent = time.perf_counter()
     exchange(ingest, ("POST", "/fhir", json.dumps(result)))
     acknowledged = time.perf_counter()
     search = "GET", f"/fhir/RiskAssessment?patient={patient['id']}"
     while f'/probe-{number}"'.encode() not in exchange(publish, search):
         time.sleep(0.004)
-    return time.perf_counter() - acknowledged
+    readable = time.perf_counter()
+    return readable - sent, readable - acknowledged
 
 
 def answer_time(publish, patient):
@@ -56,7 +58,7 @@ def answer_time(publish, patient):
 
 
 def measure(ingest, publish, settle):
-    """Print both delays under load. `ingest` and `publish` may be one server, and `settle` waits for lag 0."""
+    """Print the delays under load. `ingest` and `publish` may be one server, and `settle` waits for lag 0."""
     rng, now, child = random.Random(0), time.time(), in_picu("probed", time.time())
     ward = people(400, now, "l")
     admit(ingest, [*ward, child], settle)
@@ -73,7 +75,8 @@ def measure(ingest, publish, settle):
             time.sleep(rng.uniform(0, 0.03))
             answers.append(answer_time(outward, f"l{rng.randrange(400)}"))
     print(f"While {achieved.value:.0f} observations a second came singly, in ms at the median and the 99th percentile")
-    for name, some in (("From acknowledgement to readable", delays), ("A patient-view hook", answers)):
+    names = "From request to readable", "From acknowledgement to readable", "A patient-view hook"
+    for name, some in zip(names, (*zip(*delays, strict=True), answers), strict=True):
         centiles = statistics.quantiles(some, n=100, method="inclusive")
         print(f"  {name}: {1000 * centiles[49]:.1f}, {1000 * centiles[98]:.1f} (of {len(some)})")
 
