@@ -123,10 +123,11 @@ def test_a_read_begins_at_what_retention_has_left_and_gives_nothing_beyond_the_e
 
 
 def test_one_fetch_gives_all_that_arrived_while_the_follower_was_away(kafka_log, monkeypatch):
-    monkeypatch.setattr("febris.shared.storage.kafka_follower._OTHER_BROKERS_SECONDS", 2)
+    monkeypatch.setattr("febris.shared.storage.kafka_follower._OTHER_BROKERS_SECONDS", 10)
     with closing(kafka_log.follow(Topic.FACTS, dict.fromkeys(kafka_log.partitions(), 0))) as follower:
-        assert follower.fetch(0.5) == {}
-        send(kafka_log, b"1")  # This answers the request that was left open.
+        assert follower.fetch(0) == {}
+        send(kafka_log, b"1")
+        follower._connection.wait_for_any(follower._open.values(), 10)  # The request that was left open is answered.
         send(kafka_log, b"2")
 
         found = follower.fetch(5)
