@@ -16,6 +16,8 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import redis
+
 from benchmarks import latency
 from benchmarks.load import CONNECTIONS, admit, cpu_seconds, exchange, people, posts
 from febris.cli.serve import SERVICES
@@ -108,6 +110,8 @@ def start_cluster(folder, resources):
     home, backends = new_home(folder), resources.enter_context(Backends(folder))
     backends.variables.clear()  # The servers are measured too, so they must be its own.
     cluster = resources.enter_context(Deployment(backends.start(), home, FEBRIS_KAFKA_PARTITIONS=DEFAULT_PARTITIONS))
+    with redis.Redis.from_url(cluster.settings.redis) as client:
+        client.config_set("appendfsync", "everysec")  # This is Redis's default, where the tests have `always`.
     cluster.add(*SERVICES)
     processes = {name: cluster[name] for name in SERVICES} | {"Kafka": backends.broker, "Redis": backends.redis}
     return Febris(cluster["ingest"], cluster.settle, processes)
