@@ -5,15 +5,16 @@ version stamps may have gone back to it.
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from febris.shared.chart.facts import CODED, DIRECTORY, Fact, Kind, Record
 from febris.shared.chart.versions import stamps_of
 from febris.shared.runtime.clock import LONGEST_PAUSE
+from febris.shared.runtime.retention import is_expired
 
 Reads = Callable[[str], bool]
 """This tells whether some model needs a coding, whatever its concept."""
@@ -43,7 +44,11 @@ def _coded_facts(record: Record, reads: Reads | None) -> tuple[Fact, ...]:
 
 def needed_facts(record: Record, needs: Mapping[str, float], reads: Reads | None) -> tuple[Fact, ...]:
     """Return those of a record's facts that some model needs."""
-    facts = tuple([fact for fact in record.facts if fact.concept in needs])
+    facts = record.facts
+    for fact in facts:
+        if fact.concept not in needs:
+            facts = tuple([fact for fact in facts if fact.concept in needs])
+            break
     if (reads or record.holder == DIRECTORY) and CODED in needs and not record.retracted:
         facts += _coded_facts(record, reads)
     return facts
@@ -95,9 +100,17 @@ def may_overtake(stored: Record, versions: Iterable[Record]) -> bool:
     return any(other.digest != stored.digest and other.last_arrival > stored.last_arrival for other in versions)
 
 
+class Keeping(NamedTuple):
+    """Keeping says what is worth storing: the facts that models need or read, unless they expired by a trusted time."""
+
+    needs: Mapping[str, float]
+    reads: Reads | None
+    trusted: float
+
+
 @dataclass
 class SortedOut:
-    """This is what a batch's records come to, once they are compared with what is stored."""
+    """This is what a batch's further versions and repeats come to, once they are compared with what is stored."""
 
     to_write: dict[Identity, Record] = field(default_factory=dict)
     """These differ from what is stored, and are in their order of arrival."""
@@ -117,23 +130,26 @@ class Arrivals:
         self._stored, self._present, self._alone = stored, present, alone
         self.first_of_key: dict[str, Record] = {}
         """Each of these records is the only version of a resource that was not known before. Most records are."""
-        self._later: dict[str, list[Record]] = defaultdict(list)
+        self._later: dict[str, list[Record]] = {key: [] for key in stored}
         """For any other resource, these are its versions in this batch, as they arrived."""
         self._records: dict[Identity, Record] = {}
 
-    def knows(self, key: str) -> bool:
-        """Tell whether any version of a resource is stored, or has come earlier in this batch."""
-        return key in self._stored or key in self.first_of_key or key in self._later
+    def add(self, offset: int, records: Iterable[Record], keeping: Keeping, *, is_replayed: bool) -> None:
+        """Take what is to be kept of one message. An expired record is left out, unless its resource is known."""
+        needs, reads, trusted = keeping
+        firsts, later = self.first_of_key, self._later
+        for sent in records:
+            record = replace(sent, facts=needed_facts(sent, needs, reads), offset=offset)
+            if record.key in later or record.key in firsts:
+                self._add_another(record, is_replayed)
+            elif not is_expired(record, needs, trusted):
+                firsts[record.key] = record
 
-    def add_first(self, record: Record) -> None:
-        """Take the first version of a resource."""
-        self.first_of_key[record.key] = self._records[record.key, record.holder, record.digest] = record
-
-    def add_another(self, record: Record, *, is_replayed: bool) -> None:
+    def _add_another(self, record: Record, is_replayed: bool) -> None:
         """Take a further version of a resource, or a repeat of one."""
         key, identity = record.key, (record.key, record.holder, record.digest)
-        if key in self.first_of_key:
-            self._later[key].append(self.first_of_key.pop(key))
+        if first := self.first_of_key.pop(key, None):
+            self._later[key], self._records[key, first.holder, first.digest] = [first], first
         before = self._records.get(identity) or self._stored_form(record)
 
         # A replay keeps the order of arrival only on one partition, and brings back what was pruned. So in a replay
@@ -142,13 +158,13 @@ class Arrivals:
         if is_in_order and _is_unversioned(record):
             since = max(self._present, record.received) if is_replayed else record.received
             offset = record.offset
-            record = _moved_after(record, (each for each in self._versions(key) if each.offset < offset), since)
+            record = _moved_after(record, (each for each in self.versions(key) if each.offset < offset), since)
 
         self._later[key].append(record)
-        self._records[identity] = _combined(record, before, self._versions(key)) if before else record
+        self._records[identity] = _combined(record, before, self.versions(key)) if before else record
 
     def sorted_out(self, first_offset: int) -> SortedOut:
-        """Compare each record with its stored form. The batch begins at `first_offset`."""
+        """Compare each record but those in `first_of_key` with its stored form. The batch begins at `first_offset`."""
         found = SortedOut()
         for identity, record in self._records.items():
             before = self._stored_form(record) if record.key in self._stored else None
@@ -172,6 +188,9 @@ class Arrivals:
                 return each
         return None
 
-    def _versions(self, key: str) -> Iterator[Record]:
-        yield from self._later[key]
+    def versions(self, key: str) -> Iterator[Record]:
+        """Yield the versions of a resource in this batch, and then those that were stored."""
+        if first := self.first_of_key.get(key):
+            yield first
+        yield from self._later.get(key, ())
         yield from self._stored.get(key, ())

@@ -10,6 +10,7 @@ those rows anyway, so it finds such records at no cost to the charts that have n
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -20,11 +21,10 @@ from febris.shared.chart.orders import ORDER_TYPES, joined, order_names
 from febris.shared.chart.series import Series
 from febris.shared.chart.ties import PACKED_TYPES
 from febris.shared.chart.time import FOREVER
-from febris.shared.runtime.arrivals import Arrivals, Reads, SortedOut, may_overtake, needed_facts
+from febris.shared.runtime.arrivals import Arrivals, Keeping, Reads, SortedOut, may_overtake
 from febris.shared.runtime.holdings import Holdings, keys_listed, listing, pin, removal_from_directory
 from febris.shared.runtime.messages import encode
 from febris.shared.runtime.pages import StoredPages, page_removal, stored_summaries
-from febris.shared.runtime.retention import is_expired
 from febris.shared.storage.ports import Row, Rows, State
 
 # These tables are part of the stored format. Each comment gives the row's key, then its field, then its value.
@@ -126,50 +126,50 @@ class RecordStore:
         one that a model does. What has expired by the `trusted` time is left out. `replayed` are the offsets that
         a replay wrote, and `present` is the clock's own time.
         """
-        stored = self._rows.read(RECORDS, {record.key for _, records in messages for record in records})
-        versions = {key: list(_readable_versions(fields)) for key, fields in stored.items()}
-        self._flawed = {key for key, known in versions.items() if any(each.flaw for each in known)}
-        self._flawed.update(sent.key for _, records in messages for sent in records if sent.flaw or not self._alone)
-        arrivals = Arrivals(versions, present, alone=self._alone)
+        keys = {record.key for _, records in messages for record in records}
+        versions = {key: list(_readable_versions(fields)) for key, fields in self._rows.read(RECORDS, keys).items()}
+        arrivals, keeping = Arrivals(versions, present, alone=self._alone), Keeping(needs, reads, trusted)
         for offset, records in messages:
-            for sent in records:
-                record = replace(sent, facts=needed_facts(sent, needs, reads), offset=offset)
-                if arrivals.knows(record.key):
-                    arrivals.add_another(record, is_replayed=offset in replayed)
-                elif not is_expired(record, needs, trusted):
-                    arrivals.add_first(record)
+            arrivals.add(offset, records, keeping, is_replayed=offset in replayed)
 
         sorted_out = arrivals.sorted_out(first_offset=messages[0][0] if messages else 0)
-        self._write(sorted_out, arrivals.first_of_key)
+        firsts = arrivals.first_of_key.values()
+        self._write(arrivals.first_of_key, sorted_out)
+        self._flawed = {
+            key
+            for key in keys.difference(self.only_versions)
+            if not self._alone or any(version.flaw for version in arrivals.versions(key))
+        }
         # What other partitions hold is read only after the write, so that of two that race one sees the other.
-        self._pin_readings(sorted_out.to_write.values())
+        self._pin_readings(chain(firsts, sorted_out.to_write.values()))
         now_stored = self.versions({record.key for record in sorted_out.repeats.values()})
         repeats = sorted_out.repeats.items()
         idle = {identity for identity, before in repeats if not may_overtake(before, now_stored.get(before.key, ()))}
-        return [record for identity, record in sorted_out.to_write.items() if identity not in idle]
+        return [*firsts, *(record for identity, record in sorted_out.to_write.items() if identity not in idle)]
 
     def flawed_among_several(self) -> dict[str, Sequence[Record]]:
         """Return the versions of each resource of the last save that has several, of which one has a flaw."""
-        found = self.versions(self._flawed - self.only_versions.keys())
+        found = self.versions(self._flawed)
         return {key: known for key, known in found.items() if len(known) > 1 and any(each.flaw for each in known)}
 
-    def _write(self, sorted_out: SortedOut, firsts: dict[str, Record]) -> None:
+    def _write(self, firsts: dict[str, Record], sorted_out: SortedOut) -> None:
         """Write records with their indexes, and note which of the `firsts` are their resource's only version."""
         rows: list[Row] = []
-        for record in sorted_out.to_write.values():
+        only = firsts.copy()
+        for record in chain(firsts.values(), sorted_out.to_write.values()):
             rows.append((RECORDS, record.key, _field(record.holder, record), encode(record)))
             if record.names or record.belongs_with or record.put_to:
                 rows += _index_rows(record)
                 for place, _ in _cross_references(record):
-                    firsts.pop(place, None)
+                    only.pop(place, None)
         rows += listing(
-            sorted_out.unseen,
+            chain(firsts.values(), sorted_out.unseen),
             (each for each in sorted_out.rewritten if each.key.startswith(PACKED_TYPES) and each.holder != DIRECTORY),
         )
         self._rows.write(rows)
         if not self._alone:
-            firsts = {key: firsts[key] for key, fields in self._rows.read(RECORDS, firsts).items() if len(fields) == 1}
-        self.only_versions = firsts
+            only = {key: only[key] for key, fields in self._rows.read(RECORDS, only).items() if len(fields) == 1}
+        self.only_versions = only
 
     def _pin_readings(self, records: Iterable[Record]) -> None:
         """Pin the readings that these records bear on from outside their charts, since those may be packed."""

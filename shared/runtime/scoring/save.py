@@ -67,7 +67,7 @@ def save_records(
         keys = dict.fromkeys([record.key for record in records])
         change.keys |= keys
         change.saved.update(keys)
-        if change.received is None:
+        if change.received is None or records[0].received < change.received:
             change.received = records[0].received
         if holder in keys:  # The Patient resource itself has changed, and may tell of a merge.
             change.reload = True
