@@ -24,6 +24,9 @@ from febris.wiring.scoring_group import ScoringGroup
 SERVICES = ("ingest", "scoring", "scans", "publish")
 """These make up a whole cluster. A model's own service is `scoring` for that model, with any that already run."""
 
+_CONTAINERS_BETWEEN_COLLECTIONS = 1_000_000
+"""This is so many that the server's GarbageWatch mostly comes first, and growing charts are not gone through twice."""
+
 
 def exit_cleanly_on_sigterm() -> None:
     """Turn SIGTERM into an exit. uvicorn raises it again after draining, which would skip all cleaning up."""
@@ -38,6 +41,7 @@ def _run(settings: Settings, build: Callable[[ExitStack], Process]) -> None:
         process.configuration.refresh()  # records it in the audit trail, before any input is read under it
         server = web_server(process.app(), settings)
         gc.freeze()
+        gc.set_threshold(_CONTAINERS_BETWEEN_COLLECTIONS)
         with process.running():
             logger.info("listening", address=address_of(listener, settings), home=str(settings.home))
             server.run([listener])
