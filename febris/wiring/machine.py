@@ -13,6 +13,7 @@ from febris.shared.config.settings import Settings
 from febris.shared.modelling.assessment import Lane
 from febris.shared.modelling.model import combined_needs
 from febris.shared.runtime.clock import system_clock
+from febris.shared.runtime.messages import RECENT_EVENTS
 from febris.shared.runtime.scoring.outdated import has_kept
 from febris.shared.runtime.worker import Worker
 from febris.shared.storage.checkpoints import CheckpointWriter
@@ -25,6 +26,8 @@ from febris.wiring.platforms import OneMachine
 from febris.wiring.process import Process
 from febris.wiring.publishing import add_publish
 from febris.wiring.replays import replay
+
+_HANDED_OVER_BYTES = 16 << 20
 
 
 class Machine(Process):
@@ -42,6 +45,7 @@ class Machine(Process):
         self._complete_the_charts()
         self.checkpoint()
         resources.callback(self._checkpoint_if_possible)
+        RECENT_EVENTS.capacity_bytes = _HANDED_OVER_BYTES
         self.add_ingest()
         self.add_scoring(SPECS)
         self.add_scan_reading(on_celery=False)

@@ -9,6 +9,7 @@ from prometheus_client import Counter
 
 from febris.shared.chart.facts import Record
 from febris.shared.chart.versions import winning_version
+from febris.shared.runtime.handover import Handover
 from febris.shared.runtime.senders import LoadMark, LoadNote, PullNote
 from febris.shared.storage.ports import MAX_MESSAGE_BYTES, Message, Topic
 
@@ -56,13 +57,16 @@ class RescoreRequest(Struct, tag="touch", omit_defaults=True):
 
 Event = Arrival | Replayed | RescoreRequest
 decode_event = msgspec.msgpack.Decoder(Event).decode
+RECENT_EVENTS = Handover[Event]()
 
 
 def event(holder: str, body: Event) -> Message:
     """Wrap an event as a message of the facts topic, in its holder's partition and with this release's edition."""
     if not isinstance(body, RescoreRequest):
         body = replace(body, edition=FACTS_EDITION)
-    return Message(Topic.FACTS, holder, encode(body))
+    encoded = encode(body)
+    RECENT_EVENTS.keep(encoded, body)
+    return Message(Topic.FACTS, holder, encoded)
 
 
 class SetAside(Struct, frozen=True):

@@ -12,6 +12,7 @@ from febris.services.ingest.fhir.routine import RoutineReader
 from febris.services.ingest.hl7.reading import read_message
 from febris.services.ingest.terminology.site import Site
 from febris.services.ingest.terminology.terms import Terminology
+from febris.shared.runtime.messages import Arrival, decode_event, encode
 from tests.ingest.reading import observation, read, read_json
 from tests.support.hl7v2 import Feed, obx
 from tests.support.hospital import NOW, terminology
@@ -129,6 +130,8 @@ def both_ways(monkeypatch):
         full = reading()
         assert not faults
         assert list(map(repr, quick.records)) == list(map(repr, full.records))
+        # Scoring may be handed these very records, so they must be just as it would decode them.
+        assert repr(full.records) == repr(decode_event(encode(Arrival(full.records))).records)
         assert (quick.outcomes, quick.unknown) == (full.outcomes, full.unknown)
         return len(list(filter(None, routine)))
 

@@ -155,7 +155,9 @@ def mic_of(result: Valued) -> tuple[float, float] | None:
         if amount.units and not any(re.fullmatch(_MIC_UNIT, unit, re.IGNORECASE) for unit in amount.units):
             return None
         return (
-            (amount.low, amount.high) if amount.sign in ("", "=") else censored(amount.low, amount.high, amount.sign, 0)
+            (amount.low, amount.high)
+            if amount.sign in ("", "=")
+            else censored(amount.low, amount.high, amount.sign, 0.0)
         )
     except UnusableError:  # no rule reads the MIC, so a faulty one does not spoil the laboratory's judgement
         return None

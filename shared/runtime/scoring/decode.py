@@ -10,6 +10,7 @@ from febris.shared.chart.facts import Record
 from febris.shared.runtime.handler import UnitOfWork
 from febris.shared.runtime.messages import (
     FACTS_EDITION,
+    RECENT_EVENTS,
     UNDECODABLE,
     Arrival,
     Replayed,
@@ -62,7 +63,7 @@ def decode_batch(entries: Sequence[Entry], scope: str, work: UnitOfWork) -> Batc
     batch = Batch()
     for offset, holder, value in entries:
         try:
-            message = decode_event(value)
+            message = RECENT_EVENTS.take(value) or decode_event(value)
         except msgspec.DecodeError:
             _report_undecodable(offset, work)
             batch.is_damaged[holder] = True
