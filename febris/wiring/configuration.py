@@ -76,6 +76,7 @@ def _conditions_of(
         "the release of Febris": version("febris"),
         "the installed packages of models": [(spec.name, spec.built_in, dict(spec.needs)) for spec in SPECS],
         "the site profile's complete feeds": sorted(terms.site.complete_feeds),
+        "the site profile's issuers": dict(terms.site.issuers),
     }
     for spec in specs:
         own = (each for each in models if each.spec.name == spec.name)

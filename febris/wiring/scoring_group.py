@@ -32,6 +32,9 @@ LEASE_SECONDS = 5.0
 GRACE_SECONDS = 3 * LEASE_SECONDS
 """A change on disk reaches the replicas at different moments, so one that has taken it up goes on for this long."""
 
+GIVE_WAY_SECONDS = 2 * LEASE_SECONDS
+"""The lease lapses while Redis is away. A replica that stood by then leaves this long for its holders to come back."""
+
 
 class ScoringGroup:
     """A ScoringGroup is one replica's view of the group. It decides which models the replica runs, and if it scores."""
@@ -44,7 +47,7 @@ class ScoringGroup:
         self._agreed_at: float | None = None
         self._objection = "it has yet to compare its models with those of the other replicas"
         self._has_compared = self._awaits_replay = False
-        self._synced_at = 0.0
+        self._synced_at = self._gives_way_until = 0.0
         self._claims: set[Claim] = set()
         self._lock = threading.Lock()
         configuration.is_in_force = False
@@ -105,6 +108,10 @@ class ScoringGroup:
     def _compare_conditions(self) -> str:
         """Return how this replica differs from those that hold the lease, or "" if it may score."""
         now = time.monotonic()
+        if self.is_standing_by() and now > self._synced_at + SYNCED_SECONDS + 1:
+            self._gives_way_until = now + GIVE_WAY_SECONDS
+        if now < self._gives_way_until:
+            return self._objection
         if not (differing := self._roster.hold(self._configuration.deployed.conditions, LEASE_SECONDS)):
             self._agreed_at = now
         if self._agreed_at is not None and now < self._agreed_at + GRACE_SECONDS:

@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 
 from febris.shared.storage.redis_server import RedisServer, Script
 
-# ARGV: the set of models, then any to add to it
+# ARGV: the set of models, then any to add to it. Deleting a key that never exists fails only on a read-only replica.
 _MODELS = Script("""
+redis.call('DEL', ARGV[1] .. ':none')
 if #ARGV > 1 then redis.call('SADD', unpack(ARGV)) end
 return redis.call('SMEMBERS', ARGV[1])
 """)
