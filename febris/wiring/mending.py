@@ -2,6 +2,7 @@
 
 That follows an upgrade, a new package of models, or the first start of a model that goes by codes. Until its replay, a
 chart reassures nobody. Scoring waits a short while for the replay, so that verdicts are not taken away and given back.
+Patients who have only a long-term risk wait for the whole of it.
 """
 
 import threading
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 
 REPLAY_OWED = Gauge("febris_replay_owed", "1 while some charts lack facts, and reassure nobody until a replay")
 
-SECONDS_FOR_INGEST, SECONDS_FOR_REPLAY = 20.0, 120.0
+SECONDS_FOR_INGEST, SECONDS_FOR_REPLAY = 20.0, 30.0
 """Scoring waits at most this long for the replay to begin, and then for it to end."""
 
 _ENTRIES_TO_LOOK_AT = 10
@@ -57,6 +58,8 @@ class Mender:
         self._settings, self._cluster, self._debts = settings, cluster, cluster.replay_debts
         self._state = cluster.state(SCORING)
         self._has_checked = False
+        self.is_replaying = False
+        """Some replica was replaying when `is_awaited` last looked."""
         self._owed = ""
         self._stopping = threading.Event()
         self.interrupt = self._stopping.set
@@ -68,7 +71,11 @@ class Mender:
         self._has_checked = True
         if (going_by_codes := [model.version for model in starting if model.reads]) and self._begun():
             self._owe(going_by_codes, wait_seconds=0)  # Such a model has no verdicts yet that could be taken away.
+        self.is_replaying = self._is_under_way()
         return self._debts.is_awaited()
+
+    def _is_under_way(self) -> bool:
+        return bool(self._debts.owed()) and self._debts.lock().is_taken()
 
     def _begun(self) -> list[int]:
         return [partition for partition, position in self._state.positions().items() if position.offset]
@@ -133,4 +140,4 @@ class Mender:
 
     def lag(self) -> int:
         """Return 1 while a replay is awaited or under way, since more facts are coming."""
-        return int(self._debts.is_awaited() or bool(self._debts.owed() and self._debts.lock().is_taken()))
+        return int(self._debts.is_awaited() or self._is_under_way())

@@ -109,6 +109,7 @@ class Process:
         def step() -> int:
             if group and not group.may_score_for(consumer.stage.claims.values()):
                 return 0
+            consumer.stage.holds_deferred_work = group is not None and group.mender.is_replaying
             self.cut_watch.resume_if_possible()
             deployed = configuration.deployed
             done = supervisor.step(deployed.models, deployed.fingerprint)

@@ -43,6 +43,8 @@ class Stage:
         """This holds until every partition has caught up, whoever owns it, since a chart draws on several."""
         self.timekeeper = Timekeeper(log, state, clock)
         self.timekeeper.on_correction.append(lambda *_: self._forget_caches())
+        self.holds_deferred_work = False
+        """While this is set, no deferred timer fires."""
         self.barrier = Barrier(log, [(topic, state)])
         """Deferred work waits for this. It may be replaced by one that also waits for a stage upstream."""
         self.has_deferred_work = False
@@ -114,7 +116,7 @@ class Stage:
 
     def _fire_deferred_timers(self) -> int:
         """Fire one slice, of each partition in turn. Waiting for the barrier counts as work, so as to be back soon."""
-        due = self.state.due(self._caught_up(), LAST_DEFERRED, SLICE)
+        due = {} if self.holds_deferred_work else self.state.due(self._caught_up(), LAST_DEFERRED, SLICE)
         partitions = sorted(partition for partition, keys in due.items() if keys)
         self.has_deferred_work = bool(partitions)
         if not partitions or not self.barrier.is_open():
