@@ -65,6 +65,39 @@ tests:
             exp_annotations: {summary: "Every try of alpha is failing"}
   - interval: 1m
     input_series:
+      - series: febris_ready{service="alpha"}
+        values: 0 0 1 0x40
+    alert_rule_test:
+      - {alertname: FebrisNotReady, eval_time: 6m}
+      - alertname: FebrisNotReady
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: page, service: alpha}
+            exp_annotations: {summary: "A replica of alpha is running, but one of its stages does no work"}
+  - interval: 1m
+    input_series:
+      - series: febris_standing_by{service="alpha"}
+        values: 1 1 0 1x40
+    alert_rule_test:
+      - {alertname: FebrisStandingBy, eval_time: 16m}
+      - alertname: FebrisStandingBy
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: ticket, service: alpha}
+            exp_annotations: {summary: "A replica of alpha scores nobody, as it differs from the others"}
+  - interval: 1m
+    input_series:
+      - series: febris_replay_owed{service="alpha"}
+        values: 1 1 0 1x40
+    alert_rule_test:
+      - {alertname: FebrisReplayOwed, eval_time: 31m}
+      - alertname: FebrisReplayOwed
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: "Some charts lack facts, and reassure nobody until a replay"}
+  - interval: 1m
+    input_series:
       - series: febris_lag{stage="alpha"}
         values: 0 9000 0 9000 0 9000 0 9000 0 300+100x20
     alert_rule_test:

@@ -32,6 +32,24 @@ groups:
         labels: {severity: page}
         annotations: {summary: "Every try of {{ $labels.worker }} is failing"}
 
+      - alert: FebrisNotReady
+        expr: min by (service) (febris_ready) == 0
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "A replica of {{ $labels.service }} is running, but one of its stages does no work"}
+
+      - alert: FebrisStandingBy
+        expr: max by (service) (febris_standing_by) == 1
+        for: 15m
+        labels: {severity: ticket}
+        annotations: {summary: "A replica of {{ $labels.service }} scores nobody, as it differs from the others"}
+
+      - alert: FebrisReplayOwed
+        expr: max(febris_replay_owed) == 1
+        for: 30m
+        labels: {severity: ticket}
+        annotations: {summary: "Some charts lack facts, and reassure nobody until a replay"}
+
       - alert: FebrisLagging
         expr: max by (stage) (min_over_time(febris_lag[5m])) > 200 or max by (stage) (febris_rebuilding) == 1
         for: 5m
