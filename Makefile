@@ -39,6 +39,7 @@ bench: .venv/installed-dev
 
 bench-cluster: .venv/installed-dev .tools/installed $(KAFKA)
 	$(BIN)/python -m benchmarks.cluster
+	$(BIN)/python -m benchmarks.cluster_cpu
 
 demo-models: install
 	$(BIN)/python -m febris.services.sbi.training.demo_model
