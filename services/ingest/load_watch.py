@@ -31,9 +31,10 @@ def _end(load: BackLoad) -> None:
         _await_scoring(load)
 
 
-def _has_scored(state: State, load: BackLoad) -> bool:
+def _has_scored(state: State, load: BackLoad, now: float) -> bool:
     """Tell whether a stage has read the awaited facts, and has fired the timers that it set for them."""
-    return has_passed(state, load.awaited_facts) and not state.count_due(load.awaited_facts, load.awaited_until)
+    due_by = min(load.awaited_until, now)  # The load may have come while the clock was ahead.
+    return has_passed(state, load.awaited_facts) and not state.count_due(load.awaited_facts, due_by)
 
 
 class LoadWatch:
@@ -68,14 +69,14 @@ class LoadWatch:
         for name, load in read_loads(self._state, [name_of(key) for key in keys]).items():
             if name == UNNAMED and load.event == "sending":
                 _end(load)
-            self._follow_scoring(load, log)
+            self._follow_scoring(load, log, work.now)
             self._store(name, load, work)
 
-    def _follow_scoring(self, load: BackLoad, log: Log) -> None:
+    def _follow_scoring(self, load: BackLoad, log: Log, now: float) -> None:
         while load.rounds_left:
             ends = log.ends(Topic.FACTS)  # A log that was restored may be shorter than it was.
             load.awaited_facts = {part: min(end, load.awaited_facts.get(part, end)) for part, end in ends.items()}
-            if not all(_has_scored(state, load) for state in self._scoring):
+            if not all(_has_scored(state, load, now) for state in self._scoring):
                 return
             load.rounds_left, load.awaited_facts = load.rounds_left - 1, {}
             if not load.rounds_left:
