@@ -24,8 +24,8 @@ from febris.wiring.scoring_group import ScoringGroup
 SERVICES = ("ingest", "scoring", "scans", "publish")
 """These make up a whole cluster. A model's own service is `scoring` for that model, with any that already run."""
 
-_CONTAINERS_BETWEEN_COLLECTIONS = 1_000_000
-"""This is so many that the server's GarbageWatch mostly comes first, and growing charts are not gone through twice."""
+_CONTAINERS_BETWEEN_COLLECTIONS = 20_000
+"""Python's 700 would go through growing charts again and again, and many more would make for long pauses."""
 
 
 def exit_cleanly_on_sigterm() -> None:

@@ -6,11 +6,10 @@ from contextlib import suppress
 
 from febris.shared.errors import FebrisError
 from febris.shared.runtime.deferred import SLICE, has_passed
-from febris.shared.runtime.stage import BATCH
 from febris.shared.storage.ports import Log, Message, State, Topic
 
 _LIVE_BYTES = 64 << 10
-_PORTION_BYTES = 512 << 10
+PORTION_MESSAGES, _PORTION_BYTES = 128, 512 << 10
 _POLL_SECONDS = 0.01
 _LONGEST_WAIT_SECONDS = 5.0
 _SUSPENDED_SECONDS = 60.0
@@ -27,11 +26,11 @@ def is_bulk(messages: Sequence[Message]) -> bool:
 
 
 def portions(messages: Sequence[Message]) -> Iterator[Sequence[Message]]:
-    """Yield the messages in their order, in portions that scoring reads as about one batch each."""
+    """Yield the messages in their order, in portions that each take scoring a moment at most."""
     start = count = size = 0
     for index, message in enumerate(messages):
         if message.topic is Topic.FACTS:
-            if count >= BATCH or size >= _PORTION_BYTES:
+            if count >= PORTION_MESSAGES or size >= _PORTION_BYTES:
                 yield messages[start:index]
                 start, count, size = index, 0, 0
             count, size = count + 1, size + len(message.value)
@@ -55,7 +54,7 @@ class Throttle:
 
     def admit(self, portion: Sequence[Message]) -> None:
         """Return when this portion may be appended. Small ones add up, and wait as one."""
-        if self._messages >= BATCH or self._bytes >= _PORTION_BYTES:
+        if self._messages >= PORTION_MESSAGES or self._bytes >= _PORTION_BYTES:
             self._messages = self._bytes = 0
             if time.monotonic() >= self._suspended_until and not self._wait_for_scoring():
                 self._suspended_until = time.monotonic() + _SUSPENDED_SECONDS

@@ -67,6 +67,8 @@ class LoadHolds:
         recheck = min(end, now + min(max((now - since) / 8, _FIRST_RECHECK), longest_pause))
         if self._is_alert(latest):
             self._alerts_rechecked_by = now + longest_pause
+            if any(self._state_for(name, at, now) is None for name, at in latest.loads.items()):
+                self._alerts_released_by = self._alerts_rechecked_by  # Its load is whole for other partitions.
         return recheck
 
     def _is_alert(self, revision: Revision) -> bool:

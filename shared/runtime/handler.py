@@ -25,6 +25,8 @@ class UnitOfWork:
     """The log has no other partition."""
     trusted: float = 0.0
     """This time has surely come, even if `now` is wrong. Whatever cannot be undone goes by it."""
+    batches: int = 1
+    """The stage has this many partitions' batches in hand, this one included."""
     is_deferred: bool = False
     """These are deferred timers, whose turn has come."""
 

@@ -77,24 +77,27 @@ class Stage:
                 self.rebuilding = is_rebuilding(stored, self.log.partitions())
             now = min((self.time(claim).now for claim in self.claims.values()), default=0.0)
             self._send_outboxes()
-            done = sum(self._handle_entries(claim) for claim in self.claims.values())
+            batches = {claim: entries for claim in self.claims.values() if (entries := self._read(claim))}
+            done = sum(self._handle_entries(claim, entries, len(batches)) for claim, entries in batches.items())
             self._send_outboxes()
             # This is asked even during a rebuild, because it is how an idle stage learns that it has been fenced.
             if not any(self.state.due(self.claims.values(), now, 1).values()) or self.rebuilding:
                 self.has_deferred_work = False
                 return done
-            return done + self._fire_timers(now) + self._fire_deferred_timers()
+            fired = self._fire_timers(now)
+            return done + fired + (self._fire_deferred_timers() if fired < BATCH else 0)  # More may be due.
         return 0
 
-    def _handle_entries(self, claim: Claim) -> int:
+    def _read(self, claim: Claim) -> list[Entry]:
+        return self.log.read(self.topic, claim.partition, self.positions[claim.partition].offset, BATCH)
+
+    def _handle_entries(self, claim: Claim, entries: list[Entry], batches: int) -> int:
         position = self.positions[claim.partition]
-        entries = self.log.read(self.topic, claim.partition, position.offset, BATCH)
-        if not entries:
-            return 0
         # A batch is all tombstones or has none: what comes before one must be committed, so that the purge finds it.
         are_tombstones = is_tombstone(entries[0])
         entries = list(takewhile(lambda entry: is_tombstone(entry) == are_tombstones, entries))
         work = self._begin(claim)
+        work.batches = batches
         if are_tombstones and self._purge:
             self._forget_caches()
             self._purge(entries, work)

@@ -3,8 +3,7 @@
 import pytest
 
 from febris.services.ingest import throttle
-from febris.services.ingest.throttle import Throttle, is_bulk, portions
-from febris.shared.runtime.stage import BATCH
+from febris.services.ingest.throttle import PORTION_MESSAGES, Throttle, is_bulk, portions
 from febris.shared.storage.ports import Message, Position, StorageError, Topic
 from tests.support.fakes import Crashes, FakeLog, FakeState
 
@@ -30,7 +29,8 @@ def test_a_child_s_bundle_is_not_bulk_however_long_its_text():
 
 
 @pytest.mark.parametrize(
-    ("count", "size", "expected"), [(0, 0, 1), (BATCH, 10, 1), (BATCH + 1, 10, 2), (6, 300_000, 3)]
+    ("count", "size", "expected"),
+    [(0, 0, 1), (PORTION_MESSAGES, 10, 1), (PORTION_MESSAGES + 1, 10, 2), (6, 300_000, 3)],
 )
 def test_portions_keep_every_message_in_its_order(count, size, expected):
     messages = [Message(Topic.INPUT, "", b"body"), *facts(count, size), Message(Topic.SET_ASIDE, "", b"")]
@@ -52,8 +52,8 @@ def test_a_sender_gets_no_more_than_two_portions_ahead(monkeypatch):
 
     monkeypatch.setattr(throttle.time, "sleep", score_a_little)
 
-    assert len(send(facts(8 * BATCH), log, lambda: state)) == 8
-    assert max(backlogs) == 2 * BATCH
+    assert len(send(facts(8 * PORTION_MESSAGES), log, lambda: state)) == 8
+    assert max(backlogs) == 2 * PORTION_MESSAGES
 
 
 @pytest.mark.parametrize("trouble", ["stopped", "away"])
@@ -68,7 +68,7 @@ def test_everything_is_stored_after_one_wait_if_scoring_is_in_trouble(monkeypatc
             raise StorageError("Redis: refused")
         return state
 
-    send(facts(8 * BATCH), log, scoring)
+    send(facts(8 * PORTION_MESSAGES), log, scoring)
 
-    assert log.ends(Topic.FACTS) == {0: 8 * BATCH}
+    assert log.ends(Topic.FACTS) == {0: 8 * PORTION_MESSAGES}
     assert len(looks) <= 2

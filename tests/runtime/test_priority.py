@@ -237,3 +237,26 @@ def test_a_change_of_model_that_is_undone_halfway_is_undone_for_everyone(hospita
     hospital.settle()
 
     assert verdicts(hospital) == before
+
+
+def test_a_crowd_that_is_spread_over_the_partitions_gives_way_too():
+    hospital = Hospital(partitions=12)
+    receive(hospital, *adults(), *febrile_child())
+
+    hospital.step()
+
+    assert verdicts(hospital)["Patient/child", "uti"] == "likely"
+    assert len(verdicts(hospital)) <= 1 + 2 * SLICE
+
+
+def test_old_visits_that_come_before_their_patients_give_way_and_a_child_s_new_one_does_not(hospital):
+    patient, *of_the_child = febrile_child()
+    receive(hospital, *(each for each in adults() if each["resourceType"] != "Patient"), *of_the_child)
+    hospital.step()
+    assert lag(hospital) >= CROWD
+
+    receive(hospital, *(each for each in adults() if each["resourceType"] == "Patient"), patient)
+    hospital.step()
+
+    assert verdicts(hospital)["Patient/child", "uti"] == "likely"
+    assert len(verdicts(hospital)) <= 1 + SLICE

@@ -56,7 +56,8 @@ class ScoringPipeline:
             prune_charts(pressing, self.specs, work)
         for patient in patients:
             finish_patient(patient, work)
-            self._cache.put(patient)
+            if patient.change.keys or has_episode_going_on(patient.state, work.now):  # Bulk work evicts nobody.
+                self._cache.put(patient)
 
         self.records_read += batch.record_count
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.facts import Record
+from febris.shared.chart.time import DAY
 from febris.shared.modelling.model import DeployedModel
 from febris.shared.runtime.deferred import SLICE
 from febris.shared.runtime.handler import UnitOfWork
@@ -15,6 +16,9 @@ from febris.shared.runtime.patient_state import Deferral, PatientState
 from febris.shared.runtime.records import RecordStore
 from febris.shared.runtime.scoring.patient import Patient
 from febris.shared.storage.ports import StorageError
+
+_HISTORY_SECONDS = 30 * DAY
+"""A record from longer ago than this begins no episode that is pressing."""
 
 
 def has_episode_going_on(state: PatientState, now: float) -> bool:
@@ -36,7 +40,7 @@ def triage(
     for patient in patients:
         _take_over_deferred(patient)
     crowd = [patient for patient in patients if _is_plain(patient, work.now)]
-    routine = _routine_among(crowd, models, store, work.now) if len(crowd) > SLICE else set()
+    routine = _routine_among(crowd, models, store, work.now) if len(crowd) * work.batches > SLICE else set()
     for patient in patients:
         change, before = patient.change, patient.state.deferral
         if patient.key in routine:
@@ -84,13 +88,14 @@ def _is_routine(
 ) -> bool:
     """Tell whether each of these models is one that the patient has outgrown, or that nothing new can bring them into.
 
-    An adult's blood culture is therefore not routine, and nor is any visit of a child.
+    An adult's blood culture is therefore not routine, and nor is any recent visit of a child.
     """
     own = versions.get(patient.key, ())
     if any(version.replaced_by or version.replaces for version in own):
         return False
     news = (record for key in patient.change.keys for record in versions.get(key, ()))
-    concepts = {fact.concept for record in news for fact in record.facts}
+    recent = (record for record in news if record.time is None or record.time > now - _HISTORY_SECONDS)
+    concepts = {fact.concept for record in recent for fact in record.facts}
     demographics = Chart(patient.key, (), now)
     demographics.put({patient.key: own} if own else {})
     return all(_stays_idle(patient.state, model, concepts) or model.spec.is_outgrown(demographics) for model in models)
