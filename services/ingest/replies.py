@@ -99,16 +99,13 @@ def summarised(reading: ParsedInput) -> Response:
     return _reply_with_only_counts(reading.tally[EntryStatus.READ], reading.tally[EntryStatus.UNUSED])
 
 
-def to_message(body: Body, reading: ParsedInput, base: str, now: float) -> Response:
-    """Return the reply to a FHIR message, which is a message too."""
-    return fhir_response(_message_response(body, reading, base, now), headers=_tally_header(reading.tally))
-
-
-def to_bundle(body: Body, reading: ParsedInput) -> Response:
-    """Return the reply to any other body: a response Bundle for a batch or transaction, and otherwise the counts.
+def to_bundle(body: Body, reading: ParsedInput, base: str, now: float) -> Response:
+    """Return the reply to a body: a response Bundle for a message, batch or transaction, and otherwise the counts.
 
     A notification is answered as a transaction, since HAPI sends it as one and counts any other reply as a failure.
     """
+    if is_message(body):
+        return fhir_response(_message_response(body, reading, base, now), headers=_tally_header(reading.tally))
     bundle_type = "transaction" if body.is_notification else body.bundle_type
     if bundle_type not in ("batch", "transaction"):
         return summarised(reading)

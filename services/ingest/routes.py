@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from typing import NoReturn
@@ -29,7 +29,7 @@ from febris.shared.runtime.messages import Notice, UnusedInput
 from febris.shared.storage.ports import Message
 from febris.shared.web.access import base_of, client_of
 from febris.shared.web.app import DirectRouter
-from febris.shared.web.bodies import BYTES_PER_VALUE, bytes_within, header_of, values_in
+from febris.shared.web.bodies import BYTES_PER_VALUE, bytes_within, values_in
 from febris.shared.web.outcomes import fhir_response
 
 REFUSED = Counter("febris_bodies_refused", "Bodies that could not be read, or were over a limit", ["status"])
@@ -112,8 +112,7 @@ async def refuse(receiver: Receiver, request: Request, error: UnreadableError | 
 
 async def content_of(request: Request) -> bytes:
     """Return a request's body, still gzipped if it came so. Refuse another encoding, or a body over the limit."""
-    encoding = header_of(request, b"content-encoding")
-    if encoding is not None and encoding.lower() not in ("gzip", "x-gzip", "identity"):
+    if request.headers.get("content-encoding", "gzip").lower() not in ("gzip", "x-gzip", "identity"):
         raise UnreadableError("The only Content-Encoding that Febris reads is gzip.", 415)
     return await bytes_within(request, MAX_BYTES)
 
@@ -209,27 +208,26 @@ class Ingest:
 
         try:
             content = await content_of(request)
-            ndjson = "ndjson" in (header_of(request, b"content-type") or "").lower()
+            ndjson = "ndjson" in request.headers.get("content-type", "").lower()
             load = load_named_by(request, is_ndjson=ndjson)
             received = intake.Input(self._receiver.now(), content, ndjson, request.method, target, load=load)
-            if content == b"{}" and (deleted := header_of(request, b"x-medplum-deleted-resource")):
+            if content == b"{}" and (deleted := request.headers.get("x-medplum-deleted-resource")):
                 received = intake.Input(received.received, method="DELETE", target=deleted)
             return await self._receiver.pools.run(len(content), partial(self._prepare, received, check, answer), store)
         except (UnreadableError, HTTPException) as error:
             await refuse(self._receiver, request, error)
 
     def _answer_any(self, request: Request, body: Body, reading: ParsedInput) -> Response:
-        if replies.is_message(body):
-            return replies.to_message(body, reading, self._base(request), self._clock())
-        return replies.to_bundle(body, reading)
+        base = self._base(request) if body.bundle_type == "message" else ""  # it is slow to work out
+        return replies.to_bundle(body, reading, base, self._clock())
 
     def _answer_one(self, request: Request, body: Body, reading: ParsedInput) -> Response:
         if body.bundle_type is None and len(reading.outcomes) == 1:
             return replies.to_resource(reading, request.method, self._base(request))
         return self._answer_any(request, body, reading)
 
-    def _take_any(self, request: Request, check: Check) -> Awaitable[Response]:
-        return self._store(request, check, partial(self._answer_any, request))
+    async def _take_any(self, request: Request, check: Check) -> Response:
+        return await self._store(request, check, partial(self._answer_any, request))
 
     async def _take_one(self, request: Request, resource_type: str, resource_id: str | None) -> Response:
         try:

@@ -11,9 +11,8 @@ from starlette.exceptions import HTTPException
 from febris.services.ingest.receiver import Receiver
 from febris.shared.runtime.messages import UnusedInput
 from febris.shared.runtime.senders import LOAD_HEADER, LOAD_NAME, UNNAMED, LoadEvent, LoadNote, PullNote, PullReport
-from febris.shared.web.bodies import bytes_within, header_of
+from febris.shared.web.bodies import bytes_within
 
-_LOAD_HEADER = LOAD_HEADER.lower().encode()
 _MOST_BYTES = 64 << 10
 _LONGEST_FAILURE = 500
 T = TypeVar("T")
@@ -32,7 +31,7 @@ def _checked(load_name: str) -> str:
 
 def load_named_by(request: Request, *, is_ndjson: bool = False) -> str | None:
     """Return the name of the back-load that a request is part of, or None if it is live input."""
-    if (name := header_of(request, _LOAD_HEADER)) is not None:
+    if (name := request.headers.get(LOAD_HEADER)) is not None:
         return _checked(name)
     return UNNAMED if is_ndjson else None
 

@@ -3,7 +3,7 @@
 from io import BytesIO
 
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.types import Scope
 
 from febris.shared.web.memory import MemoryReservation
@@ -19,14 +19,6 @@ def values_in(json: bytes) -> int:
     return json.count(b",") + json.count(b"{") + json.count(b"[")
 
 
-def header_of(request: Request, name: bytes) -> str | None:
-    """Return the first header of a lower-case name, or None. `request.headers` is slow to miss one."""
-    for sent, value in request.scope["headers"]:
-        if sent == name:
-            return str(value, "latin-1")
-    return None
-
-
 def _share_of(request: Request) -> MemoryReservation:
     share: MemoryReservation = request.scope.get(_SHARE) or request.scope.setdefault(_SHARE, MemoryReservation())
     return share
@@ -40,24 +32,19 @@ def release_body(scope: Scope) -> None:
 
 async def bytes_within(request: Request, limit: int) -> bytes:
     """Return a body of up to `limit` bytes, or raise BusyError. The caller must bound the cost of decoding it."""
-    size = int(header_of(request, b"content-length") or 0)
+    size = int(request.headers.get("content-length", 0))
     if size > limit:
         raise _too_large(limit)
     share = _share_of(request)
     with BytesIO() as body:
-        while True:
-            message = await request.receive()
-            if message["type"] == "http.disconnect":
-                raise ClientDisconnect
-            chunk = message.get("body", b"")
+        async for chunk in request.stream():
             size = max(size, body.tell() + len(chunk))
             if size > limit:
                 raise _too_large(limit)
             if chunk:
                 share.take(len(chunk), body_bytes=size)
                 body.write(chunk)
-            if not message.get("more_body"):
-                return body.getvalue()
+        return body.getvalue()
 
 
 def _too_large(limit: int) -> HTTPException:

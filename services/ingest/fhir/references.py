@@ -25,13 +25,9 @@ _CONDITIONAL = re.compile(r"(?:https?://\S*/|/)?([A-Z][A-Za-z]{1,60})\?(identifi
 _UUID = re.compile(rb'(?<=")urn:uuid:[^"\\]+')
 _DEEPEST_DERIVATION = 20
 _LONGEST_CACHED = 600
-_MOST_CACHED = 8192
-
-_plain_in_any_body: dict[str, str] = {}
-"""Bodies with no fullUrl share their plain addresses, since nothing in them can give an address another meaning."""
 
 
-@lru_cache(maxsize=_MOST_CACHED)
+@lru_cache(maxsize=8192)
 def _is_relative(address: str) -> bool:
     """Say whether an address is `Type/id` and no more, as nearly every reference is."""
     found = _LITERAL.fullmatch(address)
@@ -113,10 +109,8 @@ class References:
         self._bases = {base.rstrip("/") for base in site.fhir_bases}
         self._by_url = by_url
         self._derived: dict[int, str] = {}
-        self.plain = {} if by_url or self._bases else _plain_in_any_body
+        self.plain: dict[str, str] = {}
         """These addresses have been seen to stand for themselves. Each is kept as one text for its facts to share."""
-        if len(self.plain) > _MOST_CACHED:
-            self.plain.clear()
 
     def key_of(self, entry: BodyEntry, resource: Resource, within: tuple[int, ...] = ()) -> str:
         """Return a resource's key, `Type/id`. A missing id is taken from the entry's address, or else derived.
