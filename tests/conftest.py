@@ -39,3 +39,11 @@ def published_file(corpus):
 @pytest.fixture(scope="session")
 def published_plan(published_file):
     return InferencePlan(read_bif(published_file))
+
+
+@pytest.fixture
+def no_collections():
+    """A full collection of a long run's garbage takes a second, which a test of runaway matching would count."""
+    gc.disable()
+    yield
+    gc.enable()

@@ -302,6 +302,7 @@ def test_a_site_profile_can_say_what_its_own_phrase_means():
 @pytest.mark.parametrize(
     "piece", ["no ", "E. coli, ", "1,000", "a", "clinical details: ", "wbc ", "10^5 GBS ", "and ", "."]
 )
+@pytest.mark.usefixtures("no_collections")
 def test_the_longest_text_is_read_in_a_moment(piece):
     started = time.process_time()
 

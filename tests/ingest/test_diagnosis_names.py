@@ -212,6 +212,7 @@ def test_every_rule_means_a_known_finding():
 
 
 @pytest.mark.parametrize("piece", ["no ", "no a, ", "renal infection ", "abscess excluded ", "26 - ", "a", "ex-", " "])
+@pytest.mark.usefixtures("no_collections")
 def test_long_text_is_read_in_linear_time(piece):
     started = time.process_time()
 

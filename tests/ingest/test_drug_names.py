@@ -71,6 +71,7 @@ def test_an_unidentified_medicine_keeps_the_start_of_its_text():
     assert only_fact(use("MedicationStatement", concept("Zorbex " * 30))).name == ("Zorbex " * 30)[:100]
 
 
+@pytest.mark.usefixtures("no_collections")
 def test_a_text_too_long_to_read_whole_is_unidentified_and_takes_no_time():
     began = time.monotonic()
 

@@ -106,6 +106,7 @@ def test_a_name_that_is_not_known_still_gives_its_material():
     assert read_result_name(TERMS, "Liquor, Befund") == NameHint(material="csf")
 
 
+@pytest.mark.usefixtures("no_collections")
 def test_a_very_long_name_is_read_at_once():
     started = time.monotonic()
 
