@@ -65,6 +65,7 @@ def _wanted_configs(replicas: int, retention_ms: str) -> dict[str, str]:
         "retention.bytes": _NO_LIMIT,
         "cleanup.policy": "delete",  # Compaction would keep only the last message of each patient.
         "max.message.bytes": str(2 * MAX_MESSAGE_BYTES),
+        "message.timestamp.type": "LogAppendTime",  # A service's clock may be wrong.
         "min.insync.replicas": str(replicas // 2 + 1),
         "unclean.leader.election.enable": "false",
     }

@@ -31,6 +31,7 @@ SAFE = {
     "retention.ms": "-1",
     "retention.bytes": "-1",
     "max.message.bytes": "1800000",
+    "message.timestamp.type": "LogAppendTime",
     "min.insync.replicas": "1",
     "unclean.leader.election.enable": "false",
     "flush.messages": "1",
