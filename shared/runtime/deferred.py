@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 
 from febris.shared.storage.ports import Log, State, Topic
 
-SLICE = 32
-"""A stage does so much deferred work at a time. A child who arrives meanwhile waits for it."""
+SLICE = 24
+"""A stage does so much deferred work at a time. A child who arrives meanwhile waits for two slices at most."""
 
 _SHIFT_SECONDS = 1e10
 _LONGEST_WAIT_SECONDS = 5.0
