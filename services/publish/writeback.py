@@ -300,9 +300,10 @@ class WriteBack:
             return min((at for each in deliveries if (at := each.second_look) > now), default=None)
         soonest = min(self._due(delivery, now) for delivery in waiting)
         in_doubt = (each.not_before for each in waiting if each.in_doubt and not each.rejections)
-        turn = min(check_at, self._turn_of(patient, self._queue(deliveries, now) or waiting))
+        queue = self._queue(deliveries, now) or waiting
+        turn = min(check_at, self._turn_of(patient, queue))
         if (due := max(soonest, turn, *in_doubt)) > now:
             return due
-        if _can_wait(self._queue(deliveries, now) or waiting):  # A correction goes before a first risk.
+        if _can_wait(queue):  # A correction goes before a first risk.
             return deferred(now - DAY if any(each.sent for each in waiting) else now)
         return now - DAY if any(each.is_urgent and not each.rejections for each in waiting) else now

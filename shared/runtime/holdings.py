@@ -27,23 +27,31 @@ def _entry(record: Record) -> str:
     return f"{record.key} {record.digest}"
 
 
-def _row(holder: str, entries: list[str]) -> Row:
+def _row(holder: str, entries: list[str]) -> tuple[str, str, str, bytes]:
     value = encode(entries)
     return HELD, holder, sha256(value).hexdigest()[:24], value
+
+
+def entries_in(lists: Iterable[bytes]) -> Iterator[str]:
+    """Yield the entries of some stored lists."""
+    for value in lists:
+        yield from _decode(value)
+
+
+def rows_listing(holder: str, entries: list[str]) -> list[tuple[str, str, str, bytes]]:
+    """Return the rows that list these entries. The directory has one for each, as any partition may prune it."""
+    return [_row(holder, [entry]) for entry in entries] if holder == DIRECTORY else [_row(holder, entries)]
 
 
 def listing(new: Iterable[Record], rewritten: Iterable[Record]) -> Iterator[Row]:
     """Yield the rows that list newly stored records, and rewritten readings, under their holders."""
     by_holder = defaultdict(list)
     for record in new:
-        by_holder[record.holder].append(f"{record.key} {record.digest}")
+        by_holder[record.holder].append(_entry(record))
     for record in rewritten:
         by_holder[record.holder].append(f"{record.key} {_REWRITTEN}{record.offset}")
-    # The directory is large and any partition may prune it, so each of its records has a row of its own.
-    for entry in by_holder.pop(DIRECTORY, ()):
-        yield _row(DIRECTORY, [entry])
     for holder, entries in by_holder.items():
-        yield _row(holder, entries)
+        yield from rows_listing(holder, entries)
 
 
 def pin(holder: str, key: str) -> Row:
@@ -59,7 +67,7 @@ def removal_from_directory(record: Record) -> Row:
 def keys_listed(rows: Rows, holders: Collection[str]) -> set[str]:
     """Return the key of every resource that is listed under these holders."""
     lists = (value for fields in rows.read(HELD, holders).values() for value in fields.values())
-    return {entry.rpartition(" ")[0] for value in lists for entry in _decode(value)}
+    return {entry.rpartition(" ")[0] for entry in entries_in(lists)}
 
 
 class Holdings:
@@ -71,7 +79,7 @@ class Holdings:
         """This has for each holder the marks of each key."""
         self.has_rewrites = False
         for holder, lists in self._stored.items():
-            for entry in (entry for value in lists.values() for entry in _decode(value)):
+            for entry in entries_in(lists.values()):
                 key, _, mark = entry.rpartition(" ")
                 self._marks[holder][key].add(mark)
                 self.has_rewrites |= mark.startswith(_REWRITTEN)

@@ -6,26 +6,24 @@ services that had any.
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from hashlib import sha256
 
 import msgspec
 from msgspec.structs import replace
 
 from febris.maintenance.upgrade.format_1 import Fields
 from febris.maintenance.upgrade.placing import StoredRow
-from febris.shared.chart.facts import DIRECTORY, Record
+from febris.shared.chart.facts import Record
 from febris.shared.chart.time import soonest
+from febris.shared.runtime.holdings import HELD, entries_in, rows_listing
 from febris.shared.runtime.messages import encode
 from febris.shared.runtime.patient_state import PATIENT_STATES, PatientState, decoded_state
 from febris.shared.runtime.records import RECORDS
 from febris.shared.storage.ports import Position
 
-_HELD = "held"
 _PROGRESS = "scored-with"
 """This table is left out, so that the new stage checks itself against all that is published, and rescores everyone."""
 
 _decode_record = msgspec.msgpack.Decoder(Record).decode
-_decode_held = msgspec.msgpack.Decoder(list[str]).decode
 
 
 def merged_position(positions: Sequence[Position], start: int, *, from_start: bool) -> Position:
@@ -88,12 +86,8 @@ def _values_by_field(copies: Sequence[Fields]) -> Mapping[str, list[bytes]]:
 
 def merged_rows(table: str, key: str, copies: Sequence[Fields]) -> Iterator[StoredRow]:
     """Yield the rows that stand for all the services' copies of one key."""
-    if table == _HELD:
-        entries = {entry for lists in copies for value in lists.values() for entry in _decode_held(value)}
-        # Any partition may prune the directory, so each of its records has a list of its own.
-        for some in [[entry] for entry in entries] if key == DIRECTORY else [sorted(entries)]:
-            value = encode(some)
-            yield table, key, sha256(value).hexdigest()[:24], value
+    if table == HELD:
+        yield from rows_listing(key, sorted({entry for lists in copies for entry in entries_in(lists.values())}))
     elif table != _PROGRESS:
         merge = _MERGERS.get(table)
         for field, values in _values_by_field(copies).items():
