@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from febris.shared.errors import FebrisError
 from febris.shared.storage.ports import FORMAT
-from febris.shared.storage.redis_server import RedisServer, Script, as_storage_error, open_redis
+from febris.shared.storage.redis_server import RedisServer, Script, as_storage_error
 from febris.shared.telemetry.logs import logger
 
 # ARGV: the format's key, the place's key, and the values to give them if they have none
@@ -79,10 +79,3 @@ def require_usable(servers: Sequence[RedisServer], prefix: str, oldest_format: i
         _require_safe_settings(server)
     for server, place in places:
         _require_marks(server, prefix, place, mark=True, oldest_format=oldest_format)
-
-
-def connect_redis(url: str, prefix: str) -> RedisServer:
-    """Connect to a deployment's only server, and refuse it if it is not usable."""
-    server = open_redis(url)
-    require_usable([server], prefix)
-    return server

@@ -5,10 +5,9 @@ import pytest
 from febris.catalogue import settings_from
 from febris.shared.storage.kafka_log import KafkaLog
 from febris.shared.storage.redis_key_values import RedisKeyValueStore
-from febris.shared.storage.redis_setup import connect_redis
 from febris.shared.storage.redis_state import RedisState
 from tests.cluster.deployment import Backends
-from tests.cluster.redis_servers import Servers
+from tests.cluster.redis_servers import Servers, connect_redis
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ import redis
 from febris.shared.storage.abbreviations import written_out
 from febris.shared.storage.compression import decompressed
 from febris.shared.storage.redis_server import open_redis
+from febris.shared.storage.redis_setup import require_usable
 from febris.shared.storage.redis_spread import open_redis_state
 from tests.cluster.daemons import Daemon, redis_server, tool
 from tests.support.servers import eventually, free_port
@@ -41,6 +42,13 @@ def contents(client, prefix):
         else:
             found.append(repr((name, readers.get(client.type(name), client.get)(name))))
     return found
+
+
+def connect_redis(url, prefix):
+    """Connect to a deployment's only server, and refuse it if it is not usable."""
+    server = open_redis(url)
+    require_usable([server], prefix)
+    return server
 
 
 def url_of(*daemons):

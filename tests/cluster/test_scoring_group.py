@@ -8,10 +8,10 @@ from febris.catalogue import settings_from
 from febris.demo import records
 from febris.shared.runtime.patient_state import PATIENT_STATES
 from febris.shared.storage.redis_debts import ReplayDebts
-from febris.shared.storage.redis_setup import connect_redis
 from febris.shared.storage.redis_state import RedisState
 from febris.wiring.configuration import Configuration
 from tests.cluster.deployment import Deployment
+from tests.cluster.redis_servers import connect_redis
 from tests.cluster.test_erasure import put_back
 from tests.plugins.packages import febrile_infant, install_example
 from tests.support.servers import eventually, verdict

@@ -12,7 +12,7 @@ from febris.shared.runtime.kafka_feed import KafkaFeed
 from febris.shared.runtime.stage import Stage
 from febris.shared.storage.kafka_log import LogGapError
 from febris.shared.storage.ports import FencedError, Message, Position, Topic
-from febris.shared.storage.redis_setup import connect_redis
+from tests.cluster.redis_servers import connect_redis
 from tests.support.needs import own
 from tests.support.servers import eventually
 
