@@ -34,6 +34,7 @@ from febris.shared.runtime.deferred import Barrier
 from febris.shared.runtime.erasing import may_still_hold
 from febris.shared.runtime.freshness import Freshness
 from febris.shared.runtime.lookup import Lookup
+from febris.shared.runtime.scoring.progress import is_rescoring
 from febris.shared.runtime.worker import Worker
 from febris.shared.storage.ports import State, Topic
 from febris.shared.web.audit import Audit
@@ -144,6 +145,10 @@ def add_publish(process: Process) -> Sources:
     scoring = platform.state(SCORING)
     stages = [(Topic.ASSESSMENTS, state), (Topic.FACTS, scoring)]
     feed = _add_feed_health(process, [scoring])
+
+    def running() -> bytes | None:
+        return configuration.deployed.fingerprint if isinstance(platform, OneMachine) else None
+
     sources = Sources(
         settings,
         {spec.name: spec for spec in SPECS},
@@ -156,6 +161,7 @@ def add_publish(process: Process) -> Sources:
             settings.quiet_feed_minutes * MINUTE,
             feed.last_loss,
             feed.sender_warning,
+            lambda: is_rescoring(scoring, state, partitions, running()),
         ),
         Links(lambda: platform.key_values, platform.clock),
         _audit(process, stages),

@@ -6,7 +6,14 @@ No assessment claims the profile in `meta.profile`, since a validating server re
 import uuid
 from collections.abc import Iterable, Sequence
 
-from febris.services.publish.resource import IDENTIFIER_SYSTEM, SPLIT_FUNCTION, Json, display_of, system_uri
+from febris.services.publish.resource import (
+    IDENTIFIER_SYSTEM,
+    MAY_BE_OUT_OF_DATE,
+    SPLIT_FUNCTION,
+    Json,
+    display_of,
+    system_uri,
+)
 from febris.shared.modelling.assessment import INSUFFICIENT_DATA, Grade, Lane
 from febris.shared.modelling.codes import Codes
 from febris.shared.modelling.model import ModelSpec
@@ -81,6 +88,7 @@ def _code_systems(specs: Sequence[ModelSpec], *, is_complete: bool) -> list[Json
         *(_code_system(*each, is_complete=is_complete) for each in of_models),
         _code_system("grade", "Where the parameters of a model's version come from.", _self_labelled(Grade)),
         _code_system("lane", "Whether clinicians are shown an assessment.", _self_labelled(Lane)),
+        _code_system("freshness", "Whether an assessment awaits rescoring.", _self_labelled([MAY_BE_OUT_OF_DATE])),
     ]
 
 

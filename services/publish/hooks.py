@@ -162,8 +162,9 @@ class Hooks:
         drugs = [] if is_view else self._drugs_in(call)
         if not is_view and not drugs:
             return [], [key]
-        versions = self._assessments(key, (call.prefetch or {}).get("patient"))
-        warning = "Febris cannot tell who this patient is." if versions is None else sources.freshness.warning()
+        warning = sources.freshness.warning()
+        if (versions := self._assessments(key, (call.prefetch or {}).get("patient"))) is None:
+            warning = "Febris cannot tell who this patient is."
         wanted = self._cards(versions or (), drugs, lambda about: base + sources.links.path(about, holder), warning)
         quiet = sources.ledger.overridden([card["uuid"] for _, card in wanted]).union(list(self._overridden))
         answer = []

@@ -127,11 +127,14 @@ class Pages:
         about += [facts["sex"].answer if "sex" in facts else None, "has died" if has_died else None]
         return shown_name(patient, record), ", ".join(filter(None, about))
 
-    def _render(self, template: str, code: int = 200, /, **values: Any) -> Response:
-        sources = self._sources
+    def _warning(self) -> str:
+        """Return why a page may be out of date. One that shows verdicts asks before it reads them."""
+        return self._sources.freshness.warning() or self._sources.freshness.long_term_warning()
+
+    def _render(self, template: str, code: int = 200, /, *, warning: str | None = None, **values: Any) -> Response:
         common = {
-            "now": sources.clock(),
-            "warning": sources.freshness.warning() or sources.freshness.long_term_warning(),
+            "now": self._sources.clock(),
+            "warning": self._warning() if warning is None else warning,
             "alone": False,
             "refresh": None,
             "here": "",
@@ -140,8 +143,10 @@ class Pages:
 
     def _list(self, name: str, template: str, fill: Fill, unit: str, number: int) -> Built:
         units, refresh = UnitFilter(self._sources, unit), self._sources.settings.page_refresh_seconds
-        page = fill(units, number)
-        response = self._render(template, page=page, rows=page.rows, units=units, here=name, refresh=refresh)
+        warning, page = self._warning(), fill(units, number)
+        response = self._render(
+            template, warning=warning, page=page, rows=page.rows, units=units, here=name, refresh=refresh
+        )
         return response, [row.revision.patient for row in page.rows]
 
     def _in_lane(self, assessment_id: str, lane: Lane) -> Version | None:
@@ -159,7 +164,7 @@ class Pages:
         return None
 
     def _assessment(self, assessment_id: str, path: str, alone: bool, lane: Lane = Lane.LIVE) -> Built:
-        sources = self._sources
+        sources, warning = self._sources, self._warning()
         if (version := self._in_lane(assessment_id, lane)) is None:
             return self._render("message.html", 404, message=_NO_SUCH, alone=alone), ()
         revision, report = version.revision, self._report(version.revision)
@@ -169,6 +174,7 @@ class Pages:
         picture = Blobs(sources.settings.home / PICTURES).get(revision.assessment.picture or "")
         response = self._render(
             "assessment.html",
+            warning=warning,
             revision=revision,
             alone=alone,
             plot=explanation.stretches(course.points, sources.clock()),
@@ -183,7 +189,7 @@ class Pages:
         return response, [revision.patient]
 
     def _patient(self, asked: str) -> Built:
-        sources = self._sources
+        sources, warning = self._sources, self._warning()
         found = sources.lookup.bearing(self._names_for(asked))
         if survivor := sources.lookup.survivor(f"Patient/{asked.removeprefix('Patient/')}"):
             found.add(survivor)
@@ -198,7 +204,9 @@ class Pages:
             who = self._described(key)
             absences = {model: spec.absences for model, spec in sources.specs.items()}
             patients.append((who, live, sources.lookup.why_not(key, absences, sources.clock()) | switched_off))
-        return self._render("patient.html", 200 if found else 404, asked=asked, patients=patients), found
+        return self._render(
+            "patient.html", 200 if found else 404, warning=warning, asked=asked, patients=patients
+        ), found
 
     def _health(self, page: int) -> Built:
         sources = self._sources

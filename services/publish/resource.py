@@ -11,6 +11,7 @@ Json = dict[str, Any]
 
 IDENTIFIER_SYSTEM = "urn:febris:assessment"
 SPLIT_FUNCTION = "split-renal-function"
+MAY_BE_OUT_OF_DATE = "may-be-out-of-date"
 
 _UCUM = "http://unitsofmeasure.org"
 # As R4 words its rule ras-2, a prediction with no probability[x] at all fails it, and servers that apply the rule
@@ -129,3 +130,10 @@ def as_fhir(revision: Revision, *, version: int | None = None, for_ehr: bool = F
         resource["contained"] = [_observation(revision, resource) | {"id": "split"}]
         resource["basis"] = [*basis, {"reference": "#split"}]
     return {name: value for name, value in resource.items() if value}
+
+
+def with_warning(resource: Json, warning: str) -> Json:
+    """Return a resource that says why it may be out of date: to a program by a tag, and to a reader in a first note."""
+    tags = [*resource["meta"]["tag"], _coding("freshness", MAY_BE_OUT_OF_DATE, display_of(MAY_BE_OUT_OF_DATE))]
+    notes = [{"text": f"{warning} This may be out of date."}, *resource["note"]]
+    return resource | {"meta": resource["meta"] | {"tag": tags}, "note": notes}

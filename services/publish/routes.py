@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
 
-from febris.services.publish.resource import as_fhir
+from febris.services.publish.resource import as_fhir, with_warning
 from febris.services.publish.searching import Naming, Searcher, page_of
 from febris.services.publish.sources import Sources
 from febris.services.publish.versions import Version
@@ -35,13 +35,14 @@ _SEARCH_SCHEMA = {
 }
 
 
-def _resource(version: Version) -> Json:
+def _resource(version: Version, warning: str = "") -> Json:
     resource: Json = inert_json(as_fhir(version.revision, version=version.number))
-    return resource
+    return with_warning(resource, warning) if warning else resource
 
 
-def _entry(base: str, version: Version) -> Json:
-    return {"fullUrl": f"{base}/{version.revision.resource_type}/{version.revision.id}", "resource": _resource(version)}
+def _entry(base: str, version: Version, warning: str = "") -> Json:
+    address = f"{base}/{version.revision.resource_type}/{version.revision.id}"
+    return {"fullUrl": address, "resource": _resource(version, warning)}
 
 
 def _history_entry(base: str, latest: Version, number: int, version: Version | None) -> Json:
@@ -75,8 +76,8 @@ def _bundle(bundle_type: str, total: int, entries: Sequence[Json], links: list[J
     return fhir_response(bundle | ({"entry": entries} if entries else {}), headers=_PRIVATE)
 
 
-def _one(version: Version) -> Response:
-    return fhir_response(_resource(version), headers=_PRIVATE | {"ETag": f'W/"{version.number}"'})
+def _one(version: Version, warning: str = "") -> Response:
+    return fhir_response(_resource(version, warning), headers=_PRIVATE | {"ETag": f'W/"{version.number}"'})
 
 
 def read_router(resource_type: str, sources: Sources, naming: Naming) -> APIRouter:
@@ -92,6 +93,10 @@ def read_router(resource_type: str, sources: Sources, naming: Naming) -> APIRout
         await audit.record(request, [version.revision.patient])
         return version
 
+    def warning_on(version: Version, about_models: str) -> str:
+        """Return why an assessment may be an earlier model's, or "". A long-term risk can be rescored much later."""
+        return about_models or (sources.freshness.long_term_warning() if version.revision.assessment.horizon else "")
+
     def fhir_base(request: Request) -> str:
         return f"{base_of(request, sources.settings)}/fhir"
 
@@ -101,10 +106,11 @@ def read_router(resource_type: str, sources: Sources, naming: Naming) -> APIRout
         """Search for patients' assessments, by the parameters in the address or in a form."""
         base, parameters = fhir_base(request), await parameters_of(request)
         asked = parse_search(parameters)
+        about_models = await asyncio.to_thread(sources.freshness.model_warning)
         results = await asyncio.to_thread(searcher.find, asked, base)
         page, next_cursor = page_of(results.matches, asked)
         await audit.record(request, results.patients)
-        entries = [_entry(base, version) | {"search": {"mode": "match"}} for version in page]
+        entries = [_entry(base, each, warning_on(each, about_models)) | {"search": {"mode": "match"}} for each in page]
         if results.warnings:
             entries.append(_warnings_entry(results.warnings))
         links = _links(f"{base}/{resource_type}", parameters, CURSOR, next_cursor)
@@ -112,7 +118,9 @@ def read_router(resource_type: str, sources: Sources, naming: Naming) -> APIRout
 
     @router.get("/{assessment_id}")
     async def read(request: Request, assessment_id: str) -> Response:
-        return _one(await current(request, assessment_id))
+        about_models = await asyncio.to_thread(sources.freshness.model_warning)
+        version = await current(request, assessment_id)
+        return _one(version, warning_on(version, about_models))
 
     @router.get("/{assessment_id}/$picture")
     async def picture(request: Request, assessment_id: str) -> Response:

@@ -60,11 +60,14 @@ class Freshness:
         quiet_seconds: float,
         last_loss: Callable[[], float | None],
         sender_warning: Callable[[float], str],
+        is_rescoring: Callable[[], bool],
     ) -> None:
         """Watch these stages. `last_loss` returns when the feed last lost events, or None if it never has.
 
         `sender_warning` returns a sentence on any pull or back-load that leaves charts incomplete at a time, or "".
+        `is_rescoring` tells whether a change of model, cut or mode has yet to reach some patient.
         """
+        self._is_rescoring = is_rescoring
         self._sender_warning, self._about_senders = sender_warning, ""
         self._log, self._clock, self._quiet_seconds = log, clock, quiet_seconds
         self._last_loss, self._lost_at = last_loss, -FOREVER
@@ -108,11 +111,20 @@ class Freshness:
             return "Febris cannot tell whether it has the latest results."
         if (waited := now - (self.waiting_since or now)) > BEHIND_SECONDS:
             return f"Febris is about {_minutes(waited)} behind the feed."
+        if about_models := self.model_warning():
+            return about_models
         if self._about_senders:
             return self._about_senders
         if (quiet := now - (self.last_input or self._started_at)) > self._quiet_seconds:
             return f"The feed has sent Febris nothing for {_minutes(quiet)}."
         return "The feed has lost some events." if now < self._lost_at + _LOSS_WARNING_SECONDS else ""
+
+    def model_warning(self) -> str:
+        """Return a sentence while a verdict may be that of a model which no longer runs, or "".
+
+        The store is asked each time, as a sample would be late. Ask before reading the verdicts.
+        """
+        return "Febris is rescoring patients after a change of model, cut or mode." if self._is_rescoring() else ""
 
     def long_term_warning(self) -> str:
         """Return a sentence while deferred scoring is late, or "". It concerns no episode's assessment."""

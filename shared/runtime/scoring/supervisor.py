@@ -1,6 +1,6 @@
 """Does what must come before any scoring on a newly claimed partition, or with a new set of models."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -13,21 +13,10 @@ from febris.shared.runtime.patient_state import PATIENT_STATES, PatientState, st
 from febris.shared.runtime.revisions import revisions_in
 from febris.shared.runtime.scoring.outdated import mark_outdated_partition
 from febris.shared.runtime.scoring.pipeline import ScoringPipeline
+from febris.shared.runtime.scoring.progress import CHANGING, FINGERPRINT, PROGRESS, RECOVERED_TO, SWEPT_TO
 from febris.shared.runtime.scoring.rescore_all import Sweep, rescore_after_wrong_clock
 from febris.shared.runtime.stage import BATCH, Stage
 from febris.shared.storage.ports import Claim, Row, Topic
-
-_PROGRESS = "scored-with"
-"""This table has two fields for each partition. It is part of the stored format."""
-
-_FINGERPRINT = ""
-"""The partition's patients were scored by the models and settings with this fingerprint."""
-
-_CHANGING = b"changing"
-"""This stands for the fingerprint during a sweep, so that any interruption makes the sweep start over."""
-
-_RECOVERED_TO = "recalled"
-"""The patients' states hold every revision before this offset of the assessments topic."""
 
 
 class ScoringSupervisor:
@@ -54,8 +43,8 @@ class ScoringSupervisor:
         if (claims := set(stage.claims.values())) and (self._taken_up != (claims, fingerprint) or self._sweep):
             return True
         others = [str(partition) for partition in stage.log.partitions() if partition not in stage.claims]
-        stored = stage.state.read(_PROGRESS, others) if others else {}
-        return any(stored.get(key, {}).get(_FINGERPRINT) != fingerprint for key in others)
+        stored = stage.state.read(PROGRESS, others) if others else {}
+        return any(stored.get(key, {}).get(FINGERPRINT) != fingerprint for key in others)
 
     def step(self, models: Sequence[DeployedModel], fingerprint: bytes) -> int:
         """Do one batch of recovery if any is left, and otherwise one of scoring. Return how many entries it took."""
@@ -69,15 +58,15 @@ class ScoringSupervisor:
                 self._take_up_models(claims, fingerprint)
             self._go_on_sweeping(fingerprint)
             self._note_progress()
-        return self._stage.step() + bool(self._sweep)
+        return self._stage.step() + bool(self._sweep and self._sweep.is_setting_timers)
 
     def _stored(self, claim: Claim, field: str) -> bytes:
         key = str(claim.partition)
-        return self._stage.state.read(_PROGRESS, [key]).get(key, {}).get(field, b"")
+        return self._stage.state.read(PROGRESS, [key]).get(key, {}).get(field, b"")
 
     @staticmethod
     def _recovered_to(claim: Claim, offset: int) -> Row:
-        return _PROGRESS, str(claim.partition), _RECOVERED_TO, str(offset).encode()
+        return PROGRESS, str(claim.partition), RECOVERED_TO, str(offset).encode()
 
     def _note_progress(self) -> None:
         """Note once a minute that the state holds all that is published, so that the next recovery is short."""
@@ -91,7 +80,7 @@ class ScoringSupervisor:
         """Read one batch of published revisions into the state, so that they can still be amended or withdrawn."""
         stage, specs = self._stage, self._pipeline.specs
         time, names = stage.time(claim), {spec.name for spec in specs}
-        start = int(self._stored(claim, _RECOVERED_TO) or 0)
+        start = int(self._stored(claim, RECOVERED_TO) or 0)
         entries = stage.log.read(Topic.ASSESSMENTS, claim.partition, start, BATCH)
         revisions = revisions_in(stage.without_erased(entries, Topic.ASSESSMENTS, claim.partition))
         published = [each for each in revisions if each.model in names and not each.mark]
@@ -127,8 +116,9 @@ class ScoringSupervisor:
         stage, self._taken_up, self._sweep = self._stage, None, None
         for claim in claims:
             mark_outdated_partition(stage, claim, self._pipeline.needs)
-        if changed := [claim for claim in claims if self._stored(claim, _FINGERPRINT) != fingerprint]:
-            self._store_fingerprint(changed, _CHANGING)
+        if changed := [claim for claim in claims if self._stored(claim, FINGERPRINT) != fingerprint]:
+            for claim in changed:
+                self._store_progress(claim, {FINGERPRINT: CHANGING})
             self._sweep = Sweep(stage, changed, first=self._pipeline.cached_with_episodes(stage.clock()))
             self._pipeline.forget()
         self._taken_up = claims, fingerprint
@@ -138,12 +128,14 @@ class ScoringSupervisor:
             return
         try:
             if sweep.step():
-                self._store_fingerprint(sweep.claims, fingerprint)
+                ends = self._stage.log.ends(Topic.ASSESSMENTS)
+                for claim in sweep.claims:
+                    self._store_progress(claim, {FINGERPRINT: fingerprint, SWEPT_TO: b"%d" % ends[claim.partition]})
                 self._sweep = None
         except BaseException:
             self._taken_up = None  # The batch in hand is lost, so the sweep must start over.
             raise
 
-    def _store_fingerprint(self, claims: Collection[Claim], fingerprint: bytes) -> None:
-        for claim in claims:
-            self._stage.state.commit(claim, [(_PROGRESS, str(claim.partition), _FINGERPRINT, fingerprint)], {}, None)
+    def _store_progress(self, claim: Claim, fields: Mapping[str, bytes]) -> None:
+        rows: list[Row] = [(PROGRESS, str(claim.partition), field, value) for field, value in fields.items()]
+        self._stage.state.commit(claim, rows, {}, None)
