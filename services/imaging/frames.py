@@ -7,8 +7,18 @@ from typing import NamedTuple, cast, get_args
 import numpy as np
 from pydicom import Dataset, uid
 
+from febris.services.imaging.energy_windows import window_numbers
 from febris.services.imaging.reading import Tracer, View
-from febris.shared.dicom.files import text
+from febris.shared.dicom.elements import (
+    frame_count,
+    items,
+    named,
+    pixel_spacing_mm,
+    text,
+    texts,
+    whole_number,
+    whole_numbers,
+)
 from febris.shared.inference.arrays import Array
 
 MOST_FRAMES = 16
@@ -55,10 +65,6 @@ class _Description(NamedTuple):
         return [code for code in self.codes if text(code, "CodingSchemeDesignator") in _STANDARD_SCHEMES]
 
 
-def _items(dataset: Dataset, keyword: str) -> list[Dataset]:
-    return list(dataset.get(keyword) or ())
-
-
 def _meaning_by_site_labels(words: list[str], labels: Labels, kind: object) -> str | None:
     """Return the value of the Literal `kind` that the site's labels give these words, unless they give several."""
     folded = {" ".join(label.casefold().split()): meaning for label, meaning in labels.items()}
@@ -67,8 +73,8 @@ def _meaning_by_site_labels(words: list[str], labels: Labels, kind: object) -> s
 
 
 def _tracer_description(dataset: Dataset) -> _Description:
-    given = _items(dataset, "RadiopharmaceuticalInformationSequence")
-    codes = [code for item in given for code in _items(item, "RadiopharmaceuticalCodeSequence")]
+    given = items(dataset, "RadiopharmaceuticalInformationSequence")
+    codes = [code for item in given for code in items(item, "RadiopharmaceuticalCodeSequence")]
     names = [text(code, "CodeMeaning") for code in codes] + [text(item, "Radiopharmaceutical") for item in given]
     return _Description(codes, names)
 
@@ -92,14 +98,13 @@ def tracer_of(dataset: Dataset, labels: Labels) -> Tracer | None:
 
 def _detectors(dataset: Dataset) -> list[tuple[int, Dataset]]:
     """Return the number and the description of each frame's detector. The number is 0 where it is not known."""
-    known = _items(dataset, "DetectorInformationSequence")
-    frame_count = int(dataset.get("NumberOfFrames") or 1)
-    stated = dataset.get("DetectorVector")
-    if not stated and frame_count == 1:
-        stated = [1]
-    numbers = np.atleast_1d(stated or []).tolist()
-    if len(numbers) != frame_count:
-        numbers = [0] * frame_count
+    known = items(dataset, "DetectorInformationSequence")
+    numbers, count = whole_numbers(dataset, "DetectorVector"), frame_count(dataset)
+    is_one_for_each_window = len(known) <= 1 and len(set(window_numbers(dataset))) == count
+    if not numbers and (count == 1 or is_one_for_each_window):
+        numbers = [1] * count
+    if len(numbers) != count:
+        numbers = [0] * count
     return [(number, known[number - 1] if 0 < number <= len(known) else Dataset()) for number in numbers]
 
 
@@ -113,11 +118,11 @@ def _view_descriptions(dataset: Dataset) -> Iterator[_Description]:
     may_have_several = len(set(numbers)) > 1 or numbers[0] == 0
     of_whole_object = [words for name in _DESCRIPTIONS_OF_A_VIEW if (words := text(dataset, name))]
     for number, detector in detectors:
-        codes = _items(detector, "ViewCodeSequence")
+        codes = items(detector, "ViewCodeSequence")
         if may_have_several:
             described = [f"{words} #{number}" for words in of_whole_object]
         else:
-            codes = codes or _items(dataset, "ViewCodeSequence")
+            codes = codes or items(dataset, "ViewCodeSequence")
             described = of_whole_object
         yield _Description(codes, [text(code, "CodeMeaning") for code in codes] + described)
 
@@ -125,7 +130,7 @@ def _view_descriptions(dataset: Dataset) -> Iterator[_Description]:
 def _view(description: _Description, labels: Labels) -> View | None:
     if not (standard := description.standard_codes):
         return cast(View | None, _meaning_by_site_labels(description.words, labels, View))
-    if _items(standard[0], "ViewModifierCodeSequence"):
+    if items(standard[0], "ViewModifierCodeSequence"):
         return "other-view"
     return _VIEWS.get(text(standard[0], "CodeValue"), "other-view")
 
@@ -149,9 +154,9 @@ def labels_in(dataset: Dataset) -> str:
 
 def require_planar(dataset: Dataset) -> None:
     """Raise UnusableImageError unless the object holds a gamma camera's own counts, as a static planar image."""
-    kinds = [str(kind).upper() for kind in np.atleast_1d(dataset.get("ImageType") or [])]
-    is_static = kinds[2:3] in ([], ["STATIC"]) and int(dataset.get("NumberOfFrames") or 1) <= MOST_FRAMES
-    if dataset.get("SOPClassUID") != uid.NuclearMedicineImageStorage or dataset.get("SamplesPerPixel") != 1:
+    kinds = [kind.upper() for kind in texts(dataset, "ImageType")]
+    is_static = kinds[2:3] in ([], ["STATIC"]) and frame_count(dataset) <= MOST_FRAMES
+    if text(dataset, "SOPClassUID") != uid.NuclearMedicineImageStorage or whole_number(dataset, "SamplesPerPixel") != 1:
         raise UnusableImageError("It is a screen capture, not the camera's counts.")
     if kinds[:2] == ["DERIVED", "SECONDARY"]:
         raise UnusableImageError("It has been processed, and may no longer hold the camera's counts.")
@@ -165,15 +170,20 @@ def counts_of(dataset: Dataset) -> tuple[Array, tuple[float, float]]:
         raise UnusableImageError("Lossy compression has changed its counts.")
     if any(text(detector, "CollimatorType") == "PINH" for _, detector in _detectors(dataset)):
         raise UnusableImageError("It was taken through a pinhole, which does not count both kidneys alike.")
-    spacing = [float(size) for size in np.atleast_1d(dataset.get("PixelSpacing") or [])]
-    if len(spacing) != 2 or not all(_FINEST_MM <= size <= _COARSEST_MM for size in spacing):
-        raise UnusableImageError(f"Its pixel size is not given, or is not from {_FINEST_MM} to {_COARSEST_MM:g} mm.")
+    spacing = pixel_spacing_mm(dataset)
+    if spacing is None or not all(_FINEST_MM <= size <= _COARSEST_MM for size in spacing):
+        wrong = "is not given" if spacing is None else f"is not from {_FINEST_MM} to {_COARSEST_MM:g} mm"
+        raise UnusableImageError(f"Its pixel size, in {named('PixelSpacing')}, {wrong}.")
+    highest_count = 2 ** min(whole_number(dataset, "BitsStored"), 32) - 1
+    whole_number(
+        dataset, "PixelRepresentation"
+    )  # so that it is named, should it be what keeps the pixels from decoding
     if max(dataset.Rows * spacing[0], dataset.Columns * spacing[1]) > _WIDEST_MM:
         raise UnusableImageError("It is wider than any camera's field.")
     try:
         pixels = dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns)
     except Exception as error:  # each decoder has errors of its own
         raise UnusableImageError("Its pixels cannot be decoded.") from error
-    if (pixels >= 2 ** int(dataset.BitsStored) - 1).sum() > _MOST_SATURATED_PIXELS:
+    if (pixels >= highest_count).sum() > _MOST_SATURATED_PIXELS:
         raise UnusableImageError("Its brightest pixels have overflowed.")
-    return np.maximum(pixels, 0).astype(float), (spacing[0], spacing[1])
+    return np.maximum(pixels, 0).astype(float), spacing

@@ -1,4 +1,4 @@
-"""This module lists what turns an even split into `needs-review`. The model card's table is made from these rows.
+"""This module lists what on record turns an even split into `needs-review`. The card's table is made from these rows.
 
 Damage to both kidneys splits evenly, and in the paper 12 of 29 children with reflux had a recurrence.
 """
@@ -9,8 +9,10 @@ from febris.shared.clinical import signs
 from febris.shared.clinical.doubts import Scope
 from febris.shared.clinical.guards import Guard
 
+REFLUX = "vesicoureteral reflux"
+
 AGAINST_LOW_RISK: list[Guard[Scanned]] = [
-    Guard("vesicoureteral reflux", signs.chronic_diagnosis("Reflux of any grade", "reflux"), since=FOREVER),
+    Guard(REFLUX, signs.chronic_diagnosis("Reflux of any grade", "reflux"), since=FOREVER),
     Guard(
         "scarring, or disease that may affect both kidneys",
         signs.chronic_diagnosis(

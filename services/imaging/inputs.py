@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from math import sqrt
 
-from febris.services.imaging.reading import ONE_KIDNEY, Frame, Instance, ScanReading, SplitFunction
+from febris.services.imaging.reading import ONE_KIDNEY, Frame, Instance, ScanReading, SplitFunction, shares_as_shown
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.facts import Fact, identifier_in, name_for, system_of
 from febris.shared.chart.time import DAY, soonest
@@ -67,11 +67,17 @@ class Study:
         frames = self.frames(view)
         return frames[0].split if frames else None
 
+    @property
+    def picture(self) -> str:
+        """Return the picture of the posterior frame that shows the most defects, and else of the best one."""
+        frames = self.frames("posterior")
+        return max(frames, key=lambda frame: len(frame.cortex.defects) if frame.cortex else 0).picture if frames else ""
+
     def uncertainty_of(self, split: SplitFunction) -> float:
         """Return a split's uncertainty in points, widened to reach any posterior frame with half its counts or more."""
         splits = (frame.split for frame in self.frames("posterior") if frame.split)
         rivals = (other for other in splits if 2 * other.counts >= split.counts)
-        return max(split.uncertainty, *(abs(other.left_percent - split.left_percent) for other in rivals))
+        return max(split.uncertainty, *(round(abs(other.left_percent - split.left_percent), 1) for other in rivals))
 
     def geometric_left_percent(self, most_disagreement: float = _VIEWS_DISAGREE) -> float | None:
         """Return the left kidney's share by the geometric mean of both views, less background.
@@ -89,10 +95,13 @@ class Study:
     def objection_from_other_views(self, cut_percent: float) -> str | None:
         """Return what in the other images stands against an even split, or None if nothing does."""
         if any(frame.problem.startswith(ONE_KIDNEY) for frame in self.frames("posterior") + self.frames("anterior")):
-            return "Another image seems to show only one kidney."
+            return "That cannot reassure, as another image seems to show only one kidney."
         left = self.geometric_left_percent(most_disagreement=100)
         if left is not None and weaker_percent(left) < cut_percent - _METHODS_DIFFER:
-            return f"With the anterior image, the weaker has only {weaker_percent(left):.1f}%."
+            return (
+                "That cannot reassure, as by geometric mean with the anterior image "
+                f"the weaker has only {min(shares_as_shown(left)):.1f}%."
+            )
         return None
 
 

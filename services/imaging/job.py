@@ -9,7 +9,8 @@ from febris.services.imaging.measuring import read_instance
 from febris.services.imaging.network import Network
 from febris.services.imaging.pacs import NotYetError, files_of
 from febris.services.imaging.reading import ScanReading, ScanSetup
-from febris.shared.dicom.files import BadDicomError, opened
+from febris.shared.dicom.elements import BadDicomError
+from febris.shared.dicom.files import opened
 from febris.shared.dicom.requests import ScanRequest
 from febris.shared.storage.blobs import PICTURES, RECEIVED, Blobs
 

@@ -78,7 +78,7 @@ def _dilated(mask: Flags, pixels: int) -> Flags:
     return np.asarray(ndimage.binary_dilation(mask, iterations=pixels))
 
 
-def _box(mask: Flags, margin: int) -> tuple[slice, slice]:
+def box_around(mask: Flags, margin: int) -> tuple[slice, slice]:
     """Return the slices that cut a mask out of its image, with a margin."""
     rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
     down = slice(max(rows[0] - margin, 0), rows[-1] + margin + 1)
@@ -119,7 +119,7 @@ def _regions(coarse: Array, background: Array, level: float) -> list[Region]:
     for peak in islice(unclaimed, _MOST_REGIONS):
         labels = ndimage.label(free & (rest > level * rest.flat[peak]))[0]
         region = _region(labels == labels.flat[peak], float(rest.flat[peak]), background)
-        box = _box(region.mask, 3)
+        box = box_around(region.mask, 3)
         free[box] &= ~_dilated(region.mask[box], 2)
         number = next((number for number, whole in enumerate(found) if _is_piece_of(region, whole)), None)
         if number is None:
@@ -173,7 +173,7 @@ def _outlined(counts: Array, smooth: Array, flat: Array, region: Region, own_sid
 
     `smooth` is the smoothed image, and `flat` is that less its background.
     """
-    box = _box(region.mask, 22)
+    box = box_around(region.mask, 22)
     image, raw, side = flat[box], counts[box], own_side[box]
     core = region.mask[box] & side
     if not core.any():
@@ -210,12 +210,16 @@ def _candidates(coarse: Array, background: Array, level: float) -> list[Region]:
     return [region for region in _regions(coarse, background, level) if _may_be_a_kidney(region)]
 
 
-def _background_for_this_child(coarse: Array) -> Array:
-    """Return the background. The plainest kidney gives the child's size, and so what is too wide to be the other."""
-    candidates = _candidates(coarse, _background(coarse, _WIDER_THAN_A_KIDNEY), level=0.62)
+def _plainest(candidates: list[Region]) -> Region:
+    """Return the region that is most like a kidney: bright, and taller than it is wide."""
     if not candidates:
         raise NotTwoKidneysError("The image does not show two kidneys.")
-    plainest = max(candidates, key=lambda region: region.excess * min(region.height / region.width, 1.5) ** 4)
+    return max(candidates, key=lambda region: region.excess * min(region.height / region.width, 1.5) ** 4)
+
+
+def _background_for_this_child(coarse: Array) -> Array:
+    """Return the background. The plainest kidney gives the child's size, and so what is too wide to be the other."""
+    plainest = _plainest(_candidates(coarse, _background(coarse, _WIDER_THAN_A_KIDNEY), level=0.62))
     return _background(coarse, 1.8 * plainest.width)
 
 
@@ -271,3 +275,15 @@ def find_kidneys(counts: Array) -> tuple[Kidney, Kidney]:
     )
     _require_two_whole_kidneys(counts, kidneys, level_between)
     return kidneys
+
+
+def find_lone_kidney(counts: Array) -> Kidney | None:
+    """Return the plainest kidney in a resampled image that does not show two, or None if none can be outlined."""
+    coarse, smooth = (ndimage.gaussian_filter(counts, sigma) for sigma in (_COARSE_SMOOTHING, _SMOOTHING))
+    try:
+        background = _background_for_this_child(coarse)
+        region = _plainest(_candidates(coarse, background, level=0.45))
+        everywhere = np.ones(counts.shape, bool)
+        return _outlined(counts, smooth, smooth - background, region, own_side=everywhere, reach=0.4 * region.height)
+    except NotTwoKidneysError:
+        return None

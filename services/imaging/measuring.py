@@ -1,28 +1,31 @@
-"""This module measures the split function in each frame of a DICOM object."""
+"""This module measures the split function in each frame of a DICOM object, and has its defects sought."""
 
 from collections.abc import Callable, Mapping
-from io import BytesIO
 from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw
 from pydicom import Dataset
-from scipy import ndimage
 
 from febris.services.imaging import frames
-from febris.services.imaging.kidneys import Kidney, NotTwoKidneysError, find_kidneys, resampled
+from febris.services.imaging.defects import Search, search_cortex
+from febris.services.imaging.energy_windows import Window, windows_of
+from febris.services.imaging.kidneys import Kidney, NotTwoKidneysError, find_kidneys, find_lone_kidney, resampled
 from febris.services.imaging.network import SIDE, Network
-from febris.services.imaging.reading import Frame, Instance, SplitFunction, View
-from febris.shared.dicom.files import text
+from febris.services.imaging.pictures import picture_of_both, picture_of_whole_image
+from febris.services.imaging.reading import ONE_KIDNEY, Frame, Instance, SplitFunction, View
+from febris.shared.dicom.elements import named, text
 from febris.shared.inference.arrays import Array
 
 FEWEST_COUNTS = 20_000
 """The kidneys need this many counts in all. Noise alone then moves the split by 0.7 points, 19 times in 20."""
 
 _OUTLINE_POINTS = 1.0  # what outlining costs on phantoms, 9 times in 10, even where the edges are plain
-_ZOOM = 3
-_OUTLINE_COLOUR = "#ffb000"
+_OTHER_WINDOW = "It was taken in a scatter window, or another that is not the photopeak of Tc-99m."
+_UNKNOWN_WINDOW = (
+    "Its energy window cannot be told to be the photopeak of Tc-99m, "
+    f"by {named('EnergyWindowVector')} and {named('EnergyWindowInformationSequence')}."
+)
 
 
 class Measured(NamedTuple):
@@ -55,6 +58,10 @@ class Measured(NamedTuple):
         square = np.pad(self.counts, SIDE // 2)[row : row + SIDE, column : column + SIDE] / strong.peak
         return np.ascontiguousarray(square[:, ::-1] if weak is self.left else square)
 
+    def search(self) -> Search:
+        """Look for cortical defects. The thresholds are for a posterior view."""
+        return search_cortex(self.counts, self.left, self.right)
+
 
 class MeasuredFrame(NamedTuple):
     """A MeasuredFrame is a frame, with its counts if they could be read and its kidneys if they could be found."""
@@ -82,38 +89,22 @@ def measure(counts: Array, spacing_mm: tuple[float, float], view: View = "poster
     return Measured(image, left=second, right=first, view=view)
 
 
-def _with_outlines(picture: Image.Image, measured: Measured) -> Image.Image:
-    """Draw each kidney's outline and share on the picture, and crop it to the kidneys."""
-    drawing, share = ImageDraw.Draw(picture), measured.left_percent
-    for kidney, words in ((measured.left, f"L {share:.1f}%"), (measured.right, f"R {100 - share:.1f}%")):
-        corners = [(_ZOOM * (x + 0.5), _ZOOM * (y + 0.5)) for x, y in kidney.corners]
-        drawing.polygon(corners, outline=_OUTLINE_COLOUR, width=2)
-        below = sum(x for x, _ in corners) / len(corners), max(y for _, y in corners) + 8
-        drawing.text(below, words, fill=_OUTLINE_COLOUR, anchor="mt", font_size=16)
-    row, column = _ZOOM * np.argwhere(measured.left.outline | measured.right.outline).mean(0).round().astype(int)
-    return picture.crop((column - 220, row - 170, column + 220, row + 270))
-
-
-def picture_of(counts: Array, measured: Measured | None = None) -> bytes:
-    """Return a PNG of an image, with any outlines. Brightness is the root of the counts, so a faint kidney shows."""
-    shown = np.sqrt(ndimage.gaussian_filter(counts, 0.7))
-    grey = Image.fromarray((255 * shown / max(shown.max(), 1e-9)).astype(np.uint8))
-    picture = grey.resize((grey.width * _ZOOM, grey.height * _ZOOM), Image.Resampling.BILINEAR).convert("RGB")
-    if measured:
-        picture = _with_outlines(picture, measured)
-    png = BytesIO()
-    picture.save(png, "PNG", compress_level=1)
-    return png.getvalue()
-
-
-def _measured_frame(view: View | None, counts: Array, spacing_mm: tuple[float, float]) -> MeasuredFrame:
-    if view not in ("posterior", "anterior"):
-        return MeasuredFrame(Frame(view))
+def _measured_frame(frame: Frame, counts: Array, spacing_mm: tuple[float, float]) -> MeasuredFrame:
+    view = frame.view
+    if frame.problem or view not in ("posterior", "anterior"):
+        return MeasuredFrame(frame)
     try:
         measured = measure(counts, spacing_mm, view)
     except (frames.UnusableImageError, NotTwoKidneysError) as error:
         return MeasuredFrame(Frame(view, problem=str(error)), resampled(counts, spacing_mm))
     return MeasuredFrame(Frame(view), measured.counts, measured)
+
+
+def _unmeasured_frame(view: View | None, window: Window | None) -> Frame:
+    """Return a frame as its tags describe it. One of a scatter window is no view of the kidneys at all."""
+    if window == "other-window":
+        return Frame("other-view", problem=_OTHER_WINDOW)
+    return Frame(view, problem="" if window else _UNKNOWN_WINDOW)
 
 
 def measured_frames(dataset: Dataset, labels: frames.Labels) -> list[MeasuredFrame]:
@@ -122,14 +113,14 @@ def measured_frames(dataset: Dataset, labels: frames.Labels) -> list[MeasuredFra
         frames.require_planar(dataset)
     except frames.UnusableImageError as error:
         return [MeasuredFrame(Frame("other-view", problem=str(error)))]
-    views = frames.views_of(dataset, labels)
-    if "posterior" not in views and "anterior" not in views:
-        return [MeasuredFrame(Frame(view)) for view in views]
+    described = list(map(_unmeasured_frame, frames.views_of(dataset, labels), windows_of(dataset)))
+    if not any(frame.view in ("posterior", "anterior") for frame in described):
+        return [MeasuredFrame(frame) for frame in described]
     try:
         pixels, spacing_mm = frames.counts_of(dataset)
     except frames.UnusableImageError as error:
-        return [MeasuredFrame(Frame(view, problem=str(error))) for view in views]
-    return [_measured_frame(view, counts, spacing_mm) for view, counts in zip(views, pixels, strict=True)]
+        return [MeasuredFrame(Frame(frame.view, problem=str(error))) for frame in described]
+    return [_measured_frame(frame, counts, spacing_mm) for frame, counts in zip(described, pixels, strict=True)]
 
 
 def _split_of(measured: Measured, networks: Mapping[str, Network]) -> SplitFunction:
@@ -143,14 +134,16 @@ def _split_of(measured: Measured, networks: Mapping[str, Network]) -> SplitFunct
 
 
 def _stored_frame(found: MeasuredFrame, networks: Mapping[str, Network], keep: Callable[[bytes], str]) -> Frame:
-    """Return a frame with its split. Only a posterior view is shown to the networks, and only it gets a picture."""
+    """Return a frame with its split. Only a posterior view is searched, shown to the networks, and drawn."""
     frame, counts, measured = found
-    is_posterior = frame.view == "posterior"
-    split = None
-    if measured:
-        split = _split_of(measured, networks if is_posterior else {})
-    picture = keep(picture_of(counts, measured)) if is_posterior and counts is not None else ""
-    return Frame(frame.view, frame.problem, split, picture)
+    if frame.view != "posterior" or counts is None:
+        return Frame(frame.view, frame.problem, _split_of(measured, {}) if measured else None)
+    if measured is None:
+        lone = find_lone_kidney(counts) if frame.problem.startswith(ONE_KIDNEY) else None
+        return Frame(frame.view, frame.problem, picture=keep(picture_of_whole_image(counts, lone)))
+    split, search = _split_of(measured, networks), measured.search()
+    picture = picture_of_both(counts, measured.left, measured.right, split.left_percent, search.findings)
+    return Frame(frame.view, split=split, picture=keep(picture), cortex=search.cortex)
 
 
 def read_instance(

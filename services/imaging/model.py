@@ -1,4 +1,4 @@
-"""This module turns a scan's split function, or a network's answer, into an assessment."""
+"""This module turns a scan's split function and defects, or a network's answer, into an assessment."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -6,11 +6,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from febris.services.imaging.absences import NO_SCAN
+from febris.services.imaging.cortex import CortexOfStudy, cortex_of
 from febris.services.imaging.eligibility import Scanned, treated_uti, why_outside
-from febris.services.imaging.guards import AGAINST_LOW_RISK, SCOPE
-from febris.services.imaging.inputs import UNMEASURABLE, Study, studies_in, weaker_percent, why_unreadable
+from febris.services.imaging.guards import AGAINST_LOW_RISK, REFLUX, SCOPE
+from febris.services.imaging.inputs import UNMEASURABLE, Study, studies_in, why_unreadable
 from febris.services.imaging.network import TrainedDmsa
-from febris.services.imaging.reading import SplitFunction
+from febris.services.imaging.reading import SplitFunction, shares_as_shown
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.time import MONTH
 from febris.shared.clinical.doubts import Doubt, doubts_about
@@ -27,6 +28,9 @@ CUT_PERCENT = 45.93
 BELOW, ABOVE = (20, 50), (7, 130)
 """In the paper, 20 of the 50 children below the cut had a recurrence, and 7 of the 130 above it."""
 
+WITH_REFLUX = (12, 29)
+"""In the paper, 12 of the 29 children with reflux had a recurrence, whatever their split."""
+
 HIGH_RISK, LOW_RISK, NEEDS_REVIEW = "high-risk", "low-risk", "needs-review"
 
 _RECURRENCE = Prediction("recurrent-uti", "Recurrent urinary tract infection")
@@ -37,7 +41,7 @@ _METHODS = {
 }
 _PERIOD = 12 * MONTH
 _FOLLOW_UP = "The paper calls these one-year rates, but followed its children for a median of 5.8 years."
-_NO_SCARS = "Febris does not look for scars, and damage to both kidneys splits evenly. Check the outlines."
+_DEFECT = "a cortical defect"
 _READ_EARLIER = "The scan was read before the network was installed, so this is the paper's rule."
 
 CODES = Codes(
@@ -69,8 +73,11 @@ def _by_recurrence_rate(verdict: str, why: str, whose: str, outcomes: tuple[int,
 
 
 def _by_the_papers_rule(split: SplitFunction, uncertainty: float) -> _Judgement:
-    """Compare the weaker kidney with the cut. A split within its uncertainty of the cut is not called."""
-    weaker = weaker_percent(split.left_percent)
+    """Compare the weaker kidney with the cut. A split within its uncertainty of the cut is not called.
+
+    The share is compared as it is shown, so that a reader who checks the sum comes to the same answer.
+    """
+    weaker = min(shares_as_shown(split.left_percent))
     if weaker + uncertainty < CUT_PERCENT:
         return _by_recurrence_rate(HIGH_RISK, f"The weaker is under {CUT_PERCENT}%.", "the paper's", BELOW)
     if weaker - uncertainty >= CUT_PERCENT:
@@ -88,10 +95,31 @@ def _by_the_network(trained: TrainedDmsa, log_odds: float, by_rule: _Judgement) 
     return _by_recurrence_rate(LOW_RISK, "The network does not flag the weaker kidney.", whose, trained.others)
 
 
-def _objection_to_low_risk(study: Study, dangers: Dangers, doubts: list[Doubt]) -> str | None:
+def _with_reflux(judgement: _Judgement) -> _Judgement:
+    """Give the paper's rate for children with reflux, unless the scan's own rate is higher."""
+    recurrences, children = WITH_REFLUX
+    rate = recurrences / children
+    reason = (
+        f"{judgement.reason} Reflux is on record: of the paper's {children} children with reflux, "
+        f"{recurrences} had a recurrence ({in_percent(rate)})."
+    )
+    if judgement.probability is not None:
+        reason += (
+            " The higher rate is given. The paper has none for children with both, whose risk may be higher still."
+        )
+    notes = tuple(dict.fromkeys((*judgement.notes, _FOLLOW_UP)))
+    return _Judgement(judgement.verdict, reason, max(rate, judgement.probability or 0), notes)
+
+
+def _objection_to_low_risk(study: Study, cortex: CortexOfStudy, dangers: Dangers, doubts: list[Doubt]) -> str | None:
     """Return why an even split cannot reassure, or None if it can."""
+    shown = [f"the image shows {_DEFECT}"] if cortex.defects else []
     if dangers:
-        return f"That cannot reassure, as the record shows {dangers_in_words(dangers)}."
+        shown.append(f"the record shows {dangers_in_words(dangers)}")
+    if shown:
+        return f"That cannot reassure, as {' and '.join(shown)}."
+    if cortex.why_unsearched:
+        return "That cannot reassure, as the scan has not been searched in full for scars."
     if doubts:
         return "That cannot reassure, as a record that could bear on it was not understood."
     return study.objection_from_other_views(CUT_PERCENT)
@@ -106,23 +134,29 @@ def _measurements(study: Study, split: SplitFunction) -> Iterator[Measurement]:
     }
     for method, left in left_shares.items():
         if left is not None:
-            for code, share in ((f"left-{method}", left), (f"right-{method}", 100 - left)):
-                yield Measurement(code, CODES.measurements[code], round(share, 1), "%")
+            for code, share in zip((f"left-{method}", f"right-{method}"), shares_as_shown(left), strict=True):
+                yield Measurement(code, CODES.measurements[code], share, "%")
 
 
-def _split_in_words(study: Study, split: SplitFunction, uncertainty: float) -> str:
-    left = split.left_percent
-    words = f"Split function is {left:.1f}% left and {100 - left:.1f}% right (± {uncertainty:.1f} points)."
+def _reason(study: Study, split: SplitFunction, cortex: CortexOfStudy, conclusion: str) -> str:
+    """Return the split by the paper's method, what follows from it, and the defects. Another method comes last."""
+    left, right = shares_as_shown(split.left_percent)
+    sentences = [
+        f"Split function by posterior counts is {left:.1f}% left and {right:.1f}% right "
+        f"(± {study.uncertainty_of(split):.1f} points).",
+        conclusion,
+        cortex.in_words,
+    ]
     if (geometric := study.geometric_left_percent()) is not None:
-        words += f" By geometric mean it is {geometric:.1f}% left, {100 - geometric:.1f}% right."
-    return words
+        left, right = shares_as_shown(geometric)
+        sentences.append(f"By geometric mean, which the paper did not use, it is {left:.1f}% left, {right:.1f}% right.")
+    return " ".join(filter(None, sentences))
 
 
 def _unmeasured(chart: Chart, study: Study, scanned: float, unreadable: str | None) -> Assessment:
     """Return `needs-review` with no measurements. It is final for an unreadable scan, and any other builds on it."""
-    frames = study.frames("posterior")
     may_show_picture = unreadable is None or unreadable.startswith(UNMEASURABLE)
-    picture = frames[0].picture if frames and may_show_picture else ""
+    picture = study.picture if may_show_picture else ""
     uti = treated_uti(chart, scanned)
     return Assessment(
         episode=study.uid,
@@ -173,31 +207,32 @@ class DmsaModel:
         if unreadable is not None or split is None:
             return unmeasured
 
-        # Report the split. A child whom the paper did not cover gets that, and no risk.
-        uncertainty = study.uncertainty_of(split)
-        split_in_words = _split_in_words(study, split, uncertainty)
-        measured = replace(unmeasured, measurements=tuple(_measurements(study, split)), notes=(_NO_SCARS,))
+        # Report the split and the defects. A child whom the paper did not cover gets those, and no estimate of risk.
+        cortex = cortex_of(study, chart.age_in_months(scanned))
+        measured = replace(unmeasured, measurements=tuple(_measurements(study, split)), notes=(cortex.note,))
         if outside:
-            reason = f"{split_in_words} No risk is given. {outside}"
+            reason = _reason(study, split, cortex, f"The risk of a recurrence was not assessed. {outside}")
             return replace(measured, episode=f"{study.uid} split", verdict=MEASURED, reason=reason)
 
-        # Judge the split, and withdraw `low-risk` if a guard, a doubt or another view objects.
-        judgement = self._judgement(split, uncertainty)
+        # Judge the split, and withdraw `low-risk` if a defect, a guard, a doubt or another view objects.
+        judgement = self._judgement(split, study.uncertainty_of(split))
         dangers = dangers_in(Scanned(chart, scanned), AGAINST_LOW_RISK)
         doubts = []
         if judgement.verdict == LOW_RISK:
             doubts = doubts_about(Scanned(chart, scanned), SCOPE)
-            if objection := _objection_to_low_risk(study, dangers, doubts):
+            if objection := _objection_to_low_risk(study, cortex, dangers, doubts):
                 judgement = _Judgement(NEEDS_REVIEW, objection, notes=judgement.notes)
+        if REFLUX in dangers:
+            judgement = _with_reflux(judgement)
         return replace(
             measured,
             verdict=judgement.verdict,
-            reason=f"{split_in_words} {judgement.reason}",
+            reason=_reason(study, split, cortex, judgement.reason),
             predictions=(replace(_RECURRENCE, probability=judgement.probability),),
             basis=basis_from([*facts_behind(dangers), *(doubt.fact for doubt in doubts)], *measured.basis),
             missing=tuple(doubt.missing for doubt in doubts),
             notes=(*measured.notes, *judgement.notes),
-            dangers=tuple(dangers),
+            dangers=(*dangers, _DEFECT) if cortex.defects else tuple(dangers),
         )
 
     def _judgement(self, split: SplitFunction, uncertainty: float) -> _Judgement:
@@ -212,8 +247,8 @@ class DmsaModel:
                 judgement, notes = _by_the_network(trained, log_odds, judgement), ()
         if judgement.verdict == NEEDS_REVIEW:
             return judgement
-        weaker_net = weaker_percent(split.left_percent_net)
+        weaker_net = min(shares_as_shown(split.left_percent_net))
         if judgement.verdict == LOW_RISK and weaker_net + uncertainty < CUT_PERCENT:
-            reason = f"A high background evens it out: without that the weaker has {weaker_net:.1f}%."
+            reason = f"A high background evens it out: less background, the weaker has only {weaker_net:.1f}%."
             return _Judgement(NEEDS_REVIEW, reason)
         return judgement._replace(notes=notes)

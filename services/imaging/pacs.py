@@ -6,7 +6,7 @@ from contextlib import closing
 import httpx
 import msgspec
 
-from febris.shared.dicom.files import BadDicomError
+from febris.shared.dicom.elements import BadDicomError
 from febris.shared.dicom.requests import MAX_FILE_BYTES, is_uid
 from febris.shared.web.client import cause_of, http_client
 from febris.shared.web.deadlines import MOST_BYTES, TooLongError

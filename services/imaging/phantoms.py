@@ -1,4 +1,4 @@
-"""This module simulates DMSA scans whose split function is known."""
+"""This module simulates DMSA scans whose split function and defects are known."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from febris.services.imaging.phantom_defects import Damage, damaged
 from febris.shared.inference.arrays import Array, Flags
 
 _CAMERAS = ((256, 1.4), (256, 1.6), (256, 2.2), (512, 1.1), (128, 3.3), (128, 4.8))  # pixels a side, and mm a pixel
 _BLURS_MM = (7, 11)  # full width at half maximum
+_WEAKEST_NORMAL_PERCENT = 47
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,14 @@ class Phantom:
     """This is its share of their uptake, as if both lay at one depth."""
     scarred: bool
     age_years: float
+    lost: tuple[float, float] = (0.0, 0.0)
+    """Defects have taken these shares of the left and the right kidney's uptake."""
 
 
 class _Kidney(NamedTuple):
     uptake: Array
     outline: Flags
-    is_scarred: bool
+    lost: float
 
 
 def _dome(x: Array, y: Array, half_width: float, half_length: float) -> Array:
@@ -46,19 +50,24 @@ def _rotated(x: Array, y: Array, degrees: float) -> tuple[Array, Array]:
 
 
 def _kidney_shape(
-    rng: np.random.Generator, outwards: Array, down: Array, length: float, scars: int
-) -> tuple[Array, Flags]:
-    """Return one kidney's uptake, which sums to 1, and its outline."""
+    rng: np.random.Generator, outwards: Array, down: Array, length: float, scars: int, damage: Damage | None
+) -> _Kidney:
+    """Return one kidney, whose uptake sums to 1 but for any damage that was asked for."""
+    if damage and damage.kind == "small":
+        length *= np.sqrt(1 - damage.share)
     x, y = _rotated(outwards, down, -rng.uniform(0, 20))
     half_width = length * rng.uniform(0.23, 0.29)
     x = x + 0.5 * y**2 / length  # a bean, hollow towards the spine
     whole = _dome(x, y, half_width, length / 2)
     uptake = whole * (1 - rng.uniform(0.1, 0.5) * _dome(x + 0.5 * half_width, y, 0.7 * half_width, length / 4))
+    healthy = uptake.sum()
     for _ in range(scars):
         angle, radius = rng.uniform(-1.9, 1.9), length * rng.uniform(0.12, 0.25)
         scar = _dome(x - half_width * np.cos(angle), y - length / 2 * np.sin(angle), radius, radius)
         uptake *= 1 - rng.uniform(0.5, 0.95) * scar
-    return uptake / uptake.sum(), whole > 0
+    if damage:
+        uptake = damaged(rng, uptake, damage, x, y, size=np.array([half_width, length / 2]))
+    return _Kidney(uptake / (healthy if damage else uptake.sum()), whole > 0, lost=float(1 - uptake.sum() / healthy))
 
 
 def _shares(rng: np.random.Generator, weaker_percent: float | None) -> tuple[float, float]:
@@ -68,15 +77,18 @@ def _shares(rng: np.random.Generator, weaker_percent: float | None) -> tuple[flo
     return (weaker, 1 - weaker) if rng.random() < 0.5 else (1 - weaker, weaker)
 
 
-def _kidneys(rng: np.random.Generator, x: Array, y: Array, length: float, shares: tuple[float, float]) -> list[_Kidney]:
+def _kidneys(
+    rng: np.random.Generator, x: Array, y: Array, length: float, shares: tuple[float, float], damage: Damage | None
+) -> list[_Kidney]:
     """Return the left kidney and the right one. A weak kidney is smaller, and more often scarred."""
     from_spine, kidneys = length * rng.uniform(0.48, 0.62), []
-    for side, share in zip((-1, 1), shares, strict=True):  # from behind, the left kidney is on the left
-        scars = int(rng.binomial(2, 0.6 if share < 0.44 else 0.06))
+    for name, side, share in zip(("left", "right"), (-1, 1), shares, strict=True):  # as seen from behind
+        scars = 0 if damage else int(rng.binomial(2, 0.6 if share < 0.44 else 0.06))
         own_length = length * rng.uniform(0.96, 1.04) * min(1.0, max(2 * share, 0.2) ** rng.uniform(0.05, 0.3))
         down = y - rng.normal(0.04 * side, 0.06) * length
-        uptake, outline = _kidney_shape(rng, side * x - from_spine, down, own_length, scars)
-        kidneys.append(_Kidney(share * uptake, outline & (share > 0), is_scarred=scars > 0))
+        own_damage = damage if damage and name in damage.sides else None
+        uptake, outline, lost = _kidney_shape(rng, side * x - from_spine, down, own_length, scars, own_damage)
+        kidneys.append(_Kidney(share * uptake, outline & (share > 0), lost))
     return kidneys
 
 
@@ -91,8 +103,13 @@ def _background(rng: np.random.Generator, x: Array, y: Array, length: float, kid
     return np.asarray(tissue * (body + liver_uptake * liver) + kidney_peak * bladder_uptake * bladder)
 
 
-def phantom(seed: int, weaker_percent: float | None = None, *, counts: float | None = None) -> Phantom:
-    """Return the scan that a seed gives, with any split and counts asked for. A split of 0 leaves a kidney out."""
+def phantom(
+    seed: int, weaker_percent: float | None = None, *, counts: float | None = None, damage: Damage | None = None
+) -> Phantom:
+    """Return the scan that a seed gives, with any split and counts asked for. A split of 0 leaves a kidney out.
+
+    Without `damage`, the seed decides on scars too. With it, the kidneys are normal and about even but for that.
+    """
     rng = np.random.default_rng(seed)
 
     # Place a child, a little off centre and askew, before a camera.
@@ -102,8 +119,10 @@ def phantom(seed: int, weaker_percent: float | None = None, *, counts: float | N
     x, y = _rotated(axis[None, :] + rng.uniform(-25, 25), axis[:, None] + rng.uniform(0, 50), rng.uniform(-12, 12))
 
     # Share out the tracer.
-    left_share, right_share = _shares(rng, weaker_percent)
-    left, right = _kidneys(rng, x, y, length, (left_share, right_share))
+    if damage and weaker_percent is None:
+        weaker_percent = rng.uniform(_WEAKEST_NORMAL_PERCENT, 50)
+    left, right = _kidneys(rng, x, y, length, _shares(rng, weaker_percent), damage)
+    left_share, right_share = float(left.uptake.sum()), float(right.uptake.sum())
     background = _background(rng, x, y, length, kidney_peak=max(left.uptake.max(), right.uptake.max()))
 
     # Take both views. The kidney that lies nearer the back is brighter from behind, and dimmer from in front.
@@ -121,7 +140,8 @@ def phantom(seed: int, weaker_percent: float | None = None, *, counts: float | N
         pixel_mm=pixel_mm,
         left_percent=100 * left_counts / (left_counts + right_counts),
         left_percent_net=100 * left_share * depth / (left_share * depth + right_share / depth),
-        left_percent_true=100 * left_share,
-        scarred=left.is_scarred or right.is_scarred,
+        left_percent_true=100 * left_share / (left_share + right_share),
+        scarred=left.lost > 0 or right.lost > 0,
         age_years=max(0.2, (length - 55) / 3.4),
+        lost=(left.lost, right.lost),
     )

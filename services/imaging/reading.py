@@ -14,6 +14,23 @@ ONE_KIDNEY = "Only one kidney can be"
 
 View = Literal["posterior", "anterior", "other-view"]
 Tracer = Literal["dmsa", "other-tracer"]
+Side = Literal["left", "right"]
+DefectKind = Literal["focal", "flattened", "small", "diffuse", "patchy"]
+Place = Literal["upper pole", "upper outer margin", "outer margin", "lower outer margin", "lower pole"]
+
+_DEFECTS_IN_WORDS: dict[DefectKind, str] = {
+    "focal": "a defect at the {place}",
+    "flattened": "a flattened {place}",
+    "small": "small beside the other",
+    "diffuse": "diffusely poor uptake",
+    "patchy": "patchy uptake",
+}
+
+
+def shares_as_shown(left_percent: float) -> tuple[float, float]:
+    """Return the left and the right kidney's shares to one decimal, so that they add up to 100."""
+    left = round(left_percent, 1)
+    return left, round(100 - left, 1)
 
 
 class SplitFunction(Struct, frozen=True, omit_defaults=True):
@@ -31,6 +48,30 @@ class SplitFunction(Struct, frozen=True, omit_defaults=True):
     """These are the log odds from each version of the network that was installed."""
 
 
+class Defect(Struct, frozen=True, omit_defaults=True):
+    """A Defect is a loss of cortex in one of the patient's kidneys."""
+
+    side: Side
+    kind: DefectKind
+    place: Place | None = None
+    """A defect of the whole kidney has no place."""
+
+    @property
+    def in_words(self) -> str:
+        """Return what it is and where in its kidney, such as `a flattened upper pole`."""
+        return _DEFECTS_IN_WORDS[self.kind].format(place=self.place)
+
+
+class Cortex(Struct, frozen=True, omit_defaults=True):
+    """A Cortex is what the search for defects found in one frame."""
+
+    defects: tuple[Defect, ...] = ()
+    longer_mm: int = 0
+    """This is the length of the longer kidney."""
+    problem: str = ""
+    """This says why a kidney could not be searched, so that it may have a defect that is not listed."""
+
+
 class Frame(Struct, frozen=True, omit_defaults=True):
     """A Frame is one image in a DICOM object, with its split or with the problem that prevented measuring it."""
 
@@ -39,6 +80,8 @@ class Frame(Struct, frozen=True, omit_defaults=True):
     split: SplitFunction | None = None
     picture: str = ""
     """This names the blob that holds a picture of the frame. Only a posterior view has one."""
+    cortex: Cortex | None = None
+    """A posterior view with a split has this, unless release 0.1.0 read it, which did not look for defects."""
 
 
 class Instance(Struct, frozen=True, omit_defaults=True):

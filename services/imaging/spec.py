@@ -36,8 +36,8 @@ SPEC = ModelSpec(
             "or at site grade a network trained on this hospital's scans."
         ),
         limits=(
-            "It has had no outside validation, and does not look for scars. "
-            "The kidneys are found automatically, so check the outlines."
+            "It has had no outside validation. Its search for cortical defects was set on simulated scans and 14 real "
+            "pictures, and can miss a small one. The kidneys are found automatically, so check the picture."
         ),
         urgencies={"high-risk": Urgency.RAISED, "low-risk": Urgency.REASSURING},
     ),

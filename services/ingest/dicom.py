@@ -33,12 +33,19 @@ class Header(msgspec.Struct, frozen=True):
 
 def header_of(data: bytes) -> Header:
     """Return a file's header. Raise UnreadableError unless it is a nuclear medicine image with a Patient ID."""
-    from febris.shared.dicom.files import BadDicomError, opened, text  # pydicom is slow to import
+    from febris.shared.dicom.elements import BadDicomError  # pydicom is slow to import
 
     try:
-        dataset = opened(data)
+        return _header_in(data)
     except BadDicomError as error:
         raise UnreadableError(str(error)) from error
+
+
+def _header_in(data: bytes) -> Header:
+    from febris.shared.dicom.elements import text
+    from febris.shared.dicom.files import opened
+
+    dataset = opened(data)
     if text(dataset, "Modality") != "NM":
         raise UnreadableError("The file is not a nuclear medicine image.", 415)
     if not text(dataset, "PatientID"):

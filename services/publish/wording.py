@@ -12,7 +12,8 @@ def verdict_in_words(revision: Revision) -> str:
     """Return the verdict as a clinician reads it, such as `low risk`."""
     if revision.withdrawn:
         return "withdrawn"
-    return "no risk given" if revision.assessment.verdict == MEASURED else revision.assessment.verdict.replace("-", " ")
+    verdict = revision.assessment.verdict
+    return "risk not assessed" if verdict == MEASURED else verdict.replace("-", " ")
 
 
 def figure(revision: Revision) -> str:

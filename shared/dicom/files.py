@@ -2,13 +2,16 @@
 
 import logging
 import warnings
+from contextlib import suppress
 from io import BytesIO
 
 import pydicom
-from pydicom.filereader import read_dataset, read_preamble
+from pydicom.dataelem import RawDataElement
+from pydicom.filereader import read_dataset, read_partial, read_preamble
 from pydicom.pixels.utils import get_expected_length
-from pydicom.tag import BaseTag
+from pydicom.tag import BaseTag, Tag
 
+from febris.shared.dicom.elements import BadDicomError, frame_count, text, whole_number
 from febris.shared.dicom.requests import MAX_FILE_BYTES, is_uid
 
 MAX_SIDE = 2048
@@ -20,29 +23,39 @@ logging.getLogger("pydicom").disabled = True
 warnings.filterwarnings("ignore", module="pydicom")
 
 
-class BadDicomError(Exception):
-    """A BadDicomError says why a file cannot be used. Its message holds no patient data."""
+class DeflatedError(BadDicomError):
+    """A DeflatedError refuses the one transfer syntax in which a small file can hide a huge one."""
 
 
 def _is_past_file_meta(tag: BaseTag, *_: object) -> bool:
     return tag.group != 2
 
 
-def _checked(data: bytes) -> pydicom.Dataset:
+def _file_meta(data: bytes) -> pydicom.Dataset:
     stream = BytesIO(data)
     read_preamble(stream, force=False)
-    meta = read_dataset(stream, is_implicit_VR=False, is_little_endian=True, stop_when=_is_past_file_meta)
-    if meta.TransferSyntaxUID == pydicom.uid.DeflatedExplicitVRLittleEndian:
-        raise BadDicomError("The file is deflated, so its size cannot be checked. Send it in another transfer syntax.")
+    return read_dataset(stream, is_implicit_VR=False, is_little_endian=True, stop_when=_is_past_file_meta)
+
+
+def _is_deflated(meta: pydicom.Dataset) -> bool:
+    return bool(meta.TransferSyntaxUID == pydicom.uid.DeflatedExplicitVRLittleEndian)
+
+
+def _checked(data: bytes) -> pydicom.Dataset:
+    meta = _file_meta(data)
+    if _is_deflated(meta):
+        raise DeflatedError("The file is deflated, so its size cannot be checked. Send it in another transfer syntax.")
     dataset = pydicom.dcmread(BytesIO(data))
     if "PixelData" not in dataset:
         raise BadDicomError("The file holds no image, or is cut short.")
-    rows, columns = int(dataset.Rows), int(dataset.Columns)
-    if max(rows, columns) > MAX_SIDE or rows * columns * int(dataset.get("NumberOfFrames") or 1) > MAX_PIXELS:
+    rows, columns = whole_number(dataset, "Rows"), whole_number(dataset, "Columns")
+    if max(rows, columns) > MAX_SIDE or rows * columns * frame_count(dataset) > MAX_PIXELS:
         raise BadDicomError(f"The image is over the limit of {MAX_SIDE} pixels a side, or {MAX_PIXELS:,} in all.")
+    for keyword in ("SamplesPerPixel", "BitsAllocated"):  # the length of the pixels depends on them
+        whole_number(dataset, keyword)
     if not meta.TransferSyntaxUID.is_compressed and len(dataset.PixelData) < get_expected_length(dataset):
         raise BadDicomError("The file is cut short.")
-    if not (is_uid(str(dataset.get("StudyInstanceUID"))) and is_uid(str(dataset.get("SOPInstanceUID")))):
+    if not (is_uid(text(dataset, "StudyInstanceUID")) and is_uid(text(dataset, "SOPInstanceUID"))):
         raise BadDicomError("The file lacks the UID of its study or of itself.")
     return dataset
 
@@ -59,6 +72,18 @@ def opened(data: bytes) -> pydicom.Dataset:
         raise BadDicomError("The file is not DICOM, or is damaged or cut short.") from error
 
 
-def text(dataset: pydicom.Dataset, keyword: str) -> str:
-    """Return an element as one line of at most 100 characters, which is empty where the element is absent."""
-    return " ".join(str(dataset.get(keyword) or "").split())[:100]
+def sop_uids_in(data: bytes) -> tuple[str, str] | None:
+    """Return the SOP Class and Instance UIDs of a file that may be damaged, or None if they cannot be read.
+
+    They are the object's own where it can be read so far, and else those of the file's meta information.
+    """
+    found = []
+    with suppress(Exception):  # pydicom has no one error for a damaged file
+        meta = _file_meta(data)
+        found.append((text(meta, "MediaStorageSOPClassUID"), text(meta, "MediaStorageSOPInstanceUID")))
+        if not _is_deflated(meta):
+            start = read_partial(BytesIO(data), stop_when=lambda tag, *_: tag > Tag("SOPInstanceUID"))
+            element = start.get_item("SOPInstanceUID")
+            if isinstance(element, RawDataElement) and len(element.value or b"") == element.length:  # it is not cut
+                found.append((text(start, "SOPClassUID"), text(start, "SOPInstanceUID")))
+    return next((uids for uids in reversed(found) if all(map(is_uid, uids))), None)

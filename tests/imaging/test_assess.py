@@ -14,7 +14,8 @@ from febris.services.imaging.scan_process import ScanProcess
 from febris.services.imaging.simulated import as_file
 from febris.shared.chart.time import DAY, HOUR
 from febris.shared.config.settings import Settings
-from febris.shared.dicom.files import BadDicomError, opened
+from febris.shared.dicom.elements import BadDicomError
+from febris.shared.dicom.files import opened
 from tests.support.hospital import NOW
 from tests.support.scans import scan
 from tests.support.servers import verdict

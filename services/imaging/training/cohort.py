@@ -1,8 +1,8 @@
 """Joins scans to a table of outcomes, with one row for each child."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +12,11 @@ from pydicom import Dataset
 
 from febris.services.imaging import frames
 from febris.services.imaging.inputs import weaker_percent
-from febris.services.imaging.measuring import Measured, measured_frames
+from febris.services.imaging.measuring import Measured, MeasuredFrame, measured_frames
 from febris.services.imaging.simulated import MAKER
 from febris.services.imaging.training_options import DmsaOptions
-from febris.shared.dicom.files import BadDicomError, opened, text
+from febris.shared.dicom.elements import BadDicomError, text
+from febris.shared.dicom.files import opened
 from febris.shared.dicom.requests import MAX_FILE_BYTES, is_dicom
 from febris.shared.errors import FebrisError
 from febris.shared.inference.arrays import Array, Flags
@@ -25,7 +26,8 @@ from febris.shared.training.job import Json, TrainingJob
 from febris.shared.training.provenance import period_of
 from febris.shared.training.tables import TABLE_SUFFIXES, read_tables, require_columns
 
-COMPARATORS = {"reflux": ("reflux", "vur"), "cortical defect": ("cortical_defect", "defect")}
+CORTICAL_DEFECT = "cortical defect"
+COMPARATORS = {"reflux": ("reflux", "vur"), CORTICAL_DEFECT: ("cortical_defect", "defect")}
 """These are the paper's other predictors, each with the names that its column may have."""
 
 _USUAL_KEYS = ("patient_id", "id", "mrn", "patient")
@@ -51,6 +53,8 @@ class ScanCohort:
     weaker_percent: Array
     labels: Flags
     comparators: dict[str, Comparator]
+    defects_from_febris: Flags
+    """For these children the table does not say whether there is a cortical defect, and Febris's search does."""
     simulated: bool
     """At least one scan is a phantom."""
     flow: list[Json]
@@ -69,14 +73,18 @@ class _Scan:
     """The least of a child's scans by this is used: the earliest, and then the one with the most counts."""
     crop: Array
     left_percent: float
+    has_defect: bool | None
+    """This is None where no defect was found, but a kidney could not be searched."""
     simulated: bool
 
     @classmethod
     def of(cls, dataset: Dataset, measured: Measured) -> "_Scan":
+        search = measured.search()
         return cls(
             order=(text(dataset, "StudyDate"), -measured.left.counts - measured.right.counts),
             crop=measured.crop,
             left_percent=measured.left_percent,
+            has_defect=bool(search.findings) or (None if search.problem else False),
             simulated=text(dataset, "Manufacturer") == MAKER,
         )
 
@@ -91,37 +99,45 @@ def _files_under(paths: Sequence[Path]) -> list[Path]:
     return list({file.resolve(): file for file in files}.values())
 
 
-def _datasets(files: list[Path], say: Callable[[str], None]) -> Iterator[Dataset]:
-    """Open the files that are DICOM, and tell of any that is damaged."""
-    for file in files:
-        with file.open("rb") as stream:
-            start = stream.read(132)
-            if is_dicom(start) and file.name.upper() != "DICOMDIR":
-                try:
-                    yield opened(start + stream.read(MAX_FILE_BYTES))
-                except BadDicomError as error:
-                    say(f"{file}: {error}")
+def _opened_if_dicom(file: Path) -> Dataset | None:
+    with file.open("rb") as stream:
+        start = stream.read(132)
+        is_image = is_dicom(start) and file.name.upper() != "DICOMDIR"
+        return opened(start + stream.read(MAX_FILE_BYTES)) if is_image else None
+
+
+def _posterior_dmsa_frames(dataset: Dataset, labels: frames.Labels) -> list[MeasuredFrame]:
+    if frames.tracer_of(dataset, labels) != "dmsa":
+        return []
+    return [found for found in measured_frames(dataset, labels) if found.frame.view == "posterior"]
+
+
+def _first_of(scans: list[_Scan]) -> _Scan:
+    """Return a child's first scan. A defect in any posterior frame of that day counts."""
+    first = min(scans, key=lambda scan: scan.order)
+    if any(scan.has_defect for scan in scans if scan.order[0] == first.order[0]):
+        return replace(first, has_defect=True)
+    return first
 
 
 def _first_scans(files: list[Path], job: TrainingJob[DmsaOptions]) -> tuple[dict[str, _Scan], dict[str, str]]:
     """Return for each Patient ID the earliest posterior image that can be measured, or else why there is none."""
-    scans: dict[str, _Scan] = {}
+    scans: dict[str, list[_Scan]] = defaultdict(list)
     why_not: dict[str, str] = {}
-    scan_labels = job.context.scan_labels
-    for dataset in _datasets(files, job.say):
-        patient = text(dataset, "PatientID").lower()
-        why_not.setdefault(patient, _NO_POSTERIOR)
-        if frames.tracer_of(dataset, scan_labels) != "dmsa":
-            continue
-        for frame, _, measured in measured_frames(dataset, scan_labels):
-            if frame.view != "posterior":
+    for file in files:
+        try:
+            if (dataset := _opened_if_dicom(file)) is None:
                 continue
-            if measured is None:
-                why_not[patient] = frame.problem
-            else:
-                scan = _Scan.of(dataset, measured)
-                scans[patient] = min(scan, scans.get(patient, scan), key=lambda each: each.order)
-    return scans, why_not
+            patient = text(dataset, "PatientID").lower()
+            why_not.setdefault(patient, _NO_POSTERIOR)
+            for frame, _, measured in _posterior_dmsa_frames(dataset, job.context.scan_labels):
+                if measured is None:
+                    why_not[patient] = frame.problem
+                else:
+                    scans[patient].append(_Scan.of(dataset, measured))
+        except BadDicomError as error:
+            job.say(f"{file}: {error}")
+    return {patient: _first_of(found) for patient, found in scans.items() if found}, why_not
 
 
 def _outcomes_file(job: TrainingJob[DmsaOptions], files: list[Path]) -> Path:
@@ -145,6 +161,17 @@ def _comparators(table: pl.DataFrame) -> dict[str, Comparator]:
         for title, name in given.items()
         if table[name].count()
     }
+
+
+def _with_found_defects(given: Comparator | None, scans: Sequence[_Scan]) -> tuple[Comparator, Flags]:
+    """Return the table's cortical defects with Febris's own in its gaps, and for which children they are Febris's."""
+    is_given = given.is_known if given else np.zeros(len(scans), bool)
+    is_flagged = np.array([bool(scan.has_defect) for scan in scans])
+    if given:
+        is_flagged[is_given] = given.is_flagged
+    from_febris = ~is_given & np.array([scan.has_defect is not None for scan in scans])
+    is_known = is_given | from_febris
+    return Comparator(is_known, is_flagged[is_known]), from_febris
 
 
 def _period_of(scans: Sequence[_Scan]) -> Json | None:
@@ -173,12 +200,17 @@ def read_cohort(job: TrainingJob[DmsaOptions]) -> ScanCohort:
             "No child in the table has a scan that can be measured. Its ids must be the scans' Patient IDs."
         )
     kept = [scans[name] for name in table[key]]
+    comparators = _comparators(table)
+    defects, defects_from_febris = _with_found_defects(comparators.get(CORTICAL_DEFECT), kept)
+    if defects.is_known.any():
+        comparators[CORTICAL_DEFECT] = defects
     return ScanCohort(
         table=table,
         crops=np.array([scan.crop for scan in kept]),
         weaker_percent=np.array([weaker_percent(scan.left_percent) for scan in kept]),
         labels=columns.flags(table, label),
-        comparators=_comparators(table),
+        comparators=comparators,
+        defects_from_febris=defects_from_febris,
         simulated=any(scan.simulated for scan in kept),
         flow=flow,
         period=_period_of(kept),

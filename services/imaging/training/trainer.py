@@ -11,7 +11,7 @@ from sklearn.model_selection import StratifiedKFold
 from febris.services.imaging.input_table import NETWORK_LOG_ODDS
 from febris.services.imaging.model import CUT_PERCENT
 from febris.services.imaging.network import WEIGHTS_FILE, Network, TrainedDmsa
-from febris.services.imaging.training.cohort import Comparator, ScanCohort, read_cohort
+from febris.services.imaging.training.cohort import CORTICAL_DEFECT, Comparator, ScanCohort, read_cohort
 from febris.services.imaging.training.prediction import by_the_network
 from febris.services.imaging.training_options import DmsaOptions
 from febris.shared.errors import FebrisError
@@ -68,6 +68,8 @@ def _comparison(cohort: ScanCohort, log_odds: Array) -> Json:
         name: _accuracy_of(each.is_flagged, labels[each.is_known], network_flags[each.is_known])
         for name, each in comparators.items()
     }
+    if CORTICAL_DEFECT in predictors:
+        predictors[CORTICAL_DEFECT]["found_by_febris"] = int(cohort.defects_from_febris.sum())
     predictors["network"] = _accuracy_of(network_flags, labels, None)
     return (
         {"model": "dmsa", "patients": len(labels), "cases": int(labels.sum()), "predictors": predictors}

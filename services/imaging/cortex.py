@@ -1,0 +1,52 @@
+"""This module gathers what a study's posterior views show of the cortex, and puts it into words."""
+
+from typing import NamedTuple
+
+from febris.services.imaging.inputs import Study
+from febris.services.imaging.limits import SHORT_FOR_AGE, usual_length_mm
+
+_NEVER_SEARCHED = (
+    "It was read before Febris looked for cortical defects. "
+    "To have it read again, run `febris replay` or send the study again."
+)
+_NONE_FOUND = "No cortical defect was found, but a small one can be missed. Check the picture."
+_FOUND = "The kidneys and their defects are found automatically. Check the picture."
+_NOT_SEARCHED = "The kidneys are found automatically. Check the picture."
+
+
+class CortexOfStudy(NamedTuple):
+    """A CortexOfStudy is every defect in a study's posterior views, and why there may be others."""
+
+    defects: list[str]
+    """Each of these names a kidney and what was found in it."""
+    why_unsearched: str
+
+    @property
+    def in_words(self) -> str:
+        """Return the sentences that a reason needs, which are none where a full search found nothing."""
+        found = f"Cortical defects: {'; '.join(self.defects)}." if self.defects else ""
+        return f"{found} {self.why_unsearched}".strip()
+
+    @property
+    def note(self) -> str:
+        """Return what a reader should know about how far to trust the search."""
+        if self.defects:
+            return _FOUND
+        return _NOT_SEARCHED if self.why_unsearched else _NONE_FOUND
+
+
+def cortex_of(study: Study, age_in_months: float | None) -> CortexOfStudy:
+    """Return the defects of every posterior frame. The frame with the most counts must have been searched in full."""
+    searches = [frame.cortex for frame in study.frames("posterior") if frame.split]
+    made = [search for search in searches if search is not None]
+    defects = []
+    for side in ("left", "right"):
+        if found := dict.fromkeys(each.in_words for search in made for each in search.defects if each.side == side):
+            defects.append(f"{side} kidney, {' and '.join(found)}")
+    if len(made) < len(searches) or not made:
+        return CortexOfStudy(defects, _NEVER_SEARCHED)
+    if age_in_months is not None:
+        longer, usual = made[0].longer_mm, usual_length_mm(age_in_months)
+        if longer < SHORT_FOR_AGE * usual:
+            defects.append(f"both kidneys, small for the age (at most {longer} mm long, where {usual:.0f} mm is usual)")
+    return CortexOfStudy(defects, made[0].problem)
