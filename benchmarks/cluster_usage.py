@@ -24,7 +24,7 @@ class Usage(NamedTuple):
 
 def _table_of(key):
     """Return the scope and the table of a key in Redis. The timers count as a table."""
-    found = re.match(r"[^:]+:\d+:([^:]+):(?:table:|large:)?([^:]+)", key.decode(errors="replace"))
+    found = re.match(r"[^:]+:\d+:([^:]+):(?:table:|buckets:|large:)?([^:]+)", key.decode(errors="replace"))
     return " ".join(found.groups()) if found else "other"
 
 

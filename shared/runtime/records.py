@@ -29,12 +29,13 @@ from febris.shared.storage.ports import Row, Rows, State
 
 # These tables are part of the stored format. Each comment gives the row's key, then its field, then its value.
 RECORDS = "records"  # key -> holder and digest -> record; or _SEE, another key and digest -> that record
-NAMES = "names"  # identifier or link -> key and digest -> holder
+NAMES = "names"  # identifier or link -> key and digest -> holder, or nothing (see `_holder_to_note`)
 WATCHERS = "watchers"  # reference -> patient
 WATCHING = "watching"  # patient -> reference
 OUTDATED = "outdated"  # holder -> "" -> the offset before which its records await a replay
 
 _SEE = "see "
+_VISIT = "Encounter/"
 
 _decode = msgspec.msgpack.Decoder(Record).decode
 
@@ -88,10 +89,18 @@ def stored_records(rows: Rows | State, keys: Collection[str]) -> Iterator[Record
         yield from _readable_versions(fields)
 
 
+def _holder_to_note(record: Record) -> bytes:
+    """Return the value of a record's rows among the names.
+
+    A Patient is its own holder. A visit is kept for years and seldom sought by name, so its holder is looked up.
+    """
+    return b"" if record.holder == record.key or record.key.startswith(_VISIT) else record.holder.encode()
+
+
 def _index_rows(record: Record) -> Iterator[Row]:
     """Yield the rows by which a record is found under its other names, and under what it belongs with."""
     for name in record.names:
-        yield NAMES, name, _field(record.key, record), record.holder.encode()
+        yield NAMES, name, _field(record.key, record), _holder_to_note(record)
     for place, field in _cross_references(record):
         yield RECORDS, place, field, encode(replace(record, facts=()))
 
@@ -299,10 +308,18 @@ class RecordStore:
     def bearers(self, names: Collection[str]) -> dict[str, dict[str, set[str]]]:
         """Return for each name the keys of the resources that bear it or once did, with their holders."""
         bearers: dict[str, dict[str, set[str]]] = {}
-        for name, fields in self._rows.read(NAMES, names).items():
+        stored = self._rows.read(NAMES, names)
+        unnoted = (_name_in(field) for fields in stored.values() for field, holder in fields.items() if not holder)
+        visits = self._rows.read(RECORDS, {key for key in unnoted if key.startswith(_VISIT)})
+        for name, fields in stored.items():
             bearers[name] = defaultdict(set)
             for field, holder in fields.items():
-                bearers[name][_name_in(field)].add(holder.decode())
+                key, _, digest = field.rpartition(" ")
+                if holder or not key.startswith(_VISIT):
+                    bearers[name][key].add(holder.decode() or key)
+                else:
+                    versions = (each for each in visits.get(key, ()) if not each.startswith(_SEE))
+                    bearers[name][key].update(_name_in(each) for each in versions if each.endswith(digest))
         return bearers
 
     def named(self, names: Collection[str]) -> dict[str, set[str]]:

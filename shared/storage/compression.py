@@ -2,8 +2,8 @@
 
 A value is too short to compress by itself, but most of it is field names, stock sentences, and its own row's key. So
 DEFLATE is given all those as a preset dictionary. `typical_values.json` has, for each table, values with their ids left
-out. It is part of the stored format: what was compressed with it can be read only with the very same file. A model may
-still change its words freely, at the cost of some bytes.
+out. It is part of the stored format: DEFLATE refers back from the dictionary's end, so values may be added at the head
+of the file, and nothing else in it may change. A model may still change its words freely, at the cost of some bytes.
 """
 
 import json

@@ -7,16 +7,28 @@ Each script's first argument is the scope's namespace, `PREFIX:2:SCOPE:`. These 
     positions         a hash from each partition to its Position
     timers:PARTITION  a sorted set of keys, by when they are due
     table:TABLE       a hash from each of the table's keys to all its fields, as one MessagePack map
+    buckets:TABLE     in place of that for the BUCKETED tables, a hash from a number to the maps of a few keys
     large:TABLE:KEY   a hash of the fields of a key that has outgrown its map, which is then an empty string
 
 A Redis key for each row would cost more than most rows hold. A map is rewritten whole, so it is kept small. Keys and
 fields are abbreviated, and values compressed, before they get here.
+
+Even an entry in a hash costs 40 bytes and its key, and an identifier is a long key. So the tables that grow with every
+resource keep only a digest of each key, and put several keys in one entry. They add one bucket at a time, by linear
+hashing. Such a table that is found stored as `table:TABLE` stays so.
 
 Rows arrive as one MessagePack argument and leave as one MessagePack reply. The scripts never decode a field or a value:
 they find where each item ends, and store it with its header. Redis's own decoder lacks MessagePack's binary type.
 """
 
 from febris.shared.storage.redis_server import Script
+
+BUCKETED = (
+    *(f"scoring:{table}" for table in ("records", "names", "held", "watching")),
+    *(f"ledger:{table}" for table in ("current", "subjects", "cards")),
+    "write-back:deliveries",
+)
+"""The keys of these tables, each named with its scope, cannot be listed or counted. It is part of the stored format."""
 
 # Deleting a key that never exists does nothing on a primary, and fails on a replica, whose rows may be out of date.
 _ON_A_PRIMARY = """
@@ -73,8 +85,90 @@ local function rows(packed)
 end
 """
 
-_TABLES = """
+# A bucket is a string of entries. Each has 96 bits of a key's SHA-1, the length of its map in two bytes, and the map.
+_BUCKETS = """
+local BYTES_PER_BUCKET, DIGEST, HEADER = 1024, 12, 14
+
+local function digest_of(key)
+    local hex = redis.sha1hex(key)
+    return struct.pack('>I6I6', tonumber(sub(hex, 1, 12), 16), tonumber(sub(hex, 13, 24), 16))
+end
+
+-- Return which of `count` buckets a digest belongs in. One more bucket takes its keys from just one other.
+local function bucket_of(digest, count)
+    local _, bits = math.frexp(count - 1)
+    local number = struct.unpack('>I4', digest) % 2 ^ bits
+    return string.format('%d', number < count and number or number - 2 ^ (bits - 1))
+end
+
+local function entry_end(bucket, at) return at + HEADER + struct.unpack('>I2', bucket, at + DIGEST) end
+
+local function store(hash, number, bucket)
+    if bucket == '' then redis.call('HDEL', hash, number) else redis.call('HSET', hash, number, bucket) end
+end
+
+local function add_bucket(home)
+    local new, old = tostring(home.count), bucket_of(struct.pack('>I4', home.count), home.count)
+    local bucket, at, parts = redis.call('HGET', home.hash, old) or '', 1, {[old] = '', [new] = ''}
+    home.count = home.count + 1
+    while at <= #bucket do
+        local entry = sub(bucket, at, entry_end(bucket, at) - 1)
+        local number = bucket_of(entry, home.count)
+        parts[number], at = parts[number] .. entry, at + #entry
+    end
+    store(home.hash, old, parts[old])
+    store(home.hash, new, parts[new])
+    redis.call('HSET', home.hash, 'buckets', home.count)
+end
+
+-- This is `find` for a bucketed table.
+local function find_in_bucket(home, key)
+    local digest = digest_of(key)
+    local number = bucket_of(digest, home.count)
+    local bucket, at = redis.call('HGET', home.hash, number) or '', 1
+    repeat -- A map may hold the same bytes, so a match counts only where an entry begins.
+        local match = string.find(bucket, digest, at, true) or #bucket + 1
+        if match > #bucket then at = match end
+        while at < match do at = entry_end(bucket, at) end
+    until at == match
+    local found = at <= #bucket
+    local after = found and entry_end(bucket, at) or at
+    return found and sub(bucket, at + HEADER, after - 1), function(map)
+        local entry = map and digest .. struct.pack('>I2', #map) .. map or ''
+        store(home.hash, number, sub(bucket, 1, at - 1) .. entry .. sub(bucket, after))
+        local bytes = redis.call('HINCRBY', home.hash, 'bytes', string.format('%d', #entry - (after - at)))
+        if bytes > BYTES_PER_BUCKET * home.count then add_bucket(home) end
+    end
+end
+"""
+
+_IS_BUCKETED = "local BUCKETED = {" + ", ".join(f"['{table}'] = true" for table in BUCKETED) + "}"
+
+_KEYS = """
 local MOST_FIELDS, MOST_BYTES = 15, 2048
+local scope, homes = string.match(space, ':2:([^:]+:)$'), {}
+
+-- Return the hash that holds a table and, if the table is bucketed, its count of buckets.
+local function home_of(name)
+    if not homes[name] then
+        local home = {hash = space .. 'table:' .. name}
+        if BUCKETED[scope .. name] and redis.call('EXISTS', home.hash) == 0 then
+            home.hash = space .. 'buckets:' .. name
+            home.count = tonumber(redis.call('HGET', home.hash, 'buckets') or 1)
+        end
+        homes[name] = home
+    end
+    return homes[name]
+end
+
+-- Return a key's map or false, and a function that replaces the map. Given nothing, that function deletes the key.
+local function find(name, key)
+    local home = home_of(name)
+    if home.count then return find_in_bucket(home, key) end
+    return redis.call('HGET', home.hash, key), function(map)
+        if map then redis.call('HSET', home.hash, key, map) else redis.call('HDEL', home.hash, key) end
+    end
+end
 
 local function large(name, key) return space .. 'large:' .. name .. ':' .. key end
 
@@ -89,29 +183,30 @@ local function without(map, unwanted)
     return kept, had
 end
 
-local function write_large(hash, name, key, field, value)
-    local own = large(name, key)
+local function write_large(own, field, value, replace)
     if value ~= NIL then redis.call('HSET', own, field, value)
-    elseif redis.call('HDEL', own, field) == 1 and redis.call('EXISTS', own) == 0 then redis.call('HDEL', hash, key) end
+    elseif redis.call('HDEL', own, field) == 1 and redis.call('EXISTS', own) == 0 then replace() end
 end
 
 local function write(name, key, field, value)
-    local hash = space .. 'table:' .. name
-    local before = redis.call('HGET', hash, key)
-    if before == '' then return write_large(hash, name, key, field, value) end
+    local before, replace = find(name, key)
+    if before == '' then return write_large(large(name, key), field, value, replace) end
     local kept, had = without(before, field)
     if value ~= NIL then kept[#kept + 1] = field; kept[#kept + 1] = value
     elseif not had then return
-    elseif #kept == 0 then return redis.call('HDEL', hash, key) end
+    elseif #kept == 0 then return replace() end
     local count, body = #kept / 2, table.concat(kept)
-    if count > MOST_FIELDS or (count > 1 and #body > MOST_BYTES) then
+    local is_shared = count > 1 or home_of(name).count
+    if count > MOST_FIELDS or (is_shared and #body > MOST_BYTES) then
         redis.call('HSET', large(name, key), unpack(kept))
-        redis.call('HSET', hash, key, '')
+        replace('')
     else
-        redis.call('HSET', hash, key, string.char(0x80 + count) .. body)
+        replace(string.char(0x80 + count) .. body)
     end
 end
 """
+
+_TABLES = _IS_BUCKETED + _BUCKETS + _KEYS
 
 # ARGV: namespace, partition, fence, next fence, position, rows, (timer's key, when it is due)...
 COMMIT = Script(
@@ -140,11 +235,11 @@ READ = Script(
     _MESSAGEPACK,
     _TABLES,
     """
-local hash, keys, reply = space .. 'table:' .. ARGV[2], ARGV[3], {''}
+local keys, reply = ARGV[3], {''}
 local at = elements(keys)
 while at <= #keys do
     local key, after = text(keys, at)
-    local map = redis.call('HGET', hash, key)
+    local map = find(ARGV[2], key)
     if map == '' then
         local flat = redis.call('HGETALL', large(ARGV[2], key))
         map = struct.pack('>BI4', 0xdf, #flat / 2) .. table.concat(flat)
@@ -216,7 +311,7 @@ COMPARE = Script(
 if redis.call('HGET', space .. 'fences', ARGV[2]) ~= ARGV[3] then return {-1} end
 local reply, index = {tonumber(redis.call('GET', space .. 'commits') or 0)}, 0
 for name, key, field in rows(ARGV[4]) do
-    local map = redis.call('HGET', space .. 'table:' .. name, key)
+    local map = find(name, key)
     local _, is_here = without(map, field)
     if is_here or (map == '' and redis.call('HEXISTS', large(name, key), field) == 1) then reply[#reply + 1] = index end
     index = index + 1

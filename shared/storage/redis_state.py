@@ -67,6 +67,11 @@ class RedisState:
     def _fenced(self) -> FencedError:
         return FencedError(f"A partition of {self._scope} has a new owner, or Redis has lost state.")
 
+    def _listable(self, table: str) -> str:
+        if f"{self._scope}:{table}" in scripts.BUCKETED:
+            raise ValueError(f"Redis keeps only digests of the keys of {table}, so they cannot be listed or counted.")
+        return table
+
     def require_own(self) -> None:
         """Check the server's format and place again, since it may have been emptied or restored since the start."""
         require_own(self._server, self._prefix, self._place)
@@ -106,12 +111,12 @@ class RedisState:
         """Yield a table's keys in no order. Redis may give one more than once."""
         cursor = None
         while cursor != b"0":
-            cursor, *keys = self._run(scripts.SCAN, table, cursor or 0)
+            cursor, *keys = self._run(scripts.SCAN, self._listable(table), cursor or 0)
             yield from map(written_out, keys)
 
     def count(self, table: str) -> int:
         """Return how many keys a table has, in constant time."""
-        return int(self._run(scripts.COUNT, table))
+        return int(self._run(scripts.COUNT, self._listable(table)))
 
     def due(self, claims: Collection[Claim], now: float, limit: int, since: float = -FOREVER) -> dict[int, list[str]]:
         """Check every fence and return the due timers, in one script. It fails if the server could take no commit."""

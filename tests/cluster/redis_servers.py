@@ -2,11 +2,12 @@
 
 import shutil
 from contextlib import ExitStack, suppress
+from hashlib import sha1
 
 import msgspec
 import redis
 
-from febris.shared.storage.abbreviations import written_out
+from febris.shared.storage.abbreviations import abbreviated, written_out
 from febris.shared.storage.compression import decompressed
 from febris.shared.storage.redis_server import open_redis
 from febris.shared.storage.redis_setup import require_usable
@@ -15,10 +16,25 @@ from tests.cluster.daemons import Daemon, redis_server, tool
 from tests.support.servers import eventually, free_port
 
 
-def _rows(client, name):
+def _entries(bucket):
+    """Yield the digest of each key in a bucket, with its map."""
+    while bucket:
+        end = 14 + int.from_bytes(bucket[12:14])
+        yield bucket[:12], bucket[14:end]
+        bucket = bucket[end:]
+
+
+def _rows(client, name, known):
     """Return the rows in one of the state's hashes, as they were before they were abbreviated and compressed."""
     kind, table, *own = name.split(b":", 5)[3:]
     decode, stored = msgspec.msgpack.decode, client.hgetall(name)
+    if kind == b"buckets":
+        buckets = (bucket for number, bucket in stored.items() if number.isdigit())
+        stored = {
+            known.get(digest) or digest.hex().upper().encode(): fields
+            for bucket in buckets
+            for digest, fields in _entries(bucket)
+        }
     if kind == b"large":
         keys = {own[0]: {decode(field): decode(value) for field, value in stored.items()}}
     else:
@@ -31,14 +47,19 @@ def _rows(client, name):
     return [(*row[:3], decompressed(*row)) for row in rows]
 
 
-def contents(client, prefix):
-    """Return all that Redis holds under a prefix as text, with an item for each row and for each other key."""
+def contents(client, prefix, keys=()):
+    """Return all that Redis holds under a prefix as text, with an item for each row and for each other key.
+
+    A bucketed table's row shows in full only if its key is among `keys`. Any other has a digest for a key, and only
+    its field is sure to be legible.
+    """
+    known = {sha1(key).digest()[:12]: key for key in map(abbreviated, keys)}
     readers = {b"hash": client.hgetall, b"set": client.smembers}
     readers[b"zset"] = lambda key: list(map(written_out, client.zrange(key, 0, -1)))
     found = []
     for name in client.scan_iter(f"{prefix}:*"):
-        if name.split(b":")[1:4:2] in ([b"2", b"table"], [b"2", b"large"]):
-            found += map(repr, _rows(client, name))
+        if name.split(b":")[1:4:2] in ([b"2", b"table"], [b"2", b"buckets"], [b"2", b"large"]):
+            found += map(repr, _rows(client, name, known))
         else:
             found.append(repr((name, readers.get(client.type(name), client.get)(name))))
     return found

@@ -9,7 +9,7 @@ from febris.cli.erase import run
 from febris.demo import records
 from tests.cluster.deployment import Deployment
 from tests.cluster.redis_servers import contents
-from tests.support.erasure import NUMBER, SECRETS, send_everyone
+from tests.support.erasure import NUMBER, OLD_NUMBER, SECRETS, send_everyone
 from tests.support.servers import eventually, febris
 from tests.support.stories import adult_at_high_risk
 
@@ -29,7 +29,9 @@ def put_back(client, prefix, dumped):
 
 
 def left_in_redis(client, prefix):
-    stored = contents(client, prefix)
+    systems = "urn:example:mrn", "urn:febris:record-number"
+    names = [f"Patient?identifier={system}|{number}" for system in systems for number in (NUMBER, OLD_NUMBER)]
+    stored = contents(client, prefix, ["Patient/gone", "Patient/former", *names])
     return {secret for secret in (*SECRETS, "Patient/gone") if any(secret in each for each in stored)}
 
 

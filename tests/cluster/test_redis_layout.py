@@ -2,6 +2,7 @@
 
 import random
 
+import msgspec
 import pytest
 
 from febris.shared.errors import FebrisError
@@ -44,6 +45,43 @@ def test_keys_that_grow_and_shrink_read_as_they_were_written(server, seed):
 
     state.commit(claims[state], [("t", key, field, None) for key in keys for field in fields], {}, None)
     assert sorted(server.keys("p:2:*")) == [b"p:2:test:commits", b"p:2:test:fences"]
+
+
+@pytest.mark.parametrize("began_unbucketed", [False, True])
+def test_a_bucketed_table_reads_as_it_was_written_while_it_grows_and_empties(server, began_unbucketed):
+    rng, state, model = random.Random(0), RedisState(server, "p", "scoring"), FakeState()
+    keys = ["", "é:1", *(f"Encounter?identifier=urn:visit|{number}" for number in range(1500))]
+    fields = list(map(str, range(20)))
+    claims = {each: each.claim(0) for each in (state, model)}
+    if began_unbucketed:
+        server.hset("p:2:scoring:table:names", "é:1", msgspec.msgpack.encode({b"0": b""}))
+        model.commit(claims[model], [("names", "é:1", "0", b"")], {}, None)
+    for share_set in [0.95] * 10 + [0.2] * 5:
+        rows = [
+            ("names", key, rng.choice(fields[: 20 if key in keys[:4] else 2]), value)
+            for key in (*rng.choices(keys, k=400), *keys[:4] * 9)
+            for length in rng.choices(LENGTHS, (9, 9, 9, 9, 9, 9, 1, 0.2))
+            for value in [rng.randbytes(length) if rng.random() < share_set else None]
+        ]
+        for each, claim in claims.items():
+            each.commit(claim, rows, {}, None)
+
+        assert state.read("names", keys) == model.read("names", keys)
+
+    assert (server.hlen("p:2:scoring:buckets:names") > 100) != began_unbucketed
+    with pytest.raises(ValueError, match="cannot be listed"):
+        state.count("names")
+    state.commit(claims[state], [("names", key, field, None) for key in keys for field in fields], {}, None)
+    assert not [row for row in contents(server, "p") if "names" in row]
+
+
+def test_a_long_identifier_costs_no_more_than_a_short_one(server):
+    state, system = RedisState(server, "p", "scoring"), "https://ehr.example.org/" + "identifiers/" * 10
+    rows = [("names", f"Encounter?identifier={system}|{number}", "f", b"") for number in range(6000)]
+
+    state.commit(state.claim(0), rows, {}, None)
+
+    assert server.memory_usage("p:2:scoring:buckets:names", samples=0) / len(rows) < 40
 
 
 def test_a_write_to_a_key_with_thousands_of_fields_stores_only_that_field(server):

@@ -175,8 +175,10 @@ def test_each_row_goes_to_the_server_of_the_partition_that_wrote_it(kafka_log, t
 
         for name in ("infant", "viral", "adult", "refused", "overridden", "scanned"):
             home = kafka_log.partition_of(f"Patient/{name}") % 2
-            own, other = (contents(servers.clients[index], prefix) for index in (home, 1 - home))
-            (assessment,) = {row.split("'")[3] for row in own if row.startswith("('current'") and f"/{name}" in row}
+            key = f"Patient/{name}"
+            (assessment,) = RedisState(servers.clients[home], prefix, "ledger").read("subjects", [key])[key]
+            own, other = (contents(servers.clients[index], prefix, [key, assessment]) for index in (home, 1 - home))
+            assert any(row.startswith(f"('current', '{assessment}'") for row in own)
             assert not [row for row in other if f"/{name}" in row or assessment in row]
 
 
