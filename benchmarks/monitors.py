@@ -77,15 +77,16 @@ class Ward:
 
     def readings(self, seconds):
         """Move time on, and return for each bed what its monitor sent meanwhile."""
-        every, form = self.options.every, self.options.form
+        every = self.options.every
         times = [self.time + every * (step + 1) for step in range(round(seconds / every))]
         self.time = times[-1]
         if self.options.live:
             self.clock.set_ahead(self.time - time.time())
-        return [
-            [each for at in times for each in monitors.readings(form, stay, at, monitors.values(self.rng))]
-            for stay in self.stays
-        ]
+        return [[each for at in times for each in self._sent_at(at, stay)] for stay in self.stays]
+
+    def _sent_at(self, at, stay):
+        made = monitors.readings(self.options.form, stay, at, monitors.values(self.rng))
+        return monitors.with_oddity(self.options.odd, made)
 
     def fill_until(self, end):
         """Send the history up to a time, a few hundred readings to a request."""
@@ -128,6 +129,7 @@ def main():
     parser.add_argument("--days", type=float, nargs="+", default=[0.5, 4, 30], help="measure after these many days")
     parser.add_argument("--every", type=float, default=60, help="seconds between a monitor's readings, at most 60")
     parser.add_argument("--form", choices=monitors.FORMS, default="observations")
+    parser.add_argument("--odd", choices=monitors.ODDITIES, help="make one signal of the default form odd in this way")
     parser.add_argument("--singly", action="store_true", help="send the measured minutes one resource to a request")
     parser.add_argument("--minutes", type=int, default=120, help="how many minutes to measure on each day")
     parser.add_argument("--live", action="store_true", help="move the server's clock along with the readings")

@@ -27,7 +27,7 @@ from febris.shared.chart.index import (
 from febris.shared.chart.numbers import preferred_identifier
 from febris.shared.chart.selection import Versions
 from febris.shared.chart.series import Series
-from febris.shared.chart.ties import packable
+from febris.shared.chart.ties import is_odd_reading, packable
 from febris.shared.chart.time import DAY, FOREVER, MONTH, first_given, latest, soonest
 
 __all__ = ["FIRST_RECORD", "REFERENCES", "Chart"]
@@ -164,13 +164,24 @@ class Chart:
         return self.undated(concept) + self.between(concept, start, end)
 
     def unusable_facts(self) -> list[Fact]:
-        """Return the facts that were set aside, of whatever concept, and those that stand for dropped readings."""
-        index = self._untracked
-        facts = [fact for key in sorted(index.unusable) for fact in index.shown[key].facts if fact.problem]
+        """Return the facts that were set aside, of whatever concept, and those that stand for dropped readings.
+
+        A monitor's readings are left out, as there may be no end of them. See `concepts_with_unusable_readings`.
+        """
+        facts = [fact for fact in self._loaded_unusable_facts() if not is_odd_reading(fact)]
         return facts + self.series.gaps if self.series else facts
 
+    def concepts_with_unusable_readings(self) -> set[str]:
+        """Return the concepts of which a monitor's reading may have been set aside. `between` gives those readings."""
+        loaded = {fact.concept or "" for fact in self._loaded_unusable_facts() if is_odd_reading(fact)}
+        return loaded | self.series.set_aside if self.series else loaded
+
+    def _loaded_unusable_facts(self) -> list[Fact]:
+        index = self._untracked
+        return [fact for key in sorted(index.unusable) for fact in index.shown[key].facts if fact.problem]
+
     def flawed_records(self) -> list[Record]:
-        """Return the shown records that have an unknown code, or a part that was set aside."""
+        """Return the shown records that have an unknown code, or a part that was set aside, unless they are packed."""
         return [record for record in self._untracked.shown.values() if record.flaw]
 
     # Facts by reference
@@ -185,6 +196,10 @@ class Chart:
         if self.series and (packed := self._packed(reference)):
             return list(packed.facts)
         return [fact for source in sources for fact in self._index.stated_by(source)]
+
+    def is_packed(self, fact: Fact) -> bool:
+        """Return whether a fact of this chart is packed, so that its resource states nothing but readings."""
+        return self.series is not None and not self.versions_of(container_of(fact.source))
 
     def _packed(self, reference: str) -> Record | None:
         """Return the record referred to, if it is packed and not loaded."""

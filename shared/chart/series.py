@@ -54,6 +54,8 @@ class Summary(Struct, frozen=True, array_like=True, gc=False):
     """By this time every record had arrived."""
     dropped: int | None = None
     """The page has been deleted. Until then the holder had this many records with readings in its hour."""
+    set_aside: tuple[str, ...] = ()
+    """Some readings of these concepts are unusable."""
 
 
 class Page(Struct):
@@ -63,11 +65,11 @@ class Page(Struct):
     """This gives the minute of each record, by its key. A record need not state any fact."""
     readings: dict[str, _Readings] = {}
 
-    def add(self, record: Record) -> None:
-        """Pack a record, whose facts are all of its own time."""
+    def add(self, record: Record, known: float | None) -> None:
+        """Pack a record, whose facts are all of its own time. `known` is when its first version became known."""
         self.minutes[record.key] = minute_of(record.time or 0.0)
         for fact in record.facts:
-            self.readings.setdefault(fact.concept or "", []).append((fact, record.known))
+            self.readings.setdefault(fact.concept or "", []).append((fact, known))
 
     def add_all(self, other: "Page", but: Collection[str]) -> None:
         """Take what another page holds, except for the keys in `but` and those that this page has."""
@@ -90,7 +92,7 @@ class PageSource(Protocol):
         """Return the stored fields of these pages."""
 
     def record(self, key: str) -> Record | None:
-        """Return a resource's only version, or None if it has none or several."""
+        """Return a resource's latest version, or None if it has none."""
 
 
 class Series:
@@ -104,6 +106,7 @@ class Series:
         self._names = sorted((name for name in summaries if summaries[name].dropped is None), key=self._hour_of)
         self._hours = list(map(self._hour_of, self._names))
         self.concepts = {concept for name in self._names for concept in summaries[name].concepts}
+        self.set_aside = {concept for name in self._names for concept in summaries[name].set_aside}
         self._gaps = summaries.keys() - self._names
         self._stored: dict[str, Fields] = {}
         self._unpacked: dict[tuple[str, str], tuple[list[Fact], dict[str, float | None]]] = {}

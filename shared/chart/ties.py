@@ -8,7 +8,7 @@ whatever is packed.
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
-from febris.shared.chart.facts import Kind, Rank, Record
+from febris.shared.chart.facts import UNKNOWN_RESULT, UNREAD_TEST, Fact, Kind, Rank, Record
 from febris.shared.chart.index import ChartIndex
 from febris.shared.chart.selection import Selection
 from febris.shared.chart.series import hour_of, minute_of
@@ -21,6 +21,10 @@ MONITORED = frozenset(
     {"heart-rate", "respiratory-rate", "systolic-pressure", "diastolic-pressure", "temperature", "spo2", "fio2"}
 )
 """Facts of these concepts may be packed. A monitor or a ventilator sends them without end."""
+
+_PACKED_CONCEPTS = MONITORED | {UNKNOWN_RESULT}
+_UNREAD_SIGNALS = MONITORED | {None, UNREAD_TEST}
+"""An unknown result with one of these answers may be a monitor's signal that has not been mapped."""
 
 _RESULT = Kind.RESULT  # Reading an enum's member is slow, and this one is read for every reading.
 _FINAL = Rank.FINAL
@@ -38,7 +42,7 @@ def minutes_of(record: Record) -> set[int]:
     """Return the minutes in which a reading could be this record's copy, its other version or a result of it."""
     if not record.key.startswith(PACKED_TYPES):
         return set()
-    times = [fact.time for fact in record.facts if fact.concept in MONITORED]
+    times = [fact.time for fact in record.facts if fact.concept in _PACKED_CONCEPTS]
     if times or not record.facts or record.lists or record.rank > _FINAL:
         times.append(record.time)
     return {minute_of(time) for time in times if time is not None}
@@ -49,16 +53,50 @@ def corrects_by_identifier(record: Record) -> bool:
     return record.rank > _FINAL and bool(record.code) and record.key.startswith(PACKED_TYPES)
 
 
+def is_odd_reading(fact: Fact) -> bool:
+    """Return whether a fact is set aside or unknown, and is of the kind that a monitor may send without end.
+
+    Such a fact may be packed, so whatever raises doubts must read it by its concept and time.
+    """
+    if fact.concept == UNKNOWN_RESULT:
+        is_signal = fact.answer in _UNREAD_SIGNALS and not (fact.material or fact.read_as)
+    else:
+        is_signal = fact.concept in MONITORED and bool(fact.problem)
+    return is_signal and fact.kind is _RESULT and fact.time is not None and not (fact.uncertainty or fact.specimen)
+
+
+def resemblances_of(record: Record) -> set[str]:
+    """Return what a record with an unknown code resembles, less the signals that its odd readings already name."""
+    resembles = set(record.flaw.resembles if record.flaw else ())
+    return resembles - MONITORED if any(map(is_odd_reading, record.facts)) else resembles
+
+
 def _is_reading(record: Record) -> bool:
-    """Return whether a record states nothing but usable readings of its own time, if it states anything at all."""
-    if record.time is None or record.rank > _FINAL or record.step or record.flaw or record.specimen or record.culture:
+    """Return whether a record states nothing but readings of its own time, if it states anything at all."""
+    if record.time is None or record.step or record.specimen or record.culture:
+        return False
+    # A correction that has an identifier must stay, since what it corrects may yet come, with any time.
+    if record.rank > _FINAL and (record.retracted or record.identifiers or record.lists):
+        return False
+    if record.flaw and (resemblances_of(record) or not record.key.startswith("Observation")):
         return False
     for fact in record.facts:
-        if fact.concept not in MONITORED or fact.kind is not _RESULT or fact.problem or fact.specimen:
-            return False
-        if fact.time != record.time or fact.source != record.key:
+        is_usable = fact.concept in MONITORED and fact.kind is _RESULT and not (fact.problem or fact.specimen)
+        if not (is_usable or is_odd_reading(fact)) or fact.time != record.time or fact.source != record.key:
             return False
     return record.key.startswith(PACKED_TYPES)
+
+
+def _stands_as_it_came(record: Record, versions: Sequence[Record]) -> bool:
+    """Return whether a shown record is one of these versions, and the others say no more than another value."""
+    if len(versions) == 1:
+        return versions[0] is record
+    return any(each is record for each in versions) and all(
+        (each.holder, each.time) == (record.holder, record.time)
+        and _is_reading(each)
+        and not (each.identifiers or references_of(each))
+        for each in versions
+    )
 
 
 def _can_be_found_again(record: Record, selection: Selection) -> bool:
@@ -105,9 +143,9 @@ def packable(index: ChartIndex) -> list[Record]:
     selection, candidates = index.selection, {}
     for key, record in index.shown.items():
         versions = selection.versions[key]
-        is_as_it_came = len(versions) == 1 and versions[0] is record and key not in index.rivals
+        is_as_it_came = _stands_as_it_came(record, versions) and key not in index.rivals
         if is_as_it_came and record.holder in index.aliases and _is_reading(record):
-            has_come = max(record.time or 0.0, record.known or 0.0) <= index.as_of
+            has_come = max(record.time or 0.0, *(each.known or 0.0 for each in versions)) <= index.as_of
             if has_come and record is not index.first_record and _can_be_found_again(record, selection):
                 candidates[key] = record
     if not candidates:

@@ -3,10 +3,12 @@
 A model states its `Scope`, and gives a reassuring verdict only where `doubts_about` finds nothing.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
+from math import inf, nextafter
 from typing import Any, NamedTuple
 
 from febris.shared.chart.chart import REFERENCES, Chart
@@ -23,6 +25,8 @@ from febris.shared.chart.facts import (
     Kind,
 )
 from febris.shared.chart.postdated import postdated_in
+from febris.shared.chart.series import DROPPED
+from febris.shared.chart.ties import MONITORED, is_odd_reading
 from febris.shared.chart.time import FOREVER, days
 from febris.shared.clinical.fluids import FLUID_TWINS
 from febris.shared.clinical.guards import Guard, Occasion
@@ -44,7 +48,6 @@ from febris.shared.clinical.windows import DATING_CONCEPTS, Window
 MOST_DOUBTS = 20
 """An assessment names no more than these, however much of its chart is unmapped."""
 
-_FEW = 5
 _DRUG_CLASSES = (*MEDICINE_CONCEPTS, "vasoactive", "immunosuppressant", "corticosteroid")
 _MEDICINE_KINDS = (Kind.PRESCRIPTION, Kind.DOSE, Kind.STATEMENT, Kind.DISPENSE)
 _FROM = {"urine": ", from urine,", "csf": ", from cerebrospinal fluid,"}
@@ -142,9 +145,22 @@ def _is_in(window: Window | None, fact: Fact) -> bool:
 def _unusable(occasion: Occasion, scope: Scope) -> Iterator[Doubt]:
     """Yield a doubt for each record that was set aside, for its value, its unit or its form."""
     for fact in occasion.chart.unusable_facts():
-        has_known_code = fact.concept not in (UNKNOWN_RESULT, UNKNOWN_DIAGNOSIS)
-        if has_known_code and _is_in(scope.window(occasion, fact.concept), fact):
+        is_left_to_others = fact.concept in (UNKNOWN_RESULT, UNKNOWN_DIAGNOSIS) and fact.problem != DROPPED
+        if not is_left_to_others and _is_in(scope.window(occasion, fact.concept), fact):
             yield Doubt(unusable_in_words(fact), fact)
+
+
+def _first_set_aside(_: Chart, facts: Sequence[Fact], most: int) -> list[Fact]:
+    return list(islice(filter(is_odd_reading, facts), most))
+
+
+def _unusable_readings(occasion: Occasion, scope: Scope) -> Iterator[Doubt]:
+    """Yield a doubt for each of the first few readings of a monitor's signal that were set aside."""
+    chart = occasion.chart
+    for concept in sorted(chart.concepts_with_unusable_readings() - {UNKNOWN_RESULT}):
+        if window := scope.window(occasion, concept):
+            for fact in sifted(chart, concept, window.start, window.end, _first_set_aside, MOST_DOUBTS):
+                yield Doubt(unusable_in_words(fact), fact)
 
 
 def _could_matter(test: Test, scope: Scope) -> bool:
@@ -167,15 +183,31 @@ def _could_matter(test: Test, scope: Scope) -> bool:
 
 
 def _first_that_could_matter(chart: Chart, unknown: Sequence[Fact], scope: Scope) -> list[Fact]:
-    return list(islice((test.fact for test in each_traced(chart, unknown) if _could_matter(test, scope)), _FEW))
+    """Keep the results that could matter. Of a monitor's, keep only the first few that resemble each concept."""
+    kept, counts = [], Counter[str | None]()
+    for test in each_traced(chart, unknown):
+        fact = test.fact
+        if _could_matter(test, scope):
+            is_of_its_own_time = is_odd_reading(fact) and test.collection == (fact.time,) * 3
+            counts[fact.answer] += is_of_its_own_time
+            if not is_of_its_own_time or counts[fact.answer] <= MOST_DOUBTS:
+                kept.append(fact)
+    return kept
 
 
-def _unknown_since(chart: Chart, start: float, scope: Scope) -> list[Fact]:
-    """Return the unknown results from a time on. Where only a few could matter, the rest are left out."""
-    dated = sifted(chart, UNKNOWN_RESULT, start, FOREVER, _first_that_could_matter, scope)
-    if len(dated) == _FEW:
-        dated = chart.between(UNKNOWN_RESULT, start, FOREVER)
-    return chart.undated(UNKNOWN_RESULT) + dated
+def _unknown_since(occasion: Occasion, start: float, scope: Scope) -> list[Fact]:
+    """Return the unknown results from a time on. Of a great many, those that no assessment would name are left out."""
+    chart = occasion.chart
+    if not chart.has_many(UNKNOWN_RESULT, start, FOREVER):
+        return chart.around(UNKNOWN_RESULT, start, FOREVER)
+    # No window begins or ends within a span, so if a reading there lies in its window then so do the first few.
+    windows = filter(None, (scope.window(occasion, concept) for concept in (UNKNOWN_RESULT, *MONITORED)))
+    edges = {edge for window in windows for edge in (window.start, nextafter(window.end, inf))}
+    starts = [start, *sorted(edge for edge in edges if start < edge < FOREVER)]
+    ends = [*(nextafter(edge, -inf) for edge in starts[1:]), FOREVER]
+    spans = zip(starts, ends, strict=True)
+    dated = (sifted(chart, UNKNOWN_RESULT, *span, _first_that_could_matter, scope) for span in spans)
+    return list(chain(chart.undated(UNKNOWN_RESULT), *dated))
 
 
 def _unknown_results(occasion: Occasion, scope: Scope) -> Iterator[Doubt]:
@@ -183,7 +215,7 @@ def _unknown_results(occasion: Occasion, scope: Scope) -> Iterator[Doubt]:
     if (window := scope.window(occasion, UNKNOWN_RESULT)) is None:
         return
     chart = occasion.chart
-    for test in each_traced(chart, _unknown_since(chart, window.start - days(1), scope)):
+    for test in each_traced(chart, _unknown_since(occasion, window.start - days(1), scope)):
         fact = test.fact
         window_of_resembled = scope.window(occasion, fact.answer) or window
         if window_of_resembled.holds_sample(test.collection) and _could_matter(test, scope):
@@ -287,6 +319,7 @@ def _is_too_old(occasion: Occasion, scope: Scope, fact: Fact) -> bool:
 
 _CHECKS = (
     _unusable,
+    _unusable_readings,
     _unknown_results,
     _unnamed_fluids,
     _other_organisms_in_csf,

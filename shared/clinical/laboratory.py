@@ -111,7 +111,8 @@ def _above(chart: Chart, fact: Fact, panels_by_member: dict[str, list[Fact]]) ->
     lineage = [fact]
     for member in lineage:
         above = [*panels_by_member.get(member.source, ()), *(up for ref in member.part_of for up in chart.resolve(ref))]
-        above += [other for other in chart.resolve(member.source) if other.concept in _CONTEXTS]
+        if not chart.is_packed(member):
+            above += [other for other in chart.resolve(member.source) if other.concept in _CONTEXTS]
         lineage += [other for other in dict.fromkeys(above) if other not in lineage]
     return lineage[1:]
 

@@ -5,10 +5,14 @@ understood, the sentence is replaced by one that names the record. No verdict de
 """
 
 from collections.abc import Collection, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from febris.shared.chart.chart import Chart
-from febris.shared.chart.facts import UNREADABLE, Record, type_of
+from febris.shared.chart.facts import UNKNOWN_RESULT, UNREADABLE, Fact, Record, type_of
+from febris.shared.chart.ties import MONITORED, is_odd_reading, resemblances_of
+from febris.shared.chart.time import FOREVER
+from febris.shared.clinical.sifting import sifted
 
 ORDERS_AND_REPORTS = ("ServiceRequest", "DiagnosticReport")
 PLACES = ("Encounter", "Location")
@@ -31,10 +35,11 @@ class Absence(NamedTuple):
 
 def _is_like(record: Record, absence: Absence) -> bool:
     """Return whether a record's name, or what was set aside of it, points to the thing."""
-    set_aside = [name for fact in record.facts if fact.problem for name in (fact.concept, fact.answer)]
+    unusable = (fact for fact in record.facts if fact.problem and not is_odd_reading(fact))
+    set_aside = [name for fact in unusable for name in (fact.concept, fact.answer)]
     if type_of(record.key) == "Encounter":  # one with no start is set aside, although its facts have no problem
         set_aside += [fact.answer for fact in record.facts if fact.concept == "encounter" and fact.time is None]
-    return any(name in absence.concepts for name in (*set_aside, *(record.flaw.resembles if record.flaw else ())))
+    return any(name in absence.concepts for name in (*set_aside, *resemblances_of(record)))
 
 
 def _may_be(chart: Chart, record: Record, absence: Absence) -> bool:
@@ -53,6 +58,23 @@ def _cited(record: Record) -> str:
     return f'{record.key} ("{record.flaw.name}")' if record.flaw and record.flaw.name else record.key
 
 
+def _first_like(_: Chart, facts: Sequence[Fact], signals: frozenset[str]) -> list[Fact]:
+    like = (fact for fact in facts if is_odd_reading(fact) and not signals.isdisjoint((fact.concept, fact.answer)))
+    return list(islice(like, _MOST_NAMED))
+
+
+def _odd_readings(chart: Chart, absence: Absence) -> list[str]:
+    """Name the first few of a monitor's readings that could be the thing. They may be packed."""
+    if not (signals := MONITORED.intersection(absence.concepts)):
+        return []
+    concepts = [*sorted(signals & chart.concepts_with_unusable_readings()), UNKNOWN_RESULT]
+    found = (fact for concept in concepts for fact in sifted(chart, concept, -FOREVER, FOREVER, _first_like, signals))
+    return [
+        f"{fact.source} ({fact.problem.rstrip('.')})" if fact.problem else f'{fact.source} ("{fact.name}")'
+        for fact in islice(found, _MOST_NAMED)
+    ]
+
+
 def _unsent_places(chart: Chart) -> list[str]:
     places = {place for stay in chart.facts("stay") if stay.answer is None for place in stay.parts}
     return [f"{place} (not received)" for place in sorted(places) if not chart.has(place)]
@@ -64,7 +86,7 @@ def _candidates(chart: Chart, absence: Absence) -> list[str]:
     likely = [record for record in flawed if _is_like(record, absence)]
     possible = [record for record in flawed if _may_be(chart, record, absence)]
     unsent = _unsent_places(chart) if "Location" in absence.types else []
-    return list(dict.fromkeys([*map(_cited, (*likely, *possible)), *unsent]))
+    return list(dict.fromkeys([*_odd_readings(chart, absence), *map(_cited, (*likely, *possible)), *unsent]))
 
 
 def made_true(reason: str, chart: Chart, absences: Sequence[Absence]) -> str:

@@ -117,7 +117,7 @@ class SortedOut:
     unseen: list[Record] = field(default_factory=list)
     """These among them have never been stored."""
     rewritten: list[Record] = field(default_factory=list)
-    """These among them were stored with other facts or stamps, as before a replay."""
+    """These among them were stored with other facts or stamps, as before a replay, or may now outrank a version."""
     repeats: dict[Identity, Record] = field(default_factory=dict)
     """These among them differ only in having come again. Each is given as it was stored."""
 
@@ -174,9 +174,9 @@ class Arrivals:
                 as_if_saved_then = replace(record, offset=before.offset)
                 if as_if_saved_then == before:
                     continue
-                if as_if_saved_then == replace(before, repeated=record.repeated):
+                if is_repeat := as_if_saved_then == replace(before, repeated=record.repeated):
                     found.repeats[identity] = before
-                else:
+                if not is_repeat or len(self._stored[record.key]) > 1:
                     found.rewritten.append(record)
             found.to_write[identity] = record
         return found

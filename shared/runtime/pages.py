@@ -11,6 +11,7 @@ import msgspec
 
 from febris.shared.chart.facts import Record
 from febris.shared.chart.series import Page, Summary
+from febris.shared.chart.versions import winning_version
 from febris.shared.runtime.messages import encode
 from febris.shared.storage.ports import Row, Rows, State
 
@@ -34,9 +35,9 @@ class StoredPages:
         return self._rows.read(PAGES, names)
 
     def record(self, key: str) -> Record | None:
-        """Return a resource's only version, or None if it has none or several."""
+        """Return a resource's latest version, or None if it has none."""
         versions = list(self._versions_of(self._rows, [key]))
-        return versions[0] if len(versions) == 1 else None
+        return winning_version(versions) if versions else None
 
 
 def stored_summaries(rows: Rows, holders: Collection[str]) -> dict[str, Summary]:

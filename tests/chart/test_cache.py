@@ -30,7 +30,7 @@ ARGUMENTS = {
     **dict.fromkeys(("resolve", "has", "is_coming", "withdrawn_at"), REFERENCES),
     **dict.fromkeys(("identifiers_of", "versions_of", "ever_stated", "deciders"), KEYS),
     **dict.fromkeys(("unusable_facts", "rival_facts", "waiting_versions", "shown_early", "died"), ((),)),
-    **dict.fromkeys(("flawed_records", "packable"), ((),)),
+    **dict.fromkeys(("flawed_records", "packable", "concepts_with_unusable_readings"), ((),)),
     "facts_of": [(("crp", "lactate"),)],
     "follow": [(("Observation/listed-0", "Specimen/s1"),)],
     "when": [(Fact("", Kind.RESULT, specimen="Specimen/s0"),)],
@@ -42,6 +42,7 @@ ARGUMENTS = {
 
 OTHER_READS = {
     "first_known": lambda chart: [chart.first_known(fact) for fact in chart.facts_of(("crp", "lactate"))],
+    "is_packed": lambda chart: list(map(chart.is_packed, chart.facts("crp"))),
     "is_own": lambda chart: list(map(chart.is_own, chart.versions_of("Specimen/s0"))),
     "birthday": lambda chart: chart.birthday(months=3),
     "has_turned": lambda chart: chart.has_turned(months=3, at=NOW),

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 
 import pytest
 
@@ -50,6 +51,7 @@ class Bedside:
     def __init__(self, rng, events):
         self.rng, self.events, self.sent, self.times = rng, events, [], []
         self.forms = rng.sample(monitors.FORMS, 2)
+        self.share_odd = rng.choice([0, 0.1, 0.9])
 
     def readings(self, count):
         made = []
@@ -58,7 +60,9 @@ class Bedside:
             measured = monitors.values(self.rng) if self.rng.random() < 0.5 else WELL
             if self.rng.random() < 0.03:
                 measured = measured | {"systolic_pressure": 55, "temperature": 39.5}
-            made += monitors.readings(self.rng.choice(self.forms), self.events.visit, time, measured)
+            some = monitors.readings(form := self.rng.choice(self.forms), self.events.visit, time, measured)
+            is_odd = "hl7" not in form and self.rng.random() < self.share_odd
+            made += monitors.with_oddity(self.rng.choice(monitors.ODDITIES), some) if is_odd else some
             self.times.append(time)
         self.sent += [each for each in made if isinstance(each, dict)]
         return made
@@ -150,6 +154,48 @@ def test_a_chart_in_memory_does_not_grow_with_a_monitor_s_readings(hospital, for
     assert len(child.chart) < 40
     assert len(cached_charts(hospital)[child.chart.patient]) < 40
     assert child.verdict == "low-risk"
+
+
+def odd_monitor(child, oddity, start, hours):
+    for hour in range(hours):
+        times = (start + hour * HOUR + step * 10 * MINUTE for step in range(6))
+        made = (monitors.readings("observations", child.encounter, time, WELL) for time in times)
+        child.hospital.send(*(each for some in made for each in monitors.with_oddity(oddity, some)))
+
+
+@pytest.mark.parametrize("oddity", monitors.ODDITIES)
+def test_a_signal_that_is_always_odd_is_packed_and_raises_the_same_doubts(monkeypatch, oddity):
+    def stay(least_growth):
+        monkeypatch.setattr(pack, "LEAST_GROWTH", least_growth)
+        child = admitted(Hospital(partitions=1), hours_ago=20)
+        odd_monitor(child, oddity, child.arrival - 4 * HOUR, hours=23)
+        return child
+
+    whole, packed = stay(NEVER), stay(1)
+
+    assert len(whole.chart) > 800
+    assert len(packed.chart) < 150
+    assert (packed.verdict == "low-risk") == (oddity in ("amended", "revised"))
+    said = [re.sub(r"(r|picu-)\d+", "", repr(each.assessment)) for each in (whole, packed)]
+    assert said[0] == said[1]
+    assert_as_if_fresh(packed)
+
+
+@pytest.mark.parametrize("oddity", ["unmapped", "misnamed", "set-aside"])
+def test_one_odd_reading_in_the_window_is_a_doubt_among_many_outside_it(hospital, oddity):
+    child = admitted(hospital, hours_ago=20)
+    odd_monitor(child, oddity, child.arrival - 9 * DAY, hours=8)
+    monitor(child, child.arrival + MINUTE, hours=19)
+    assert child.verdict == "low-risk"
+
+    made = monitors.readings("observations", child.encounter, child.arrival + 7 * MINUTE, WELL)
+    (odd,) = (each for each in monitors.with_oddity(oddity, made) if each not in made)
+    hospital.send(odd)
+    monitor(child, child.arrival + 2 * MINUTE, hours=19)
+
+    assert f"Observation/{odd['id']}" not in child.chart.versions
+    assert child.verdict != "low-risk"
+    assert odd["id"] in repr(child.assessment)
 
 
 def test_a_packed_reading_that_an_assessment_cites_can_be_shown(hospital):

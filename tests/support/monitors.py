@@ -6,6 +6,7 @@ from tests.support.hl7v2 import obx, segment, stamp
 from tests.support.picu import WELL
 
 FORMS = ("observations", "components", "panel", "identified", "hl7", "hl7-one-order")
+ODDITIES = ("unmapped", "misnamed", "set-aside", "amended", "revised")
 _VITAL_SIGNS = "85353-1"
 
 
@@ -32,6 +33,23 @@ def readings(form, visit, time, measured):
         case "hl7" | "hl7-one-order":
             return [oru(visit, name if form == "hl7" else visit["id"], time, measured)]
     return [each | {"issued": iso(time)} for each in made]
+
+
+def with_oddity(oddity, made):
+    """Return one time's Observations, with a further signal that is unmapped or with something odd about the first."""
+    first, *others = made
+    match oddity:
+        case "unmapped":
+            return [*made, first | {"id": f"{first['id']}-x", "code": records.coded("urn:monitor", "X17")}]
+        case "misnamed":
+            return [first | {"code": records.coded("urn:monitor", "HR") | {"text": "Heart rate"}}, *others]
+        case "set-aside":
+            return [first | {"valueQuantity": {"value": 3, "unit": "furlong"}}, *others]
+        case "amended":
+            return [first | {"status": "amended"}, *others]
+        case "revised":
+            return [*made, first | {"status": "amended", "meta": {"versionId": "2"}}]
+    return made
 
 
 def oru(visit, order, time, measured, status="F", sent=None):

@@ -8,9 +8,9 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from febris.shared.chart.chart import Chart
-from febris.shared.chart.facts import Record
+from febris.shared.chart.facts import UNKNOWN_RESULT, Record
 from febris.shared.chart.series import Page, Series, Summary, hour_of
-from febris.shared.chart.time import FOREVER
+from febris.shared.chart.time import FOREVER, soonest
 from febris.shared.runtime.charts import LoadedChart
 from febris.shared.runtime.handler import UnitOfWork
 from febris.shared.runtime.holdings import Holdings
@@ -74,14 +74,14 @@ def _repack(
         old = {name: page for name in names if (page := series.page(name))}
         page = Page()
         for record in new:
-            page.add(record)
+            page.add(record, soonest(*(each.known for each in chart.versions[record.key])))
         for earlier in old.values():
             unpacked.update(earlier.minutes.keys() & chart.versions.keys())
             page.add_all(earlier, but=chart.versions)
         work.rows += page_removal(summaries, old)
         replaced = [summaries.pop(name) for name in old]
         if page.minutes:
-            summary = _summary_of(page, (holder, hour), new, replaced)
+            summary = _summary_of(page, (holder, hour), _versions_of(new, chart), replaced)
             name, rows = page_rows(page, summary)
             summaries[name] = summary
             work.rows += rows
@@ -89,8 +89,12 @@ def _repack(
                 in_use.add(name)
 
     holdings.add(version for key in unpacked for version in chart.versions[key])
-    holdings.remove_packed(records)
+    holdings.remove_packed(_versions_of(records, chart))
     chart.pack({record.key for record in records}, Series(summaries, source, in_use))
+
+
+def _versions_of(records: Sequence[Record], chart: Chart) -> list[Record]:
+    return [version for record in records for version in chart.versions[record.key]]
 
 
 def _summary_of(page: Page, place: _Place, new: Sequence[Record], replaced: Sequence[Summary]) -> Summary:
@@ -101,6 +105,7 @@ def _summary_of(page: Page, place: _Place, new: Sequence[Record], replaced: Sequ
         first=min(times + [each.first for each in replaced]),
         known=max(times + [record.known or 0.0 for record in new] + [each.known for each in replaced]),
         received=max([record.received for record in new] + [each.received for each in replaced]),
+        set_aside=tuple(sorted(name for name, some in page.readings.items() if any(fact.problem for fact, _ in some))),
     )
 
 
@@ -109,7 +114,8 @@ def page_expiries(series: Series, needs: Mapping[str, float]) -> dict[str, float
     expiries = {}
     for name, summary in series.summaries.items():
         expiries[name] = max(summary.received, summary.known) + PACKED_GRACE
-        if summary.dropped is not None or name in series.in_use:
+        # The note of a dropped page could not say what its unknown results resembled.
+        if summary.dropped is not None or name in series.in_use or UNKNOWN_RESULT in summary.concepts:
             expiries[name] = max(expiries[name], _needed_until(summary, needs))
     return expiries
 
