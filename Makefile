@@ -41,8 +41,9 @@ bench-cluster: .venv/installed-dev .tools/installed $(KAFKA)
 	$(BIN)/python -m benchmarks.cluster
 	$(BIN)/python -m benchmarks.cluster_cpu
 
-demo-models: install
+demo-models: install-imaging
 	$(BIN)/python -m febris.services.sbi.training.demo_model
+	$(BIN)/python -m febris.services.imaging.training.demo_network
 
 deployment: install
 	$(BIN)/python -m febris.deployment deploy

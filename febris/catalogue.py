@@ -80,8 +80,8 @@ def dmsa_versions(models: Sequence[DeployedModel]) -> list[tuple[Grade, str]]:
 
 def scan_setup(settings: Settings, terms: Terminology, versions: Iterable[tuple[Grade, str]], home: Path) -> ScanSetup:
     """Gather what a worker needs in order to read the scans under `home`, with these versions of the DMSA model."""
-    installed = [version for grade, version in versions if (grade, version) != DMSA.built_in]
-    networks = {version: Registry(settings.home).folder(DMSA.name, version) for version in installed}
+    registry = Registry(settings.home)
+    networks = {version: folder for _, version in versions if (folder := registry.folder_to_load(DMSA, version))}
     return ScanSetup(home, dict(terms.site.scan_labels), networks, settings.pacs_url, settings.pacs_token)
 
 

@@ -45,7 +45,7 @@ def list_models(settings: Settings) -> None:
         modes = registry.index(spec.name).modes
         lanes = {chosen: _use_of(lane, modes) for lane, chosen in registry.chosen(spec, None).items()}
         installed = [(grade, version) for version, grade in registry.index(spec.name).grades.items()]
-        for grade, version in (spec.built_in, *installed):
+        for grade, version in (*spec.packaged_versions, *installed):
             idle = "only with --demo-models" if grade is Grade.DEMO else "not in use"
             rows.append((spec.name, version, grade, lanes.get((grade, version), idle), spec.service_name, spec.title))
     show_table(("Model", "Version", "Grade", "Use", "Service", "Of"), rows)
@@ -199,7 +199,7 @@ def query(
     if not chosen:
         raise FebrisError(f"{how_to_install(spec)} Or try the stand-in with --demo-models.")
     grade, version = chosen.get(Lane.LIVE) or chosen[Lane.SILENT]
-    plan = load_plan(None if (grade, version) == spec.built_in else registry.folder(spec.name, version))
+    plan = load_plan(registry.folder_to_load(spec, version))
     found = plan.posteriors(evidence, [node for node in structure() if node not in evidence])
     say(f"uti {version}, {grade} grade. No guard applies to a query.", stderr=True)
     if next_test:

@@ -7,7 +7,7 @@ from random import Random
 
 from febris.demo.records import child_after_a_uti
 from febris.services.imaging.phantoms import Phantom, phantom
-from febris.services.imaging.simulated import as_dataset, as_file
+from febris.services.imaging.simulated import as_dataset, as_file, recurrence_risk
 from febris.shared.chart.time import DAY
 from febris.terminal import progress, say
 
@@ -15,13 +15,8 @@ _HEADER = "patient,recurrence,reflux,cortical_defect,left_percent"
 
 
 def _outcome_row(name: str, kidneys: Phantom, rng: Random) -> str:
-    """Draw a child's outcomes. An uneven split and a scar each make a recurrence likelier, and that makes reflux so."""
-    risk = 0.04
-    if abs(kidneys.left_percent_true - 50) > 8:
-        risk += 0.3
-    if kidneys.scarred:
-        risk += 0.3
-    recurrence = rng.random() < risk
+    """Draw a child's outcomes. A recurrence makes reflux likelier."""
+    recurrence = rng.random() < recurrence_risk(kidneys)
     reflux = rng.random() < (0.4 if recurrence else 0.1)
     return f"{name},{recurrence:d},{reflux:d},{kidneys.scarred:d},{kidneys.left_percent:.2f}"
 

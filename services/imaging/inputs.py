@@ -73,6 +73,11 @@ class Study:
         frames = self.frames("posterior")
         return max(frames, key=lambda frame: len(frame.cortex.defects) if frame.cortex else 0).picture if frames else ""
 
+    def picture_by_network(self, version: str) -> str | None:
+        """Return that picture with where a network looked, if it is of the frame that the network's verdict is on."""
+        best = self.frames("posterior")[0]
+        return best.network_pictures.get(version) if best.picture == self.picture else None
+
     def uncertainty_of(self, split: SplitFunction) -> float:
         """Return a split's uncertainty in points, widened to reach any posterior frame with half its counts or more."""
         splits = (frame.split for frame in self.frames("posterior") if frame.split)

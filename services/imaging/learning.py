@@ -5,13 +5,14 @@ What the paper leaves open is fixed here, and was not tuned on any patients.
 
 from collections import OrderedDict
 from math import ceil
+from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import save
+from safetensors.torch import load_file, save
 from torch import nn
 
-from febris.services.imaging.network import BLOCKS, SIDE
+from febris.services.imaging.network import BLOCKS, SIDE, WEIGHTS_FILE
 from febris.shared.inference.arrays import Array, Flags
 
 EPOCHS, LAST_LAYER = 30, 23
@@ -34,11 +35,16 @@ def _untrained() -> nn.Module:
     return nn.Sequential(OrderedDict(layers))
 
 
-def fitted(crops: Array, labels: Flags) -> nn.Module:
-    """Train a network on crops of the weaker kidney. Both outcomes weigh alike, so that log odds of 0 is the cut."""
+def fitted(crops: Array, labels: Flags, start: Path | None = None) -> nn.Module:
+    """Train a network on crops of the weaker kidney, from random weights or from those in the folder `start`.
+
+    Both outcomes weigh alike, so that log odds of 0 is the cut.
+    """
     torch.manual_seed(0)
     device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
     network, rng = _untrained().to(device), np.random.default_rng(0)
+    if start:
+        network.load_state_dict(load_file(start / WEIGHTS_FILE))
     images, targets = (torch.tensor(each[:, None], dtype=torch.float32, device=device) for each in (crops, labels))
     loss = nn.BCEWithLogitsLoss(pos_weight=(1 - targets.mean()) / targets.mean())
     optimiser = torch.optim.AdamW(network.parameters(), _LEARNING_RATE)

@@ -10,10 +10,11 @@ from pydicom import Dataset
 from febris.services.imaging import frames
 from febris.services.imaging.defects import Search, search_cortex
 from febris.services.imaging.energy_windows import Window, windows_of
+from febris.services.imaging.evidence_picture import with_evidence
 from febris.services.imaging.kidneys import Kidney, NotTwoKidneysError, find_kidneys, find_lone_kidney, resampled
-from febris.services.imaging.network import SIDE, Network
+from febris.services.imaging.network import SIDE, Answer, Network
 from febris.services.imaging.pictures import picture_of_both, picture_of_whole_image
-from febris.services.imaging.reading import ONE_KIDNEY, Frame, Instance, SplitFunction, View
+from febris.services.imaging.reading import ONE_KIDNEY, Frame, Instance, Side, SplitFunction, View
 from febris.shared.dicom.elements import named, text
 from febris.shared.inference.arrays import Array
 
@@ -51,9 +52,14 @@ class Measured(NamedTuple):
         return sqrt(counting**2 + edges**2 + _OUTLINE_POINTS**2)
 
     @property
+    def weaker_side(self) -> Side:
+        """Return the side of the kidney with fewer counts."""
+        return "left" if self.left.counts <= self.right.counts else "right"
+
+    @property
     def crop(self) -> Array:
         """Return a square around the weaker kidney, mirrored if it is the left, where the other's peak is 1."""
-        weak, strong = sorted((self.left, self.right), key=lambda kidney: kidney.counts)
+        weak, strong = (self.left, self.right) if self.weaker_side == "left" else (self.right, self.left)
         row, column = np.argwhere(weak.outline).mean(0).round().astype(int)
         square = np.pad(self.counts, SIDE // 2)[row : row + SIDE, column : column + SIDE] / strong.peak
         return np.ascontiguousarray(square[:, ::-1] if weak is self.left else square)
@@ -123,13 +129,13 @@ def measured_frames(dataset: Dataset, labels: frames.Labels) -> list[MeasuredFra
     return [_measured_frame(frame, counts, spacing_mm) for frame, counts in zip(described, pixels, strict=True)]
 
 
-def _split_of(measured: Measured, networks: Mapping[str, Network]) -> SplitFunction:
+def _split_of(measured: Measured, answers: Mapping[str, Answer]) -> SplitFunction:
     return SplitFunction(
         left_percent=round(measured.left_percent, 2),
         left_percent_net=round(_share(measured.left.net_counts, measured.right.net_counts), 2),
         uncertainty=round(measured.uncertainty, 1),
         counts=round(measured.left.counts + measured.right.counts),
-        networks={version: round(network.log_odds(measured.crop), 4) for version, network in networks.items()},
+        networks={version: round(answer.log_odds, 4) for version, answer in answers.items()},
     )
 
 
@@ -141,9 +147,14 @@ def _stored_frame(found: MeasuredFrame, networks: Mapping[str, Network], keep: C
     if measured is None:
         lone = find_lone_kidney(counts) if frame.problem.startswith(ONE_KIDNEY) else None
         return Frame(frame.view, frame.problem, picture=keep(picture_of_whole_image(counts, lone)))
-    split, search = _split_of(measured, networks), measured.search()
+    answers = {version: network.answer(measured.crop) for version, network in networks.items()}
+    split, search = _split_of(measured, answers), measured.search()
     picture = picture_of_both(counts, measured.left, measured.right, split.left_percent, search.findings)
-    return Frame(frame.view, split=split, picture=keep(picture), cortex=search.cortex)
+    by_network = {
+        version: keep(with_evidence(picture, measured.crop, answer.evidence, measured.weaker_side))
+        for version, answer in answers.items()
+    }
+    return Frame(frame.view, split=split, picture=keep(picture), cortex=search.cortex, network_pictures=by_network)
 
 
 def read_instance(

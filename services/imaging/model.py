@@ -42,6 +42,7 @@ _METHODS = {
 _PERIOD = 12 * MONTH
 _FOLLOW_UP = "The paper calls these one-year rates, but followed its children for a median of 5.8 years."
 _DEFECT = "a cortical defect"
+_WHERE_IT_LOOKED = "The picture also shows where the network looked. That explains its answer, and is not a finding."
 _READ_EARLIER = "The scan was read before the network was installed, so this is the paper's rule."
 
 CODES = Codes(
@@ -86,8 +87,8 @@ def _by_the_papers_rule(split: SplitFunction, uncertainty: float) -> _Judgement:
 
 
 def _by_the_network(trained: TrainedDmsa, log_odds: float, by_rule: _Judgement) -> _Judgement:
-    """Follow the hospital's network, except that it cannot clear a child whom the paper's rule flags."""
-    whose = "this hospital's"
+    """Follow the network, except that it cannot clear a child whom the paper's rule flags."""
+    whose = "a simulation's" if trained.simulated else "this hospital's"
     if log_odds >= 0:
         return _by_recurrence_rate(HIGH_RISK, "The network flags the weaker kidney.", whose, trained.flagged)
     if by_rule.verdict == HIGH_RISK:
@@ -170,10 +171,10 @@ def _unmeasured(chart: Chart, study: Study, scanned: float, unreadable: str | No
 
 
 class DmsaModel:
-    """The DmsaModel judges each scan by the paper's rule, or by a network that was trained at the hospital."""
+    """The DmsaModel judges each scan by the paper's rule, or by a network."""
 
     def __init__(self, network: tuple[str, TrainedDmsa] | None, issuers: Mapping[str, str]) -> None:
-        """Take the installed network's version and its record, or None to use the paper's rule."""
+        """Take the network's version and its record, or None to use the paper's rule."""
         self._network, self._issuers = network, issuers
 
     def assess(self, charts: Sequence[Chart]) -> list[Result]:
@@ -224,6 +225,8 @@ class DmsaModel:
                 judgement = _Judgement(NEEDS_REVIEW, objection, notes=judgement.notes)
         if REFLUX in dangers:
             judgement = _with_reflux(judgement)
+        if self._network and (picture := study.picture_by_network(self._network[0])):
+            measured = replace(measured, picture=picture, notes=(*measured.notes, _WHERE_IT_LOOKED))
         return replace(
             measured,
             verdict=judgement.verdict,

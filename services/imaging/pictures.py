@@ -21,6 +21,12 @@ _ABOVE_KIDNEYS = 170
 _MARGIN, _LINE = 8, 17
 
 
+def as_png(image: Image.Image) -> bytes:
+    """Return an image as a PNG, compressed lightly since that is several times quicker."""
+    image.save(file := BytesIO(), "PNG", compress_level=1)
+    return file.getvalue()
+
+
 class _Picture:
     """A _Picture is part of a resampled image, enlarged. Brightness is the root of the counts, to show faint parts."""
 
@@ -59,8 +65,7 @@ class _Picture:
 
     def png(self) -> bytes:
         """Return the picture as a PNG."""
-        self._image.save(file := BytesIO(), "PNG", compress_level=1)
-        return file.getvalue()
+        return as_png(self._image)
 
 
 def _around(pixels: Array) -> Array:

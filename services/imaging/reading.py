@@ -82,6 +82,8 @@ class Frame(Struct, frozen=True, omit_defaults=True):
     """This names the blob that holds a picture of the frame. Only a posterior view has one."""
     cortex: Cortex | None = None
     """A posterior view with a split has this, unless release 0.1.0 read it, which did not look for defects."""
+    network_pictures: dict[str, str] = {}
+    """For each version of the network, this names a picture that also shows where it looked."""
 
 
 class Instance(Struct, frozen=True, omit_defaults=True):
@@ -112,7 +114,8 @@ class ScanReading(Struct, frozen=True, omit_defaults=True):
     @property
     def pictures(self) -> set[str]:
         """Return the names of the blobs that hold this reading's pictures."""
-        return {frame.picture for instance in self.instances for frame in instance.frames if frame.picture}
+        frames = (frame for instance in self.instances for frame in instance.frames)
+        return {name for frame in frames for name in (frame.picture, *frame.network_pictures.values()) if name}
 
     def record(self, asked: ScanRequest, now: float) -> Record:
         """Return the record that carries this reading into the chart.

@@ -1,4 +1,4 @@
-"""This module writes phantoms as a two-detector camera would store them."""
+"""This module writes phantoms as a two-detector camera would store them, and invents what became of their children."""
 
 from io import BytesIO
 from typing import Any
@@ -12,6 +12,16 @@ from febris.shared.chart.time import moment
 
 MAKER = "Febris phantom"
 """A phantom bears this as its Manufacturer, so that training can tell that it is not a real scan."""
+
+
+def is_uneven(phantom: Phantom) -> bool:
+    """Say whether a phantom's weaker kidney has under 42% of the uptake."""
+    return abs(phantom.left_percent_true - 50) > 8
+
+
+def recurrence_risk(phantom: Phantom) -> float:
+    """Return an invented chance of a recurrence, which an uneven split and a scar each raise."""
+    return 0.04 + 0.3 * is_uneven(phantom) + 0.3 * phantom.scarred
 
 
 def _dataset(**elements: Any) -> Dataset:

@@ -8,7 +8,7 @@ from febris.services.imaging.eligibility import OLDEST_MONTHS
 from febris.services.imaging.guards import AGAINST_LOW_RISK, SCOPE
 from febris.services.imaging.input_table import input_table
 from febris.services.imaging.model import CODES, LOW_RISK, DmsaModel
-from febris.services.imaging.network import TrainedDmsa, package
+from febris.services.imaging.network import DEMO_FOLDER, TrainedDmsa, package
 from febris.services.imaging.readiness import READINESS
 from febris.services.imaging.training_options import DmsaOptions
 from febris.shared.chart.chart import REFERENCES
@@ -33,7 +33,7 @@ SPEC = ModelSpec(
         population="Children under 18 at a first DMSA scan, within four weeks of treatment for a UTI.",
         source=(
             "A study of 180 children at one hospital: its split-function rule, "
-            "or at site grade a network trained on this hospital's scans."
+            "or its network, trained on this hospital's scans (site grade) or on simulated ones (demo grade)."
         ),
         limits=(
             "It has had no outside validation. Its search for cortical defects was set on simulated scans and 14 real "
@@ -55,6 +55,7 @@ SPEC = ModelSpec(
     load=_load,
     built_in=(Grade.PUBLISHED, "split-1"),
     starts_live=True,
+    demo_folder=DEMO_FOLDER,
     service="imaging",
     absences=ABSENCES,
     begins_with=frozenset({SCAN}),

@@ -169,6 +169,8 @@ class ModelSpec:
     """This is the grade and version of what comes with the model's code."""
     starts_live: bool = False
     """The built-in version is live from the start. Otherwise it is silent until someone promotes it."""
+    demo_folder: Path | None = None
+    """This holds a demo-grade version that comes beside a built-in one of a higher grade. Its name is the version."""
     service: str | None = None
     """`febris run` knows the model by this name, if not by its own."""
     settings: type[ModelSettings] = ModelSettings
@@ -218,6 +220,11 @@ class ModelSpec:
     def built_in_needs_promotion(self) -> bool:
         """Tell whether the built-in version is fit for patients, but silent until it is promoted."""
         return self.built_in[0] is not Grade.DEMO and not self.starts_live
+
+    @property
+    def packaged_versions(self) -> list[tuple[Grade, str]]:
+        """Return the grade and version of all that comes with the model's code."""
+        return [self.built_in, (Grade.DEMO, self.demo_folder.name)] if self.demo_folder else [self.built_in]
 
     def listed_until(self, chart: Chart) -> dict[str, float]:
         """Return, by the name of each of the model's PatientWorklists that a patient is on, until when."""

@@ -75,7 +75,7 @@ class Index(msgspec.Struct):
 
     def grade_of(self, spec: ModelSpec, version: str) -> Grade:
         """Return the grade of an installed version, or of the built-in one."""
-        return self.grades.get(version, spec.built_in[0])
+        return ({name: grade for grade, name in spec.packaged_versions} | self.grades).get(version, spec.built_in[0])
 
     def chosen(self, spec: ModelSpec, demo: Lane | None) -> dict[Lane, tuple[Grade, str]]:
         """Return the grade and version that runs in each lane, as `Registry.chosen` does."""
@@ -88,6 +88,9 @@ class Index(msgspec.Struct):
             grade = self.grade_of(spec, silent)
             if demo or grade is not Grade.DEMO:
                 lanes[Lane.SILENT] = grade, silent
+        # A packaged demo takes the built-in version's lane, or an empty one, but never that of an installed version.
+        if demo and spec.demo_folder and lanes.get(demo, spec.built_in) == spec.built_in:
+            lanes[demo] = Grade.DEMO, spec.demo_folder.name
         return lanes
 
     def version_to_promote(self, spec: ModelSpec, named: str | None = None) -> str:
@@ -104,7 +107,7 @@ class Index(msgspec.Struct):
             if self.grades.keys() - {live}:
                 advice += f" Or name one from `febris models list`, as in `febris models promote {spec.name} VERSION`."
             raise FebrisError(f"{spec.name} has no silent version to promote.{advice}")
-        if version not in self.grades and version != spec.built_in[1]:
+        if version not in self.grades and all(version != name for _, name in spec.packaged_versions):
             raise FebrisError(f"{spec.name} has no version {version}. `febris models list` shows those that it has.")
         if self.grade_of(spec, version) is Grade.DEMO:
             raise FebrisError(f"{spec.name} {version} is demo-grade, and cannot be used on patients.")
@@ -190,11 +193,17 @@ class Registry:
             raise FebrisError(f"{folder} has changed since it was installed. Install the model again.")
         return folder
 
+    def folder_to_load(self, spec: ModelSpec, version: str) -> Path | None:
+        """Return what `ModelSpec.load` takes for any version: its folder, or None for the built-in one."""
+        if spec.demo_folder and version == spec.demo_folder.name:
+            return spec.demo_folder
+        return None if version == spec.built_in[1] else self.folder(spec.name, version)
+
     def trained_cuts(self, spec: ModelSpec, version: str) -> Mapping[str, TrainedCut]:
         """Return the cut that training gave each stratum of a version. A model that is no rule-out has no strata."""
         if spec.rule_out is None:
             return {}
-        return spec.rule_out.trained_cuts(None if version == spec.built_in[1] else self.folder(spec.name, version))
+        return spec.rule_out.trained_cuts(self.folder_to_load(spec, version))
 
     def add(self, name: str, package: Package) -> tuple[str, Lane]:
         """Install a version. A published one goes live; any other is silent until it is promoted."""
@@ -289,8 +298,7 @@ class Registry:
         index, deployed = self.index(spec.name), []
         modes = index.modes if with_modes else Modes()
         for lane, (grade, version) in index.chosen(spec, demo).items():
-            folder = None if (grade, version) == spec.built_in else self.folder(spec.name, version)
-            trained_cuts = self.trained_cuts(spec, version)
+            folder, trained_cuts = self.folder_to_load(spec, version), self.trained_cuts(spec, version)
             model = DeployedModel(
                 spec, spec.load(folder, context), version, grade, lane, note, trained_cuts, modes=modes
             )

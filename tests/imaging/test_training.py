@@ -24,7 +24,9 @@ def test_numpy_gives_what_torch_gives(learning, tmp_path):
     network = learning.fitted(crops, np.arange(8) % 2 == 0)
     (tmp_path / WEIGHTS_FILE).write_bytes(learning.weights_of(network))
 
-    assert list(map(Network(tmp_path).log_odds, crops)) == pytest.approx(learning.log_odds(network, crops), abs=1e-3)
+    answers = map(Network(tmp_path).answer, crops)
+
+    assert [each.log_odds for each in answers] == pytest.approx(learning.log_odds(network, crops), abs=1e-3)
 
 
 def test_mcnemar_counts_only_where_the_two_differ():

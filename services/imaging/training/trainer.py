@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 from scipy import stats
 from sklearn.model_selection import StratifiedKFold
 
@@ -79,20 +80,10 @@ def _comparison(cohort: ScanCohort, log_odds: Array) -> Json:
 
 
 def _validated(cohort: ScanCohort, log_odds: Array) -> TrainedDmsa:
-    """Count the recurrences among those whom the network flagged and among the others. It must have told them apart."""
-    flagged, others = cohort.labels[log_odds >= 0], cohort.labels[log_odds < 0]
-    if not (len(flagged) and len(others)) or flagged.mean() <= others.mean():
-        raise FebrisError(
-            "In validation, the children whom the network flagged had no more recurrences than the others."
-        )
+    """Return the record of how the network did in its folds, with a sketch of the children whom it learnt from."""
     statistics = cohort.image_statistics()
-    return TrainedDmsa(
-        model="dmsa",
-        flagged=(int(flagged.sum()), len(flagged)),
-        others=(int(others.sum()), len(others)),
-        simulated=cohort.simulated,
-        sketch=sketch_of(statistics, statistics.columns, ids=None),
-    )
+    trained = TrainedDmsa.validated(log_odds, cohort.labels, simulated=cohort.simulated)
+    return replace(trained, sketch=sketch_of(statistics, statistics.columns, ids=None))
 
 
 def _decision_figure(report: Json, labels: Flags) -> str:
@@ -149,7 +140,7 @@ def _train(job: TrainingJob[DmsaOptions]) -> TrainingOutput:
 
 def _evaluate(folder: Path, job: TrainingJob[DmsaOptions]) -> Evaluation:
     trained, network, cohort = TrainedDmsa.read(folder), Network(folder), read_cohort(job)
-    log_odds = np.array([network.log_odds(crop) for crop in cohort.crops])
+    log_odds = np.array([network.answer(crop).log_odds for crop in cohort.crops])
     metrics = _comparison(cohort, log_odds) | overlap(trained.sketch, cohort.image_statistics(), None, cohort.labels)
     predictions = by_the_network(trained, log_odds).with_columns(pl.Series(NETWORK_LOG_ODDS, log_odds))
     return Evaluation(
