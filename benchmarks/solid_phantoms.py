@@ -40,7 +40,9 @@ def _kidney(rng, length, lost):
 def solid_phantom(rng, weaker_share, lost):
     """Return a posterior view, its pixel size and a healthy kidney's length. The weaker kidney lacks a wedge."""
     length, image = rng.uniform(55, 110), np.zeros((_SIDE, _SIDE))
-    for side, share, own_loss in zip(rng.permutation([-1, 1]), (weaker_share, 1 - weaker_share), (lost, 0), strict=True):
+    for side, share, own_loss in zip(
+        rng.permutation([-1, 1]), (weaker_share, 1 - weaker_share), (lost, 0), strict=True
+    ):
         own_length = length * rng.uniform(0.95, 1.05) * min(1, (2 * share) ** 0.25)
         kidney = share * _kidney(rng, own_length, own_loss)[:, ::side]
         top = int(_SIDE / 2 - 15 + rng.normal(3 * side, 3)) - len(kidney) // 2
