@@ -1,5 +1,6 @@
 """Measures how long a result takes to become readable, and a hook to answer, under 500 observations a second."""
 
+import gc
 import http.client
 import json
 import multiprocessing
@@ -66,6 +67,7 @@ def measure(ingest, publish, settle):
     sender = multiprocessing.Process(
         target=feed, args=(ingest.port, posts(rng, ward, now, RATE * SECONDS, 1), achieved)
     )
+    gc.freeze()  # A collection in this process or the sender would count as a delay.
     sender.start()
     delays, answers = [], []
     inward, outward = (http.client.HTTPConnection("127.0.0.1", server.port) for server in (ingest, publish))

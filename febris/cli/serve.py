@@ -26,6 +26,8 @@ SERVICES = ("ingest", "scoring", "scans", "publish")
 
 _CONTAINERS_BETWEEN_COLLECTIONS = 20_000
 """Python's 700 would go through growing charts again and again, and many more would make for long pauses."""
+_YOUNG_COLLECTIONS_BETWEEN = 2, 2**30
+"""A full collection stops scoring for up to a second, so it is left to the GarbageWatch, which goes by memory."""
 
 
 def exit_cleanly_on_sigterm() -> None:
@@ -41,7 +43,7 @@ def _run(settings: Settings, build: Callable[[ExitStack], Process]) -> None:
         process.configuration.refresh()  # records it in the audit trail, before any input is read under it
         server = web_server(process.app(), settings)
         gc.freeze()
-        gc.set_threshold(_CONTAINERS_BETWEEN_COLLECTIONS)
+        gc.set_threshold(_CONTAINERS_BETWEEN_COLLECTIONS, *_YOUNG_COLLECTIONS_BETWEEN)
         with process.running():
             logger.info("listening", address=address_of(listener, settings), home=str(settings.home))
             server.run([listener])

@@ -416,6 +416,10 @@ class Chart:
         """Return the other resources that decide whether this one is shown. None may be pruned before it."""
         return self._untracked.selection.deciders(key)
 
+    def forget_results(self) -> None:
+        """Empty the cache of results."""
+        self._cache.clear()
+
     def packable(self) -> list[Record]:
         """Return the monitor readings that can be packed, which those of the latest hour cannot."""
         return packable(self._untracked)

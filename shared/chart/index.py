@@ -6,6 +6,8 @@ Models never see the index. They read it through `Chart`, which notes what they 
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import partial
+from weakref import proxy
 
 from febris.shared.chart.facts import Fact, Rank, Record
 from febris.shared.chart.links import names_of
@@ -68,7 +70,8 @@ class ChartIndex:
 
     def __init__(self, aliases: frozenset[str], as_of: float, *, live: bool) -> None:
         self.aliases, self.as_of, self._live = aliases, as_of, live
-        self.selection = Selection(aliases, self.is_known)
+        # A bound method would make a cycle, which only a long pause of the garbage collector could free.
+        self.selection = Selection(aliases, partial(ChartIndex.is_known, proxy(self)))
         self.shown: dict[str, Record] = {}
         """This holds the record that the chart shows for each resource, by key."""
         self.by_concept: dict[str, list[Fact]] = {}

@@ -7,6 +7,8 @@ of records, so a chart that is kept up to date equals one that is loaded afresh.
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from weakref import proxy
 
 from msgspec.structs import replace
 
@@ -45,7 +47,7 @@ class Selection:
         self.once_named: dict[str, set[str]] = defaultdict(set)
         """This holds, by each identifier that they bore, the keys that have at some time had no current record."""
         self.ownership = Ownership(aliases, self.versions)
-        self.retractions = Retractions(self._history)
+        self.retractions = Retractions(partial(Selection._history, proxy(self)))  # This avoids a cycle.
         self._listings, self._slots = Listings(), Slots(self.versions)
         self._replaced: dict[str, Replacement] = {}
         self._disputes: dict[str, list[Replacement]] = {}

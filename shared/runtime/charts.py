@@ -83,6 +83,10 @@ class LoadedChart:
     size_when_packed: int = 0
     """The chart had this many resources in memory after its readings were last packed."""
 
+    def __del__(self) -> None:
+        """Let the chart be freed at once. Its cached results refer to it, and a cycle waits for a full collection."""
+        self.chart.forget_results()
+
     @classmethod
     def load(
         cls, store: RecordStore, identities: Identities, patient: str, as_of: float, *, live: bool = True

@@ -42,7 +42,7 @@ def tune_allocator() -> None:
 
 
 class GarbageWatch:
-    """A GarbageWatch collects cycles when memory has grown, as when bulk input pushes charts out of the cache.
+    """A GarbageWatch collects old cycles when memory has grown. A server has no other full collections.
 
     Python's own schedule counts containers. It does not see the facts in them, and so comes gigabytes too late.
     """

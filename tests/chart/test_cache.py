@@ -49,7 +49,7 @@ OTHER_READS = {
     "as_it_was": lambda chart: list(chart.as_it_was(NOW + HOUR).facts("crp")),
     "as_it_will_be": lambda chart: list(chart.as_it_will_be(NOW + HOUR, ()).facts("crp")),
 }
-NOT_READS = ("put", "advance", "cached", "pack", "has_many")
+NOT_READS = ("put", "advance", "cached", "pack", "forget_results", "has_many")
 """These change the chart, or say only how best to read it."""
 PROPERTIES = [name for name, member in vars(Chart).items() if isinstance(member, property) and name[0] != "_"]
 

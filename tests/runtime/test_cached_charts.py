@@ -1,7 +1,9 @@
 """A chart that is kept and updated gives the same assessments as one that is loaded and scored afresh."""
 
+import gc
 import os
 import random
+import weakref
 
 import pytest
 
@@ -9,9 +11,10 @@ from febris.demo import records
 from febris.shared.chart.time import DAY, HOUR, MINUTE, iso
 from tests.support.events import MODELS, Events
 from tests.support.feeds import deliver
-from tests.support.hospital import Hospital, Person
-from tests.support.picu import admitted
+from tests.support.hospital import NOW, Hospital, Person
+from tests.support.picu import admitted, well_child_in_picu
 from tests.support.settled import cached_charts, report_of, result_for
+from tests.support.stories import child_with_viral_meningitis, febrile_child
 
 SEEDS = int(os.environ.get("FEBRIS_TEST_SEEDS", "12"))
 
@@ -151,3 +154,20 @@ def test_an_unmapped_csf_count_opens_an_episode_among_a_monitor_s_unmapped_readi
     hospital.send(unmapped(child, 60.5, "CSF white cell count"))
 
     assert hospital.assessments(child.patient["id"], "meningitis")
+
+
+def test_a_chart_that_leaves_the_cache_is_freed_with_no_garbage_collection():
+    hospital = Hospital(partitions=1)
+    hospital.send(*febrile_child("a"), *child_with_viral_meningitis("b"), *well_child_in_picu("c", NOW))
+    parts = [
+        weakref.ref(part)
+        for chart in cached_charts(hospital).values()
+        for part in (chart, chart._index, chart._index.selection)
+    ]
+    gc.collect()
+    gc.disable()
+    try:
+        hospital.stages[0].handler.forget()
+        assert [part() for part in parts] == [None] * 9
+    finally:
+        gc.enable()
