@@ -136,13 +136,12 @@ def unmapped(settings: Settings, paths: Sequence[Path], *, limit: int, as_json: 
 def _aliases(settings: Settings, asked: str) -> set[str]:
     """Return every key and identifier under which the trail may hold reads of this patient."""
     from febris.shared.runtime.lookup import Lookup
-    from febris.shared.runtime.patient_state import PATIENT_STATES
 
     with ExitStack() as resources:
         platform = platform_in_use(settings, resources)
         if not any(platform.log.ends(Topic.INPUT).values()):
             return set()
-        state = platform.state(SCORING, [PATIENT_STATES])
+        state = platform.state(SCORING)
         if is_rebuilding(state.positions(), platform.log.partitions()):
             raise FebrisError("The charts are missing, or are being rebuilt. Try again once a server's lag is 0.")
         patients = Lookup(state).everyone_called(asked)
@@ -199,12 +198,12 @@ def audit(settings: Settings, patient: str | None) -> None:
 
 def rejected(settings: Settings) -> None:
     """Print the assessments that the EHR has refused, each with its cause."""
-    from febris.services.publish.writeback import LISTED, SCOPE, rejections
+    from febris.services.publish.writeback import SCOPE, rejections
 
     with ExitStack() as resources:
         platform = platform_in_use(settings, resources)
         audit_command(platform.log, "febris rejected")
-        found = rejections(platform.state(SCOPE, LISTED))
+        found = rejections(platform.state(SCOPE))
     if found:
         show_table(("RiskAssessment", "Why"), found.items())
     else:

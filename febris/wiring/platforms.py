@@ -1,7 +1,7 @@
 """Says where services keep their log and state: on one machine, or on Kafka and Redis."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -62,8 +62,8 @@ class Platform(Protocol):
     def key_values(self) -> KeyValueStore:
         """Return the store of small values that all replicas share."""
 
-    def state(self, scope: str, listed: Collection[str] = ()) -> State:
-        """Return a consumer group's state. `listed` names the tables that are counted or gone through."""
+    def state(self, scope: str) -> State:
+        """Return a consumer group's state."""
 
     def consumer(self, scope: str, topic: Topic, state: State, handler: Handler) -> Consumer:
         """Return a stage that hands a topic to a handler, as the consumer group `scope`."""
@@ -85,8 +85,8 @@ class OneMachine:
         """Return the file that holds every stage's state, which is opened on first use."""
         return self._resources.enter_context(closing(open_state(self._home / STATE_FILE)))
 
-    def state(self, scope: str, listed: Collection[str] = ()) -> State:
-        """Return a part of the state file. SQLite can list any table."""
+    def state(self, scope: str) -> State:
+        """Return a part of the state file."""
         return SqliteState(self.database, scope)
 
     def consumer(self, scope: str, topic: Topic, state: State, handler: Handler) -> Consumer:
@@ -163,8 +163,8 @@ class Cluster:
 
         return RedisKeyValueStore(self._redis[0], self._settings.prefix)
 
-    def state(self, scope: str, listed: Collection[str] = ()) -> State:
-        """Return the state in Redis, which can list any table."""
+    def state(self, scope: str) -> State:
+        """Return the state in Redis."""
         from febris.shared.storage.redis_spread import open_redis_state
 
         return open_redis_state(self._redis, self._settings.prefix, scope)

@@ -25,7 +25,7 @@ from febris.shared.modelling.model import ModelSpec
 from febris.shared.modelling.registry import Registry
 from febris.shared.runtime.erasures import Erasures
 from febris.shared.runtime.handler import Handler, Purge
-from febris.shared.runtime.patient_state import FAILING_PATIENTS, PATIENT_STATES
+from febris.shared.runtime.patient_state import FAILING_PATIENTS
 from febris.shared.runtime.receipts import last_received
 from febris.shared.runtime.scoring.pacing import Pacer
 from febris.shared.runtime.scoring.pipeline import ScoringPipeline
@@ -98,7 +98,7 @@ class Process:
         Charts keep what every `installed` model needs, so one that starts to run later finds its facts.
         """
         scope = SCORING
-        configuration, state = self.configuration, self.platform.state(scope, (PATIENT_STATES, FAILING_PATIENTS))
+        configuration, state = self.configuration, self.platform.state(scope)
         pipeline = ScoringPipeline(scope, installed, configuration.deployed.models, self.settings.cached_records)
         consumer = self.consume(scope, Topic.FACTS, state, pipeline, purge_charts)
         supervisor = ScoringSupervisor(consumer.stage, pipeline)
@@ -147,7 +147,7 @@ class Process:
     def add_scan_reading(self, *, on_celery: bool) -> None:
         """Add the stage that hands out scans to be read, and the worker that reads them."""
         settings, platform, configuration = self.settings, self.platform, self.configuration
-        state, lease = platform.state(jobs.SCOPE, jobs.LISTED), settings.scan_seconds + 2
+        state, lease = platform.state(jobs.SCOPE), settings.scan_seconds + 2
 
         def setup() -> ScanSetup:
             return scan_setup(settings, configuration.terms, configuration.versions_of(DMSA).values(), settings.home)

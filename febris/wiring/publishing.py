@@ -91,9 +91,9 @@ def _add_write_back(process: Process, lookup: Lookup) -> None:
     settings, platform = process.settings, process.platform
     if isinstance(platform, OneMachine):
         process.resources.enter_context(FileLock(settings.home / WRITE_BACK_LOCK))
-    state = platform.state(writeback.SCOPE, writeback.LISTED)
+    state = platform.state(writeback.SCOPE)
     only = settings.flowsheet_rows.keys() if settings.write_back == "flowsheet" else ()
-    holds = LoadHolds(platform.state(health.SCOPE, health.LISTED), _is_reassuring)
+    holds = LoadHolds(platform.state(health.SCOPE), _is_reassuring)
     handler = writeback.WriteBack(ehr, settings.resend_points, platform.clock, only, holds)
     stage = process.consume(writeback.SCOPE, Topic.ASSESSMENTS, state, handler, purge_write_back).stage
     stage.barrier = Barrier(platform.log, [(Topic.FACTS, platform.state(SCORING)), (Topic.ASSESSMENTS, state)])
@@ -111,7 +111,7 @@ def _add_write_back(process: Process, lookup: Lookup) -> None:
 
 
 def _add_feed_health(process: Process, scoring: Sequence[State]) -> health.FeedHealth:
-    state, clock = process.platform.state(health.SCOPE, health.LISTED), process.platform.clock
+    state, clock = process.platform.state(health.SCOPE), process.platform.clock
     feed = health.FeedHealth(state, LoadWatch(state, scoring, process.settings.bulk_quiet_seconds), PullWatch(state))
     process.consume(health.SCOPE, Topic.SET_ASIDE, state, feed)
     process.reports.append(lambda: feed.status(clock()))
@@ -135,7 +135,7 @@ def add_publish(process: Process) -> Sources:
     """Add the `publish` service to a process."""
     settings, platform, configuration = process.settings, process.platform, process.configuration
     lists, partitions = ledger.Lists(SPECS), platform.log.partitions()
-    state = platform.state(ledger.SCOPE, lists.tables)
+    state = platform.state(ledger.SCOPE)
     order_checkers = {spec.name for spec in SPECS if spec.check_order}
     assessments = ledger.Ledger(
         state, platform.log, lists, order_checkers, keeps_copies=isinstance(platform, OneMachine)

@@ -7,8 +7,8 @@ from typing import TypeVar
 import msgspec
 from prometheus_client import Gauge
 
-from febris.services.ingest.load_watch import UNFINISHED_TABLE, LoadWatch
-from febris.services.ingest.pull_watch import PULLS_TABLE, PullWatch
+from febris.services.ingest.load_watch import LoadWatch
+from febris.services.ingest.pull_watch import PullWatch
 from febris.services.ingest.set_aside_index import BLOCKS, ListedRecord, id_of, records_before, row_for
 from febris.services.ingest.unmapped import MOST_REFUSALS, Reports, by_need, keys_in, unused_input_in, update_reports
 from febris.shared.chart.facts import DIRECTORY
@@ -20,7 +20,6 @@ from febris.shared.web.outcomes import Json
 SCOPE = "feed"
 _CODES, _CAUSES, _SUBSCRIPTIONS, _RESOURCES, _REFUSALS = "codes", "causes", "subscriptions", "resources", "refusals"
 _COUNTED_AFRESH = _CODES, _CAUSES, _RESOURCES, BLOCKS
-LISTED = (*_COUNTED_AFRESH, _SUBSCRIPTIONS, UNFINISHED_TABLE, PULLS_TABLE)
 MISSED = Gauge("febris_subscription_events_missed", "Events that Subscriptions have counted and Febris has not had")
 
 _MOST_AWAITED = 1000

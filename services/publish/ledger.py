@@ -78,7 +78,6 @@ class Lists:
             (model, each.verdict): each.index for model, each in offered if isinstance(each, RankedWorklist)
         }
         self._of_patients = {each.name: each.index for _, each in offered if isinstance(each, PatientWorklist)}
-        self.tables = (_EPISODES, _SILENT, *self._ranked.values(), *self._of_patients.values())
 
     def _place_of_live(self, revision: Revision) -> Place | None:
         """Return a live assessment's place among the recent episodes or on a ranked list, if it has one."""

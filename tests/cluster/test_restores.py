@@ -32,7 +32,7 @@ class RunOnRedis(Run):
 
     def __init__(self, folder, seed, monkeypatch, client, prefix):
         self.client, self.prefix = client, prefix
-        monkeypatch.setattr(OneMachine, "state", lambda _, scope, listed=(): RedisState(client, prefix, scope))
+        monkeypatch.setattr(OneMachine, "state", lambda _, scope: RedisState(client, prefix, scope))
         monkeypatch.setattr(machine, "recover", lambda *_: None)
         monkeypatch.setattr(machine, "replay", lambda *_: None)
         super().__init__(folder, seed, monkeypatch)

@@ -38,7 +38,7 @@ def retract_urine(served):
 
 
 def listed(served):
-    return list(writeback.rejections(served.machine.platform.state(writeback.SCOPE, writeback.LISTED)).values())
+    return list(writeback.rejections(served.machine.platform.state(writeback.SCOPE)).values())
 
 
 @pytest.mark.parametrize("vendor", ["epic", "oracle-health"])

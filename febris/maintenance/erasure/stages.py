@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,6 @@ from febris.services.publish.erasing import purge_ledger, purge_write_back
 from febris.shared.errors import FebrisError
 from febris.shared.runtime.erasing import purged_rows
 from febris.shared.runtime.handler import Purge, UnitOfWork
-from febris.shared.runtime.patient_state import FAILING_PATIENTS, PATIENT_STATES
 from febris.shared.runtime.scoring.purge import purge_charts
 from febris.shared.storage.ports import Entry, FencedError, Message, State, Topic
 from febris.wiring.home import LOCK_FILE, SCORING
@@ -53,19 +52,19 @@ class Stages:
         self._platform, self._home, self._resources = platform, home, resources
         self._is_one_machine = isinstance(platform, OneMachine)
         self._stages: dict[str, _Stage] = {}
-        self._add(jobs.SCOPE, Topic.SCANS, jobs.LISTED, jobs.purge_jobs)
-        self._add(SCORING, Topic.FACTS, (PATIENT_STATES, FAILING_PATIENTS), purge_charts)
+        self._add(jobs.SCOPE, Topic.SCANS, jobs.purge_jobs)
+        self._add(SCORING, Topic.FACTS, purge_charts)
         lists = ledger.Lists(SPECS)
-        self._add(ledger.SCOPE, Topic.ASSESSMENTS, lists.tables, partial(purge_ledger, lists))
-        self._add(writeback.SCOPE, Topic.ASSESSMENTS, writeback.LISTED, purge_write_back)
-        self._add(health.SCOPE, Topic.SET_ASIDE, health.LISTED, health.purge_counts)
+        self._add(ledger.SCOPE, Topic.ASSESSMENTS, partial(purge_ledger, lists))
+        self._add(writeback.SCOPE, Topic.ASSESSMENTS, purge_write_back)
+        self._add(health.SCOPE, Topic.SET_ASIDE, health.purge_counts)
         self.charts = [self._stages[SCORING].state]
         self.ledger = self._stages[ledger.SCOPE].state
         self._locked: set[str] = set()
         self._stopped: set[str] = set()
 
-    def _add(self, scope: str, topic: Topic, listed: Collection[str], purge: Purge) -> None:
-        self._stages[scope] = _Stage(topic, self._platform.state(scope, listed), purge)
+    def _add(self, scope: str, topic: Topic, purge: Purge) -> None:
+        self._stages[scope] = _Stage(topic, self._platform.state(scope), purge)
 
     def _has_lock(self, name: str) -> bool:
         """Try to take a lock in the home, and keep it, so that no server starts while this command acts for one."""
