@@ -210,7 +210,7 @@ class Pages:
 
     def _health(self, page: int) -> Built:
         sources = self._sources
-        report = self._feed() | {"freshness": sources.freshness, "refresh": sources.settings.page_refresh_seconds}
+        report: Json = self._feed() | {"freshness": sources.freshness, "refresh": sources.settings.page_refresh_seconds}
         modes = {name: sources.modes_of(spec).in_words(with_keys=False) for name, spec in sources.specs.items()}
         return self._render("feed.html", here="feed", page=page, modes=modes, denials=denials(), **report), ()
 
