@@ -91,6 +91,7 @@ def test_what_only_a_reference_names_is_read_once(ehr, pull, last_updated):
 
     assert sorted(pull()) == keys(first)
     ehr.put(doses[2])
+    ehr.date_error = -2  # A Date has whole seconds, so a pass can seem to begin before the last one did.
     assert pull() == [key_of(doses[2])]
     assert sorted(call.path[6:] for call in ehr.calls if call.path[6:] in ehr.unlisted) == keys(hidden)
 

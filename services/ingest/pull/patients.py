@@ -22,6 +22,8 @@ FOLLOWED_WHILE_UNFINISHED = 60 * DAY
 _RECENT = 7 * DAY
 """Each pass reads the numerous types from this long before the last pass, to find late entries and corrections."""
 _WHOLE_EVERY = DAY
+_CLOCK_JITTER = 60.0
+"""The EHR's clock is read from a header with whole seconds, so it may seem to go back by a little."""
 _NUMEROUS = ("Observation", "MedicationAdministration")
 _OPEN = ("in-progress", "arrived", "triaged", "onleave")
 _NOT_IN_HOSPITAL = ("AMB", "VR", "HH", "FLD")
@@ -111,7 +113,7 @@ class PatientSearch:
     def _read(self, followed: Followed, needs: Sequence[Need]) -> None:
         """Send one patient's records. The Encounters go last, so that a new patient's chart is whole by then."""
         patient = followed.patient
-        is_whole = not 0 <= self._began - (followed.read_whole_at or 0.0) < _WHOLE_EVERY
+        is_whole = not -_CLOCK_JITTER <= self._began - (followed.read_whole_at or 0.0) < _WHOLE_EVERY
         recent = None if is_whole else (followed.read_at or 0.0) - _RECENT
         if self._forwarder.read([patient], patient):  # The patient has been deleted, and perhaps their records too.
             self._read_again([sent.key for sent in self._place.not_seen_in_this_pass(patient)], patient)
