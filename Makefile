@@ -64,9 +64,10 @@ SNOMED ?= $(FEBRIS_CORPUS)/vocabulary/snomed_gps.csv.gz
 vocabulary: install
 	$(BIN)/python -m vocabulary --loinc $(LOINC) --rxnorm $(RXNORM) --snomed $(SNOMED)
 
-bench-training: .venv/installed-dev
+bench-training: .venv/installed-dev install-imaging
 	$(BIN)/python -m benchmarks.uti_training
 	$(BIN)/python -m benchmarks.ied_training
+	$(BIN)/python -m benchmarks.dmsa_training
 	$(BIN)/python -m benchmarks.meningitis
 	$(BIN)/python -m benchmarks.sbi_cohorts
 	$(BIN)/python -m benchmarks.sbi_guarantee 60

@@ -11,7 +11,7 @@ from sklearn.model_selection import StratifiedKFold
 
 from febris.services.imaging.input_table import NETWORK_LOG_ODDS
 from febris.services.imaging.model import CUT_PERCENT
-from febris.services.imaging.network import WEIGHTS_FILE, Network, TrainedDmsa
+from febris.services.imaging.network import DEMO_FOLDER, WEIGHTS_FILE, Network, TrainedDmsa
 from febris.services.imaging.training.cohort import CORTICAL_DEFECT, Comparator, ScanCohort, read_cohort
 from febris.services.imaging.training.prediction import by_the_network
 from febris.services.imaging.training_options import DmsaOptions
@@ -113,7 +113,7 @@ def _train(job: TrainingJob[DmsaOptions]) -> TrainingOutput:
     folds = StratifiedKFold(FOLDS, shuffle=True, random_state=0).split(labels, labels)
     for number, (known, unknown) in enumerate(folds, 1):
         job.say(f"Fold {number} of {FOLDS}...")
-        network = learning.fitted(cohort.crops[known], labels[known])
+        network = learning.fitted(cohort.crops[known], labels[known], start=DEMO_FOLDER)
         log_odds[unknown] = learning.log_odds(network, cohort.crops[unknown])
     trained = _validated(cohort, log_odds)
 
@@ -134,7 +134,7 @@ def _train(job: TrainingJob[DmsaOptions]) -> TrainingOutput:
             Path(__file__).with_name("report.html"), report, figure=figure, decision=_decision_figure(report, labels)
         ),
         summary=summary,
-        files={WEIGHTS_FILE: learning.weights_of(learning.fitted(cohort.crops, labels))},
+        files={WEIGHTS_FILE: learning.weights_of(learning.fitted(cohort.crops, labels, start=DEMO_FOLDER))},
     )
 
 
