@@ -13,7 +13,7 @@ from febris.shared.inference.arrays import Array
 
 _POLE_BEARING, _MIDDLE_BEARING = 62, 22  # degrees from outwards
 _STRAIGHT_HALF_ANGLE = np.radians(70)
-_WORTH_FITTING = 0.6  # a wedge is fitted only if the quick estimate of its evidence is this share of what it needs
+_WORTH_FITTING = 4  # a wedge is fitted only if the quick estimate of its evidence is at least this
 
 
 class Finding(NamedTuple):
@@ -39,8 +39,16 @@ class Search(NamedTuple):
 
 def _is_impression(piece: MissingPiece) -> bool:
     is_upper_outer = limits.IMPRESSION_BEARINGS[0] <= piece.bearing <= limits.IMPRESSION_BEARINGS[1]
-    is_slight = piece.evidence < limits.IMPRESSION_EVIDENCE and piece.share < limits.IMPRESSION_SHARE
-    return is_upper_outer and is_slight and piece.notch < limits.IMPRESSION_NOTCH
+    is_slight = piece.evidence < limits.IMPRESSION_EVIDENCE
+    is_blunt = np.degrees(piece.wedge.half_angle) >= limits.IMPRESSION_HALF_ANGLE
+    return is_upper_outer and is_slight and is_blunt and piece.notch < limits.IMPRESSION_NOTCH
+
+
+def _is_defect(piece: MissingPiece) -> bool:
+    is_large = piece.share >= limits.LARGE_WEDGE_SHARE
+    is_plain = piece.evidence >= (limits.LARGE_WEDGE_EVIDENCE if is_large else limits.SMALL_WEDGE_EVIDENCE)
+    is_marked = piece.share >= limits.SMALLEST_SHARE and piece.wedge.loss >= limits.FAINTEST_LOSS
+    return is_plain and is_marked and not _is_impression(piece)
 
 
 def _wedges(fit: Fit) -> tuple[list[MissingPiece], Fit]:
@@ -48,25 +56,28 @@ def _wedges(fit: Fit) -> tuple[list[MissingPiece], Fit]:
     wedges = []
     for _ in range(limits.MOST_WEDGES):
         wedge, estimate = fit.likeliest_wedge()
-        if estimate < _WORTH_FITTING * limits.WEDGE_EVIDENCE:
+        if estimate < _WORTH_FITTING:
             break
         piece = fit.less_wedge(wedge)
-        if piece.evidence < limits.WEDGE_EVIDENCE:
+        if piece.evidence < limits.LARGE_WEDGE_EVIDENCE:
             break
-        is_marked = piece.share >= limits.SMALLEST_SHARE and piece.wedge.loss >= limits.FAINTEST_LOSS
-        if is_marked and not _is_impression(piece):
+        if _is_defect(piece):
             wedges.append(piece)
         fit = piece.rest
     return wedges, fit
 
 
-def _flattened_pole(fit: Fit) -> list[MissingPiece]:
-    cuts = [
-        cut
-        for cut in map(fit.less_pole, (-1, 1))
-        if cut.evidence >= limits.POLE_EVIDENCE and cut.share >= limits.SMALLEST_SHARE
-    ]
-    return sorted(cuts, key=lambda cut: cut.evidence)[-1:]
+def _flattened_pole(fit: Fit) -> MissingPiece | None:
+    cuts = (cut for cut in map(fit.less_pole, (-1, 1)) if cut.share >= limits.SMALLEST_SHARE)
+    return max((cut for cut in cuts if cut.evidence >= limits.POLE_EVIDENCE), key=_evidence, default=None)
+
+
+def _evidence(piece: MissingPiece) -> float:
+    return piece.evidence
+
+
+def _is_straight(piece: MissingPiece) -> bool:
+    return bool(piece.wedge.half_angle >= _STRAIGHT_HALF_ANGLE)
 
 
 def _place(bearing: float) -> Place:
@@ -78,15 +89,21 @@ def _place(bearing: float) -> Place:
 
 
 def _finding(side: Side, piece: MissingPiece) -> Finding:
-    is_flat_pole = abs(piece.bearing) >= _POLE_BEARING and piece.wedge.half_angle >= _STRAIGHT_HALF_ANGLE
+    is_flat_pole = abs(piece.bearing) >= _POLE_BEARING and _is_straight(piece)
     defect = Defect(side, "flattened" if is_flat_pole else "focal", _place(piece.bearing))
     return Finding(defect, piece.rest.kidney.pixels[:, piece.points])
 
 
 def _findings_within(side: Side, fit: Fit) -> list[Finding]:
-    """Return a kidney's missing wedges, or else its flattened pole, or else its patchy uptake."""
-    wedges, rest = _wedges(fit)
-    if pieces := wedges or _flattened_pole(fit):
+    """Return a kidney's missing wedges, or else its flattened pole, or else its patchy uptake.
+
+    What is left by a cut pole can look like a kidney with a flat side, so a pole is tried against such wedges too.
+    """
+    pieces, rest = _wedges(fit)
+    pole = _flattened_pole(fit) if all(map(_is_straight, pieces)) else None
+    if pole and pole.evidence > max(map(_evidence, pieces), default=0):
+        pieces = [pole]
+    if pieces:
         return [_finding(side, piece) for piece in pieces]
     return [Finding(Defect(side, "patchy"))] if rest.unevenness > limits.PATCHY_UNEVENNESS else []
 

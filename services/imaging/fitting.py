@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage, optimize
+from scipy import ndimage
 
 from febris.services.imaging.shapes import NORMAL, Bean, Wedge, background_of, blurred, loss_in, place_in, uptake_of
 from febris.services.imaging.upright import DOWN, OUTWARDS, UprightKidney
@@ -19,8 +19,10 @@ _USUAL, _LEEWAY = np.array(NORMAL).T
 _FIELDS = len(NORMAL)
 _PULL_TO_USUAL = 4  # neighbouring points err together, so the usual values must weigh more than one point does
 _LUMPS, _LUMPS_AT_HILUM = 0.03, 0.15  # a normal kidney is this far from smooth, as a share of its peak
+_CORTEX_BEGINS = 0.5  # of the way from the centre to the margin. The medulla within that may dip
 _NUDGE = 2e-3
-_MOST_STEPS = 10
+_MOST_STEPS, _LEAST_GAIN = 8, 0.01
+_DAMPINGS = np.array([1e-4, 0.01, 0.3, 5])
 
 _PLACES = np.radians(np.arange(-120, 121, 15))  # around the margin from outwards, leaving out the hilum
 _TRIAL_WEDGES = ((25, 0.77), (25, 0.5), (45, 0.6), (45, 0.38), (90, 0.3))  # half-angle in degrees, and depth
@@ -33,24 +35,29 @@ def _columns(rows: Array) -> Array:
     return np.asarray(np.atleast_2d(rows).T[:, :, None, None].astype(np.float32, order="C"))
 
 
-def _with_slopes(function: Callable[[Array], Array], fields: Array) -> Array:
-    """Return how a function of rows of fields changes with each field, by nudging them all in one call."""
+def _with_slopes(function: Callable[[Array], Array], fields: Array) -> tuple[Array, Array]:
+    """Return a function's values, and a row of their slopes for each field, by nudging every field in one call."""
     values = function(np.vstack([fields, fields + _NUDGE * np.eye(len(fields))]))
-    return np.asarray((values[1:] - values[0]).T / _NUDGE)
+    return values[0], (values[1:] - values[0]) / _NUDGE
 
 
-def _least_squares(misfits: Callable[[Array], Array], start: Array) -> tuple[Array, float]:
-    """Return the fields with the least sum of squared misfits, and that sum."""
-    fields, _, details, *_ = optimize.leastsq(
-        lambda fields: misfits(fields[None])[0],
-        start,
-        Dfun=lambda fields: _with_slopes(misfits, fields),
-        ftol=0.01,
-        maxfev=_MOST_STEPS,
-        factor=1,
-        full_output=True,
-    )
-    return fields, float((details["fvec"] ** 2).sum())
+def _least_squares(misfits: Callable[[Array], Array], fields: Array) -> tuple[Array, float]:
+    """Return the fields with the least sum of squared misfits, and that sum, by Levenberg and Marquardt's method.
+
+    Each step tries several dampings in one call. SciPy's solvers try one at a time, which is too slow for a scan.
+    """
+    for _ in range(_MOST_STEPS):
+        misfit, slopes = _with_slopes(misfits, fields)
+        squares, curvature = float(misfit @ misfit), slopes @ slopes.T
+        damped = curvature + _DAMPINGS[:, None, None] * np.diag(curvature.diagonal())
+        trials = fields - np.linalg.solve(damped, slopes @ misfit)
+        sums = (misfits(trials) ** 2).sum(1)
+        gain = 1 - sums.min() / squares
+        if gain > 0:
+            fields, squares = trials[sums.argmin()], float(sums.min())
+        if not gain > _LEAST_GAIN:
+            break
+    return fields, squares
 
 
 @dataclass(frozen=True)
@@ -113,10 +120,12 @@ class Fit:
 
     @property
     def unevenness(self) -> float:
-        """Return the root mean square of the misfit within the outline, once the finest noise is smoothed away."""
+        """Return the root mean square of the misfit in the outer cortex, once the finest noise is smoothed away."""
         misfit = np.zeros(DOWN.shape)
         misfit[self.kidney.nearby] = self._misfit[:-_FIELDS]
-        return float(np.sqrt(np.mean(ndimage.gaussian_filter(misfit, 1.1)[self.kidney.inside] ** 2)))
+        across, along = self.place
+        cortex = self.kidney.inside & (np.hypot(np.maximum(across, 0), along) > _CORTEX_BEGINS)
+        return float(np.sqrt((ndimage.gaussian_filter(misfit, 1.1)[cortex] ** 2).sum() / max(cortex.sum(), 1)))
 
     def _trial_wedges(self) -> Array:
         """Return wedges of several shapes, which point into the kidney from each place on its outer margin."""
@@ -143,9 +152,9 @@ class Fit:
         taken = loss_in(Wedge(*_columns(wedges))) * self.whole * self.spared
         shadows = blurred(taken, Bean(*_columns(self.fields)), kidney.half_length_mm)[:, kidney.nearby] * self._weights
         shadows = np.pad(shadows, ((0, 0), (0, _FIELDS)))
-        slopes = _with_slopes(self._misfits, self.fields)
-        shadows -= np.linalg.solve(slopes.T @ slopes, slopes.T @ shadows.T).T @ slopes.T
-        evidence = shadows @ self._misfit / np.maximum(np.linalg.norm(shadows, axis=1), 1e-6)
+        misfit, slopes = _with_slopes(self._misfits, self.fields)
+        shadows -= np.linalg.solve(slopes @ slopes.T, slopes @ shadows.T).T @ slopes
+        evidence = shadows @ misfit / np.maximum(np.linalg.norm(shadows, axis=1), 1e-6)
         return Wedge(*wedges[evidence.argmax()].tolist()), float(evidence.max())
 
     def less_wedge(self, wedge: Wedge[float]) -> "MissingPiece":
@@ -206,7 +215,7 @@ class MissingPiece:
         A margin that is only flattened has no such dip.
         """
         smooth, points = ndimage.gaussian_filter(self.rest.kidney.uptake, 0.7), self.points
-        points &= np.hypot(*self.rest.place) > 0.45  # the medulla may dip
+        points &= np.hypot(*self.rest.place) > _CORTEX_BEGINS
         turns = self.wedge.direction + np.radians([60, 75, 90, 105, 120])
         reach = np.array([np.sin(turns), np.cos(turns)])[:, :, None, None] * np.arange(1, 9)[:, None]
         starts = np.argwhere(points).T[:, None, None]

@@ -4,11 +4,12 @@ One threshold for the whole image loses a faint kidney, and takes a full bladder
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import combinations, islice
 
 import numpy as np
 from PIL import Image, ImageDraw
-from scipy import ndimage
+from scipy import ndimage, sparse
 from scipy.spatial import ConvexHull
 
 from febris.services.imaging.reading import ONE_KIDNEY
@@ -63,15 +64,18 @@ class Kidney:
         return _corners(self.outline)
 
 
+@lru_cache(maxsize=16)
+def _overlaps(pixels: int, pixel_mm: float) -> sparse.csr_array:
+    """Return the share of each old pixel along an axis that lies in each new one, with a row for each new pixel."""
+    new_edges = np.arange(0, pixels * pixel_mm + PIXEL_MM - 1e-6, PIXEL_MM) / pixel_mm
+    share_before_edge = np.clip(new_edges[:, None] - np.arange(pixels), 0, 1)
+    return sparse.csr_array(np.diff(share_before_edge, axis=0))
+
+
 def resampled(counts: Array, spacing_mm: tuple[float, float]) -> Array:
     """Return the image in pixels of PIXEL_MM. Each old pixel shares out its counts, so none is made or lost."""
-    for step in spacing_mm:  # each pass resamples the first axis, and then transposes
-        edges = np.arange(len(counts) + 1) * step
-        total = np.concatenate([np.zeros((1, counts.shape[1])), counts.cumsum(0)])
-        place = np.interp(np.arange(0, edges[-1] + PIXEL_MM - 1e-6, PIXEL_MM), edges, np.arange(len(edges)))
-        below = np.minimum(place.astype(int), len(counts) - 1)
-        counts = np.diff(total[below] + (place - below)[:, None] * counts[below], axis=0).T
-    return np.maximum(counts, 0)
+    down, across = map(_overlaps, counts.shape, spacing_mm)
+    return np.ascontiguousarray(down @ counts @ across.T)
 
 
 def _dilated(mask: Flags, pixels: int) -> Flags:
@@ -136,7 +140,7 @@ def _background(coarse: Array, wider_than: float) -> Array:
 
 def _may_be_a_kidney(region: Region) -> bool:
     is_right_size = _SMALLEST_MM2 <= region.area * PIXEL_MM**2 <= _LARGEST_MM2
-    is_solid = region.area >= 0.45 * region.height * region.width  # an ellipse fills 0.79
+    is_solid = region.area >= 0.3 * region.height * region.width  # an ellipse fills 0.79, and a ring of cortex less
     is_upright = 0.8 * region.width <= region.height <= 4 * region.width
     stands_out = region.excess > 0.75 * region.surroundings
     return is_right_size and is_solid and is_upright and stands_out
@@ -252,7 +256,7 @@ def _require_two_whole_kidneys(counts: Array, kidneys: tuple[Kidney, Kidney], le
     weak, strong = sorted(kidneys, key=lambda kidney: kidney.peak)
     if weak.counts < _FAINTEST * strong.counts:
         raise NotTwoKidneysError(f"{ONE_KIDNEY} seen.")
-    if weak.outline.sum() > 1.7 * strong.outline.sum():
+    if weak.outline.sum() > 1.7 * strong.outline.sum() and weak.peak < 0.7 * strong.peak:  # as a liver is
         raise NotTwoKidneysError(f"{ONE_KIDNEY} told from the tissue around it.")
     if level_between > 0.85 * weak.peak:
         raise NotTwoKidneysError("The kidneys cannot be told apart.")

@@ -45,6 +45,9 @@ class Bean(NamedTuple, Generic[T]):
     background: T
     background_slope_outwards: T
     background_slope_down: T
+    liver: T
+    liver_edge_down: T
+    """The liver or the spleen adds its uptake above this level."""
 
 
 NORMAL = Bean(
@@ -71,6 +74,8 @@ NORMAL = Bean(
     background=(0.0, 0.2),
     background_slope_outwards=(0.0, 0.05),
     background_slope_down=(0.0, 0.05),
+    liver=(0.02, 0.1),
+    liver_edge_down=(-0.6, 0.4),
 )
 """Each field has its usual value, and how far a normal kidney may readily be from that."""
 
@@ -126,7 +131,8 @@ def blurred(uptake: Array, bean: Bean[Array], half_length_mm: float) -> Array:
 
 def background_of(bean: Bean[Array]) -> Array:
     """Return the uptake of the tissue around a bean."""
-    return np.asarray(bean.background + bean.background_slope_outwards * OUTWARDS + bean.background_slope_down * DOWN)
+    tissue = bean.background + bean.background_slope_outwards * OUTWARDS + bean.background_slope_down * DOWN
+    return np.asarray(tissue + bean.liver * _soft_step(4 * (bean.liver_edge_down - DOWN[:, :1])))
 
 
 _STEPS_APART = [np.subtract.outer(*[np.arange(size, dtype=np.float32)] * 2) for size in DOWN.shape]

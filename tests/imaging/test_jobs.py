@@ -1,15 +1,20 @@
 import time
 
+import msgspec
 from dicomweb_client import DICOMwebClient
+from pydicom import Dataset, uid
 
 from febris.demo import records
 from febris.services.imaging import scan_process
+from febris.services.imaging.job import do_job
+from febris.services.imaging.reading import ScanReading
 from febris.services.imaging.simulated import as_file
+from febris.services.ingest.replay import replay
 from febris.services.ingest.unmapped import Unmapped
 from febris.shared.chart.time import HOUR, MINUTE
 from febris.shared.storage.ports import Topic
 from febris.shared.storage.ports import scan as everything_in
-from tests.support.hospital import NOW
+from tests.support.hospital import NOW, terminology
 from tests.support.machine import InProcess
 from tests.support.scans import imaging_study, orthanc, scan
 from tests.support.servers import Server, eventually, febris, free_port, verdict
@@ -70,14 +75,42 @@ def test_split_function_alone_is_an_observation_until_the_diagnosis_arrives(serv
     assert (observed(), said(served)[0]) == (["entered-in-error"], "high-risk")
 
 
-def test_stow_says_which_files_it_did_not_take(served):
-    good, wrong = as_file(scan()), [as_file(scan())[:-5], as_file(scan(Modality="CT")), as_file(scan(PatientID=""))]
+def test_stow_says_which_files_it_did_not_take_by_their_uids(served):
+    good, refused = as_file(scan()), [scan("cut"), scan("ct", Modality="CT"), scan("no-id", PatientID=""), scan("zip")]
+    refused[-1].file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
+    cut, *others = map(as_file, refused)
 
-    some, none = push(served, good, *wrong), push(served, b"no")
+    some, none = push(served, good, cut[:-5], *others), push(served, b"no")
 
-    reasons = [item["00081197"]["Value"][0] for item in some.json()["00081198"]["Value"]]
-    assert (some.status_code, none.status_code, reasons) == (202, 409, [0xC000, 0x0122, 0xC000])
+    failed = [
+        (item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID, item.FailureReason)
+        for item in Dataset.from_json(some.json()).FailedSOPSequence
+    ]
+    reasons = zip(refused, [0xC000, 0x0122, 0xC000, 0xC122], strict=True)
+    assert failed == [(each.SOPClassUID, each.SOPInstanceUID, reason) for each, reason in reasons]
+    assert [item.FailureReason for item in Dataset.from_json(none.json()).OtherFailuresSequence] == [0xC000]
+    assert (some.status_code, none.status_code, list(none.json())) == (202, 409, ["0008119A"])
     assert served.client.post("/dicomweb/studies", content=good).status_code == 400
+
+
+def test_a_reading_from_before_defects_were_sought_does_not_reassure_until_a_replay_reads_it_again(served, monkeypatch):
+    def as_released(_, *job):
+        stored = msgspec.to_builtins(do_job(*job))
+        del stored["instances"][0]["frames"][1]["cortex"]
+        return msgspec.convert(stored, ScanReading)
+
+    served.post(records.bundle(CHILD))
+    push(served, as_file(scan(weaker=50)))
+    with monkeypatch.context() as patched:
+        patched.setattr(scan_process.ScanProcess, "read", as_released)
+        work(served)
+    assert (said(served)[0], "febris replay" in said(served)[1]) == ("needs-review", True)
+
+    served.now += MINUTE
+    replay(served.machine.log, terminology())
+    work(served)
+
+    assert said(served)[0] == "low-risk"
 
 
 def test_a_scan_that_kills_its_reader_each_time_is_given_up_on_visibly(served, monkeypatch):

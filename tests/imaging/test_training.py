@@ -43,7 +43,7 @@ def test_a_network_trained_on_phantoms_has_the_paper_s_table_and_is_never_live(l
         in febris(home, "train", "dmsa", scans / "phantom-1.dcm", scans / "outcomes.csv", "--out", model).stderr
     )
 
-    outcomes = pl.read_csv(scans / "outcomes.csv").with_columns(pl.col("reflux").shift(-5).shift(5))
+    outcomes = pl.read_csv(scans / "outcomes.csv").with_columns(pl.col("reflux", "cortical_defect").shift(-5).shift(5))
     outcomes.write_csv(scans / "outcomes.csv")
 
     done = febris(home, "train", "dmsa", scans, scans / "outcomes.csv", "--out", model, OMP_NUM_THREADS="1")
@@ -52,6 +52,8 @@ def test_a_network_trained_on_phantoms_has_the_paper_s_table_and_is_never_live(l
     table = json.loads((model / "report.json").read_text())["predictors"]
     assert list(table) == ["reflux", "cortical defect", "split function under 45.93%", "network"]
     assert 1 <= table["network"]["patients"] - table["reflux"]["patients"] <= 5
+    assert table["cortical defect"]["found_by_febris"] == table["network"]["patients"] - table["reflux"]["patients"]
+    assert "own search of their scans" in (model / "report.html").read_text()
     assert (0 < table["reflux"]["specificity_p"] <= 1, table["network"]["accuracy_p"]) == (True, None)
     febris(
         home, "evaluate", model, *scans.glob("phantom-?.dcm"), scans / "outcomes.csv", "--rows", tmp_path / "rows.csv"

@@ -23,11 +23,15 @@ _PLUGIN = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 _phantom = cache(phantom)
 
 
-def scan(patient="child", weaker=30, taken=NOW - HOUR, **changes):
-    dataset = as_dataset(_phantom(3, weaker), patient, taken)
+def scan(patient="child", weaker=30, taken=NOW - HOUR, damage=None, counts=None, **changes):
+    dataset = as_dataset(_phantom(3, weaker, counts=counts, damage=damage), patient, taken)
     for keyword, value in changes.items():
-        delattr(dataset, keyword) if value is None else setattr(dataset, keyword, value)
+        dataset.pop(keyword, None) if value is None else setattr(dataset, keyword, value)
     return dataset
+
+
+def reason(resource):
+    return resource["prediction"][0]["rationale"]
 
 
 @cache
