@@ -15,7 +15,6 @@ TRAINING_LIBRARIES = frozenset(
         "matplotlib",
         "pgmpy",
         "fastexcel",
-        "threadpoolctl",
         "growthcharts",
     }
 )

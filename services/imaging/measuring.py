@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from pydicom import Dataset
+from threadpoolctl import ThreadpoolController
 
 from febris.services.imaging import frames
 from febris.services.imaging.defects import Search, search_cortex
@@ -22,6 +23,7 @@ FEWEST_COUNTS = 20_000
 """The kidneys need this many counts in all. Noise alone then moves the split by 0.7 points, 19 times in 20."""
 
 _OUTLINE_POINTS = 1.0  # what outlining costs on phantoms, 9 times in 10, even where the edges are plain
+_THREADS = ThreadpoolController()  # a scan's matrices are so small that more threads than one only double its CPU
 _OTHER_WINDOW = "It was taken in a scatter window, or another that is not the photopeak of Tc-99m."
 _UNKNOWN_WINDOW = (
     "Its energy window cannot be told to be the photopeak of Tc-99m, "
@@ -66,7 +68,8 @@ class Measured(NamedTuple):
 
     def search(self) -> Search:
         """Look for cortical defects. The thresholds are for a posterior view."""
-        return search_cortex(self.counts, self.left, self.right)
+        with _THREADS.limit(limits=1):
+            return search_cortex(self.counts, self.left, self.right)
 
 
 class MeasuredFrame(NamedTuple):
@@ -163,7 +166,8 @@ def read_instance(
     """Return all that is kept of one DICOM object. `keep` stores a picture, and returns its name."""
     tracer = frames.tracer_of(dataset, labels)
     found = [] if tracer == "other-tracer" else measured_frames(dataset, labels)
-    stored_frames = tuple(_stored_frame(each, networks, keep) for each in found)
+    with _THREADS.limit(limits=1):
+        stored_frames = tuple(_stored_frame(each, networks, keep) for each in found)
     return Instance(
         patient=text(dataset, "PatientID"),
         born=text(dataset, "PatientBirthDate"),

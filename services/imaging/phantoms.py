@@ -28,6 +28,7 @@ class Phantom:
     left_percent_true: float
     """This is its share of their uptake, as if both lay at one depth."""
     scarred: bool
+    """A defect was drawn. A kidney with a low share is small or faint whether or not it has one."""
     age_years: float
     lost: tuple[float, float] = (0.0, 0.0)
     """Defects have taken these shares of the left and the right kidney's uptake."""

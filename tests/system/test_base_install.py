@@ -12,7 +12,7 @@ from febris.services.bn.training.bif_writing import as_bif
 from tests.support.servers import Server, febris
 
 RECORDS = Path(__file__).parents[2] / "examples" / "records"
-EXTRAS = "duckdb fastexcel growthcharts matplotlib pandas pgmpy polars sklearn statsmodels threadpoolctl torch xgboost"
+EXTRAS = "duckdb fastexcel growthcharts matplotlib pandas pgmpy polars sklearn statsmodels torch xgboost"
 
 
 @pytest.fixture(autouse=True)
