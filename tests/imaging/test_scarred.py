@@ -48,7 +48,7 @@ def test_normal_kidneys_are_low_risk_and_unmarked(assessed, tmp_path):
 
 def test_a_network_cannot_clear_a_child_with_a_defect(assessed, monkeypatch):
     def judgement(_, split, uncertainty, judge=DmsaModel._judgement):
-        model = DmsaModel(("v", SimpleNamespace(flagged=(9, 20), others=(1, 50))), {})
+        model = DmsaModel(("v", SimpleNamespace(flagged=(9, 20), others=(1, 50), simulated=False)), {})
         return judge(model, SplitFunction(split.left_percent, split.left_percent_net, 1, 1, {"v": -3}), uncertainty)
 
     monkeypatch.setattr(DmsaModel, "_judgement", judgement)
