@@ -1,9 +1,7 @@
 """Serves the pages. They are rendered here, run no script and load nothing, and each read of a patient is audited."""
 
 import asyncio
-from base64 import b64encode
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from datetime import datetime
 from functools import cached_property, partial
 from typing import Annotated, Any
@@ -13,23 +11,19 @@ import jinja2
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse
 
-from febris.services.publish import explanation, follow_ups, wording, worklists
+from febris.services.publish import follow_ups, wording, worklists
+from febris.services.publish.assessment_page import AssessmentPage
 from febris.services.publish.follow_up_page import FollowUpPage
 from febris.services.publish.sources import Sources
 from febris.services.publish.units import UnitFilter
-from febris.services.publish.versions import Version
 from febris.shared.chart.facts import DIRECTORY
 from febris.shared.chart.numbers import shown_name
 from febris.shared.chart.time import MONTH, moment
-from febris.shared.errors import FebrisError
 from febris.shared.inert import inert
-from febris.shared.inference.stored import CARD_FILE, stamped
-from febris.shared.modelling.assessment import Lane, Revision, in_percent
+from febris.shared.modelling.assessment import Revision, in_percent
 from febris.shared.modelling.modes import SWITCHED_OFF, Mode
-from febris.shared.modelling.registry import Registry
 from febris.shared.runtime.lookup import key_called
-from febris.shared.storage.blobs import PICTURES, Blobs
-from febris.shared.web.access import LINKS, SET_ASIDE_RECORDS, SILENT, denials
+from febris.shared.web.access import SET_ASIDE_RECORDS, SILENT, denials
 from febris.shared.web.markup import with_code
 from febris.shared.web.outcomes import Json
 
@@ -39,8 +33,6 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
-_NO_SUCH = "There is no such assessment."
-_LAPSED = "This link has lapsed or is not valid. Open the patient in the EHR again for a new one."
 
 Page = Annotated[int, Query(ge=1, le=1_000_000)]
 Unit = Annotated[str, Query(max_length=600)]
@@ -149,45 +141,6 @@ class Pages:
         )
         return response, [row.revision.patient for row in page.rows]
 
-    def _in_lane(self, assessment_id: str, lane: Lane) -> Version | None:
-        version = self._sources.ledger.current(assessment_id)
-        return (
-            version
-            if version and version.revision.lane is lane and version.revision.model in self._sources.specs
-            else None
-        )
-
-    def _report(self, revision: Revision) -> bytes | None:
-        with suppress(FebrisError, OSError):
-            folder = Registry(self._sources.settings.home).folder(revision.model, revision.version)
-            return stamped((folder / CARD_FILE).read_bytes(), revision.version)
-        return None
-
-    def _assessment(self, assessment_id: str, path: str, alone: bool, lane: Lane = Lane.LIVE) -> Built:
-        sources, warning = self._sources, self._warning()
-        if (version := self._in_lane(assessment_id, lane)) is None:
-            return self._render("message.html", 404, message=_NO_SUCH, alone=alone), ()
-        revision, report = version.revision, self._report(version.revision)
-        if path.endswith("/report") and report:
-            return HTMLResponse(inert(report.decode(errors="replace")), headers=_HEADERS), ()
-        course = sources.ledger.course(version)
-        picture = Blobs(sources.settings.home / PICTURES).get(revision.assessment.picture or "")
-        response = self._render(
-            "assessment.html",
-            warning=warning,
-            revision=revision,
-            alone=alone,
-            plot=explanation.stretches(course.points, sources.clock()),
-            course=course,
-            inputs=explanation.inputs(
-                revision, sources.lookup.chart(revision.patient, sources.clock()), sources.name_of
-            ),
-            picture=picture and b64encode(picture).decode(),
-            report=report and f"{path}/report",
-            feedback=[] if alone else sources.ledger.feedback(revision.id),
-        )
-        return response, [revision.patient]
-
     def _patient(self, asked: str) -> Built:
         sources, warning = self._sources, self._warning()
         found = sources.lookup.bearing(self._names_for(asked))
@@ -230,16 +183,17 @@ class Pages:
 
         return router
 
-    async def _give(self, request: Request, build: Callable[[], Built], holder: str = "", action: str = "") -> Response:
+    async def _give(self, request: Request, build: Callable[[], Built]) -> Response:
         response, patients = await asyncio.to_thread(build)
         if patients:
-            await self._sources.audit.record(request, patients, holder, action)
+            await self._sources.audit.record(request, patients)
         return response
 
     def router(self) -> APIRouter:
         """Return the routes of the pages, with one for each worklist that a model offers."""
         router = APIRouter(default_response_class=HTMLResponse)
         router.include_router(FollowUpPage(self._sources, self._render).router())
+        router.include_router(AssessmentPage(self._sources, self._render, self._warning, _HEADERS).router())
 
         def add_list(path: str, name: str, template: str, fill: Fill) -> None:
             @router.get(path, name=name)
@@ -251,28 +205,6 @@ class Pages:
         for model, offered in self._worklists:
             fill = partial(worklists.model_worklist, self._sources, model, offered)
             add_list(f"/worklists/{offered.name}", offered.name, f"worklists/{offered.name}.html", fill)
-
-        @router.get("/assessments/{assessment_id}")
-        @router.get("/assessments/{assessment_id}/report")
-        async def assessment(request: Request, assessment_id: str) -> Response:
-            return await self._give(request, lambda: self._assessment(assessment_id, request.url.path, False))
-
-        @router.get(SILENT + "/{assessment_id}")
-        @router.get(SILENT + "/{assessment_id}/report")
-        async def silent_assessment(request: Request, assessment_id: str) -> Response:
-            path = request.url.path
-            return await self._give(request, lambda: self._assessment(assessment_id, path, False, Lane.SILENT))
-
-        @router.get(LINKS + "{token}")
-        @router.get(LINKS + "{token}/report")
-        async def linked(request: Request, token: str) -> Response:
-            if (opened := await asyncio.to_thread(self._sources.links.opened, token)) is None:
-                return self._render("message.html", 403, message=_LAPSED, alone=True, warning="")
-            # The trail must not hold an address that still opens.
-            holder, action = f"link for {opened[1]}", f"GET /assessments/{opened[0]}"
-            return await self._give(
-                request, lambda: self._assessment(opened[0], request.url.path, True), holder, action
-            )
 
         @router.get("/patients")
         async def patient(request: Request, number: Annotated[str, Query(max_length=600)] = "") -> Response:
