@@ -38,6 +38,7 @@ from febris.shared.telemetry.logs import logger
 from febris.shared.web.app import DirectRouter, Probes, create_app
 from febris.shared.web.appender import Appender
 from febris.shared.web.outcomes import Json
+from febris.shared.web.refusals import RefusalPage
 from febris.shared.web.server import listen_for_mllp
 from febris.shared.web.smart import ehr_client
 from febris.wiring import probes
@@ -68,6 +69,7 @@ class Process:
         self.appender = Appender(platform.log)
         self.routers: list[APIRouter] = []
         self._direct_router: DirectRouter | None = None
+        self.refusal_page: RefusalPage | None = None
         self.lags: dict[str, Callable[[], int]] = {}
         self.reports: list[Callable[[], Json]] = [configuration.status]
         self.cut_watch = CutWatch(configuration, platform, Registry(settings.home))
@@ -180,7 +182,14 @@ class Process:
     def app(self) -> ASGIApp:
         """Return the web application, with the routes of every service that has been added."""
         health = Probes(self.status, self.faults, self.deaths)
-        return create_app(self.settings, self.routers, health, lambda: self.platform.key_values, self._direct_router)
+        return create_app(
+            self.settings,
+            self.routers,
+            health,
+            lambda: self.platform.key_values,
+            self._direct_router,
+            self.refusal_page,
+        )
 
     def _all_workers(self) -> list[Worker]:
         return self.workers + [consumer.worker for consumer in self.consumers.values()]

@@ -24,6 +24,7 @@ from febris.services.publish.links import Links
 from febris.services.publish.load_holds import LoadHolds
 from febris.services.publish.oru import Oru
 from febris.services.publish.pages import Pages
+from febris.services.publish.rendering import Renderer
 from febris.services.publish.routes import read_router
 from febris.services.publish.searching import Naming
 from febris.services.publish.sources import Sources
@@ -188,8 +189,11 @@ def add_publish(process: Process) -> Sources:
         lambda number: record_numbers(number, configuration.terms.site),
         lambda: configuration.terms.site.fhir_bases,
     )
+    renderer = Renderer(sources)
+    process.refusal_page = renderer.refusal
     pages = Pages(
         sources,
+        renderer,
         lambda: feed.report() | {"status": process.status(), "readiness": readiness.latest()},
         naming.record_numbers,
     )

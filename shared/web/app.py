@@ -21,7 +21,8 @@ from febris.shared.web.access import Access
 from febris.shared.web.bodies import release_body
 from febris.shared.web.cors import HooksCors
 from febris.shared.web.memory import BUSY, BusyError
-from febris.shared.web.outcomes import Json, refusal
+from febris.shared.web.outcomes import Json
+from febris.shared.web.refusals import RefusalPage, Refusals
 
 STORAGE_UP = Gauge("febris_storage_up", "0 while the log or the state cannot be reached, and other gauges are stale")
 READY = Gauge("febris_ready", "0 while /readyz fails, as it does while a stage of a cluster keeps failing")
@@ -31,8 +32,9 @@ _RETRY_SECONDS = 5
 _EXPECTED = HTTPException, RequestValidationError, ClientDisconnect, StorageError, BusyError, MemoryError
 
 
-async def _refuse(_: Request, error: Exception) -> Response:
-    """Turn any error into an OperationOutcome with the right status. An unexpected one discloses nothing."""
+async def _refuse(refusals: Refusals, request: Request, error: Exception) -> Response:
+    """Turn any error into a refusal with the right status. An unexpected one discloses nothing."""
+    refusal = partial(refusals.refuse, request.scope)
     if isinstance(error, HTTPException):
         return refusal(error.status_code, error.detail, error.headers)
     if isinstance(error, RequestValidationError):
@@ -73,9 +75,10 @@ class DirectRouter(APIRouter):
 class _Dispatcher:
     """A _Dispatcher hands a request to a direct route or else to FastAPI, and then frees the memory of its body."""
 
-    def __init__(self, app: ASGIApp, direct: DirectRouter | None) -> None:
+    def __init__(self, app: ASGIApp, direct: DirectRouter | None, refusals: Refusals) -> None:
         self._app = app
         self._direct = direct
+        self._refusals = refusals
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         endpoint = None
@@ -93,7 +96,7 @@ class _Dispatcher:
         except Exception as error:
             if not isinstance(error, _EXPECTED):
                 logger.error("a request failed", **describe(error))
-            response = await _refuse(request, error)
+            response = await _refuse(self._refusals, request, error)
         finally:
             release_body(scope)
         await response(scope, receive, send)
@@ -116,8 +119,10 @@ def create_app(
     probes: Probes,
     key_values: Callable[[], KeyValueStore],
     direct_router: DirectRouter | None = None,
+    refusal_page: RefusalPage | None = None,
 ) -> ASGIApp:
     """Return the ASGI application for some routers, behind the access checks."""
+    refusals = Refusals(refusal_page)
     app = FastAPI(
         title="Febris",
         version=version("febris"),
@@ -128,7 +133,7 @@ def create_app(
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     for kind in (*_EXPECTED, Exception):
-        app.add_exception_handler(kind, _refuse)
+        app.add_exception_handler(kind, partial(_refuse, refusals))
     if direct_router:
         app.include_router(direct_router)
     for router in routers:
@@ -162,5 +167,5 @@ def create_app(
             STORAGE_UP.set(0)
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
-    guarded = Access(_Dispatcher(app, direct_router), settings, key_values)
+    guarded = Access(_Dispatcher(app, direct_router, refusals), settings, key_values)
     return HooksCors(guarded, settings) if settings.cds_origins else guarded

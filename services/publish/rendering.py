@@ -1,0 +1,90 @@
+"""Renders every page: it holds the templates, their filters, the common values and the response's headers."""
+
+from functools import cached_property, partial
+from typing import Any
+
+import jinja2
+from fastapi import Response
+from fastapi.responses import HTMLResponse
+from starlette.types import Scope
+
+from febris.services.publish import follow_ups, patient_labels, wording, worklists
+from febris.services.publish.sources import Sources
+from febris.shared.chart.time import moment
+from febris.shared.inert import inert
+from febris.shared.modelling.assessment import in_percent
+from febris.shared.web.markup import with_code
+
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'",
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Renderer:
+    """A Renderer turns a template and its values into a response."""
+
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+
+    @cached_property
+    def _templates(self) -> jinja2.Environment:
+        sources = self._sources
+        offered = [worklist for spec in sources.specs.values() for worklist in spec.worklists]
+        of_models = {f"worklists/{each.name}.html": each.template.read_text("utf-8") for each in offered}
+        loader = jinja2.ChoiceLoader([jinja2.PackageLoader("febris.services.publish"), jinja2.DictLoader(of_models)])
+        templates = jinja2.Environment(
+            loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+        )
+        templates.filters |= {
+            "time": self._time,
+            "percent": in_percent,
+            "with_code": with_code,
+            "who": partial(patient_labels.who, sources),
+            "address": partial(patient_labels.address_of, sources),
+            "where": lambda revision: patient_labels.place_of(sources, revision.patient),
+            "urgency": sources.urgency,
+            "verdict": wording.verdict_in_words,
+            "figure": wording.figure,
+        }
+        templates.tests["shown"] = sources.is_for_clinicians
+        templates.tests["followed_up"] = follow_ups.is_followed_up
+        templates.globals |= {
+            "coverage_of": partial(worklists.coverage_of, sources),
+            "wording": wording,
+            "specs": sources.specs,
+            "outcomes": follow_ups.OUTCOMES,
+            "worklists": offered,
+        }
+        return templates
+
+    def _time(self, instant: float | None, day_only: bool = False) -> str:
+        if instant is None:
+            return "undated"
+        local = moment(instant).astimezone(self._sources.zone())
+        return f"{local.day} {local:%b %Y}" + ("" if day_only else f", {local:%H:%M %Z}")
+
+    def warning(self) -> str:
+        """Return why a page may be out of date. A page that shows verdicts asks before it reads them."""
+        return self._sources.freshness.warning() or self._sources.freshness.long_term_warning()
+
+    def render(self, template: str, status: int = 200, /, *, warning: str | None = None, **values: Any) -> Response:
+        """Return a page. Storage is asked for the `warning` unless one is given, which may be empty.
+
+        Three values have defaults: `alone` leaves out the header's links, `here` names the link to mark, and
+        `refresh` is the number of seconds between refreshes.
+        """
+        common = {
+            "now": self._sources.clock(),
+            "warning": self.warning() if warning is None else warning,
+            "alone": False,
+            "refresh": None,
+            "here": "",
+        }
+        return HTMLResponse(inert(self._templates.get_template(template).render(common | values)), status, HEADERS)
+
+    def refusal(self, scope: Scope, status: int, cause: str) -> Response:
+        """Return the page that tells a browser why its request was refused. It reads no storage."""
+        return self.render("message.html", status, warning="", message=cause)
