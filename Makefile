@@ -6,7 +6,7 @@ KAFKA := .tools/kafka-4.3.0/installed
 OLDER_KAFKA := .tools/kafka-3.6.2/installed
 
 .PHONY: install install-imaging demo test test-cluster lint bench bench-cluster bench-training
-.PHONY: demo-models deployment graphs guard-tables hapi vocabulary
+.PHONY: commands demo-models deployment graphs guard-tables hapi vocabulary
 
 install: .venv/installed
 
@@ -40,6 +40,9 @@ bench: .venv/installed-dev
 bench-cluster: .venv/installed-dev .tools/installed $(KAFKA)
 	$(BIN)/python -m benchmarks.cluster
 	$(BIN)/python -m benchmarks.cluster_cpu
+
+commands: install
+	$(BIN)/python docs/write_commands.py
 
 demo-models: install-imaging
 	$(BIN)/python -m febris.services.sbi.training.demo_model

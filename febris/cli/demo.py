@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,8 +17,8 @@ from starlette.types import ASGIApp
 
 from febris.cli.serve import exit_cleanly_on_sigterm
 from febris.demo.ehr import stand_in_ehr
-from febris.demo.hospital import events
-from febris.services.ingest.loading import Sender
+from febris.demo.narration import STORY_SECONDS, tell_stories
+from febris.services.therapy.spec import SPEC as THERAPY
 from febris.shared.config.settings import Settings
 from febris.shared.modelling.assessment import Lane
 from febris.shared.modelling.registry import Registry
@@ -63,20 +63,8 @@ def _serving(app: ASGIApp, listener: socket.socket, settings: Settings) -> Itera
         thread.join()
 
 
-def _send_events(address: str, seconds: float | None) -> None:
-    """Send the simulated hospital's feed to a server, for `seconds` or, given None, without end."""
-    started = time.monotonic()
-    with closing(Sender(address, None)) as sender:
-        for event in events(time.time):
-            sender.send(event.part)
-            say(event.caption)
-            if seconds is not None and time.monotonic() + event.pause - started >= seconds:
-                return
-            time.sleep(event.pause)
-
-
 def run(user: Settings, *, port: int, seconds: float | None, fetch: bool) -> None:
-    """Run the demo until Ctrl-C, or for `seconds`.
+    """Run the demo until Ctrl-C, or for `seconds`, within which all its stories are told.
 
     Of the user's settings it takes only the installed UTI network, so that nothing simulated can reach a real EHR.
     """
@@ -89,10 +77,14 @@ def run(user: Settings, *, port: int, seconds: float | None, fetch: bool) -> Non
         ehr_listener = stack.enter_context(listen(settings))
         ehr_address, address = address_of(ehr_listener, settings), address_of(listener, settings)
         say(f"UTI network: {_choose_network(user.home, home, fetch=fetch)}.")
+        Registry(home).promote(THERAPY)  # A hospital would first run it in silence.
         stack.enter_context(_serving(stand_in_ehr(settings), ehr_listener, settings))
         machine = Machine(replace(settings, ehr_url=f"{ehr_address}/fhir", page_refresh_seconds=3), Lane.LIVE, stack)
         stack.enter_context(machine.running())
         stack.enter_context(_serving(machine.app(), listener, settings))
         say(f"\nOpen {address} to watch the ward. All patients are simulated.")
-        say(f"The stand-in EHR, with what Febris has written back, is at {ehr_address}. Stop with Ctrl-C.\n")
-        _send_events(address, seconds)
+        say(f"The stand-in EHR, with what Febris has written back, is at {ehr_address}. Stop with Ctrl-C.")
+        ends = None if seconds is None else time.monotonic() + seconds
+        tell_stories(address, STORY_SECONDS if seconds is None else min(STORY_SECONDS, seconds))
+        say(f"\nThose are all the stories. The ward stays open at {address} until the demo stops.")
+        threading.Event().wait(None if ends is None else ends - time.monotonic())

@@ -40,7 +40,8 @@ def _as_parameter(option: DeclaredOption) -> inspect.Parameter:
     return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-def _usage(option: DeclaredOption) -> str:
+def usage_of(option: DeclaredOption) -> str:
+    """Return an option as it is typed, such as `--label COLUMN`."""
     if option.value_type is bool:
         return flag_of(option.name)
     usual_metavar = "NUMBER" if option.value_type in (int, float) else "TEXT"
@@ -49,20 +50,23 @@ def _usage(option: DeclaredOption) -> str:
 
 def _help_by_model(by_model: OptionsByModel) -> str:
     """Write a section of help for each model that has options."""
-    width = max((len(_usage(option)) for options in by_model.values() for option in options), default=0)
+    width = max((len(usage_of(option)) for options in by_model.values() for option in options), default=0)
     sections = []
     for model, options in by_model.items():
         if options:
-            lines = [f"  {_usage(option):{width}}  {option.described.help}" for option in options]
+            lines = [f"  {usage_of(option):{width}}  {option.described.help}" for option in options]
             sections.append("\n".join(["\b", f"Options for {model}:", *lines]))  # \b keeps the lines as they are.
     return "\n\n".join(sections)
 
 
+def options_by_model(*, evaluating: bool) -> OptionsByModel:
+    """Return each trainable model's options for `febris train` or, when `evaluating`, for `febris evaluate`."""
+    return {spec.name: declared_options(spec.training_options, evaluating=evaluating) for spec in SPECS if spec.trainer}
+
+
 def with_model_options(function: Callable[..., None], help_text: str | None, *, evaluating: bool) -> Any:
     """Return a command that calls a function, with the models' options as its further keyword arguments."""
-    by_model = {
-        spec.name: declared_options(spec.training_options, evaluating=evaluating) for spec in SPECS if spec.trainer
-    }
+    by_model = options_by_model(evaluating=evaluating)
     own = [each for each in inspect.signature(function).parameters.values() if each.kind is not each.VAR_KEYWORD]
     parameters = [*own, *map(_as_parameter, _distinct(by_model))]
 

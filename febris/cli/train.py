@@ -25,7 +25,7 @@ DataPaths = Annotated[
 def train(
     model: ModelName,
     paths: DataPaths,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the model and its report.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Write the model and its report here.")],
     site: Site = None,
     **options: Any,
 ) -> None:
@@ -47,7 +47,7 @@ def _require_writable(rows: Path, inputs: Sequence[Path]) -> None:
 
 
 def evaluate(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="What `febris train` wrote.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `febris train` wrote.")],
     paths: DataPaths,
     site: Site = None,
     as_json: AsJson = False,

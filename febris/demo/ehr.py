@@ -5,18 +5,24 @@ from html import escape
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse
 
+from febris.demo.narration import figure_in, verdict_in
 from febris.shared.config.settings import Settings
 from febris.shared.web.access import Access
 from febris.shared.web.outcomes import Json, fhir_response
 
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta http-equiv="refresh" content="2"><title>Stand-in EHR</title>
+<meta name="viewport" content="width=device-width, initial-scale=1">
 <style>
 body {{ font: 15px/1.4 system-ui, sans-serif; margin: 2rem auto; max-width: 75rem; padding: 0 1rem; color: #1c2330 }}
 table {{ border-collapse: collapse }} th, td {{ text-align: left; vertical-align: top; padding: .5rem .8rem }}
 td {{ border-top: 1px solid #d8dde5; white-space: nowrap }} td:last-child {{ white-space: normal }}
-.likely, .high-risk {{ color: #b3261e; font-weight: 600 }}
+.likely, .high-risk, .bacterial, .not-covered {{ color: #b3261e; font-weight: 600 }}
 .uncertain, .raised-risk {{ color: #8a5a00; font-weight: 600 }}
+@media (max-width: 44rem) {{
+  tr, td:last-child {{ display: block }} tr {{ border-top: 1px solid #d8dde5 }} tr:first-child {{ display: none }}
+  td {{ display: inline-block; border: 0; padding: .2rem .8rem .2rem 0 }}
+}}
 </style>
 <h1>Stand-in EHR</h1>
 <p>RiskAssessments as Febris wrote them back, the latest first. Every patient is simulated.</p>
@@ -28,20 +34,13 @@ _ROWS_SHOWN = 40
 
 def _row(resource: Json) -> str:
     """Return a RiskAssessment as a row of the page's table."""
-    main = resource["prediction"][0]
-    verdict = main["qualitativeRisk"]["coding"][0]["code"]
-    risk = ""
-    if "probabilityDecimal" in main:
-        risk += f"{main['probabilityDecimal']:.1f}%"
-    if "relativeRisk" in main:
-        risk += f"× {main['relativeRisk']}"
     return _ROW.format(
         patient=escape(resource["subject"]["reference"]),
         model=escape(resource["method"]["coding"][0]["code"]),
-        verdict=escape(verdict),
-        risk=escape(risk),
+        verdict=escape(verdict_in(resource)),
+        risk=escape(figure_in(resource)),
         version=escape(f"{resource['meta']['versionId']}, {resource['status']}"),
-        rationale=escape(main["rationale"]),
+        rationale=escape(resource["prediction"][0]["rationale"]),
     )
 
 

@@ -1,32 +1,21 @@
-"""Simulates a hospital's feed: a few patients' stories, told in turn and over again with new patients."""
+"""Simulates a hospital's feed: a few patients' stories, which between them show every model."""
 
-import zlib
 from collections.abc import Iterator
-from itertools import count, zip_longest
-from typing import NamedTuple
 
 import msgspec
 
 from febris.demo import records
 from febris.demo.records import Json
+from febris.services.imaging.phantom_defects import Damage
 from febris.services.imaging.phantoms import phantom
 from febris.services.imaging.simulated import as_dataset, as_file
 from febris.services.ingest.files import FileChunk
-from febris.shared.chart.time import DAY, HOUR, MINUTE, Clock, iso
+from febris.shared.chart.time import DAY, HOUR, MINUTE, iso
 
 YEAR = 365.25 * DAY
 
 Story = Iterator[tuple[str, list[Json] | bytes]]
 """A Story yields one patient's steps, each as a caption and what is sent: resources, or a DICOM file."""
-
-
-class Event(NamedTuple):
-    """An Event is one request to Febris, with the caption that the terminal shows for it."""
-
-    caption: str
-    part: FileChunk
-    pause: float
-    """The next event follows after this many seconds."""
 
 
 class _Child:
@@ -56,14 +45,18 @@ class _Child:
 
 
 def infant_with_a_uti(name: str, now: float) -> Story:
-    """Tell of an infant who goes home before her urine grows E. coli."""
+    """Tell of an infant who goes home on a drug that the E. coli in her urine turns out to resist."""
     child = _Child(name, now, years=0.7, sex="female", symptom="R50.9", temperature=39.2)
     yield "arrives with fever at 8 months", child.admission
     yield "dipstick: nitrite and large esterase", child.results(nitrite="POS", esterase="LG.")
     yield "microscopy: >182 white cells", child.results(urine_wbc=">182*.", bacteria="MANY")
     home = records.encounter(child.visit["id"], child.patient, "EMER", child.arrived, now - HOUR / 2)
-    yield "goes home", [home]
-    yield "culture: E. coli", child.results(culture="Escherichia coli >100,000 CFU/mL")
+    amoxicillin = records.prescription(f"{name}-amoxicillin", child.visit, "Amoxicillin", now - HOUR)
+    yield "goes home on amoxicillin", [home, amoxicillin]
+    (culture,) = child.results(culture="Escherichia coli >100,000 CFU/mL")
+    tested = {"ampicillin": "R", "cefalexin": "S", "ceftriaxone": "S"}
+    susceptibilities = [records.susceptibility(culture, drug, answer) for drug, answer in tested.items()]
+    yield "culture: E. coli, resistant to ampicillin", [culture, *susceptibilities]
 
 
 def child_with_a_mislabelled_sample(name: str, now: float) -> Story:
@@ -73,8 +66,11 @@ def child_with_a_mislabelled_sample(name: str, now: float) -> Story:
     mistaken = child.results(nitrite="positive", esterase="3+", urine_wbc=150)
     yield "urine: nitrite and 150 white cells", mistaken
     yield "those were another child's, and are retracted", [each | {"status": "entered-in-error"} for each in mistaken]
-    own = child.results(nitrite="negative", esterase="negative", urine_wbc="0-2", culture="No growth")
-    yield "her own urine is clean, and grows nothing", [each | {"id": f"{each['id']}-2"} for each in own]
+    clean = child.results(nitrite="negative", esterase="negative", urine_wbc=1, culture="No growth")
+    nitrite, esterase, cells, culture = (each | {"id": f"{each['id']}-2"} for each in clean)
+    garbled = cells | {"valueQuantity": {"value": 1, "unit": "U/L"}}
+    yield "her own urine is clean, but its white cells come in a unit that makes no sense", [nitrite, esterase, garbled]
+    yield "the laboratory corrects the unit, and nothing grows", [cells | {"status": "corrected"}, culture]
 
 
 def newborn_without_pyuria(name: str, now: float) -> Story:
@@ -118,11 +114,20 @@ def child_with_meningitis(name: str, now: float) -> Story:
     yield "Gram stain: no organisms", child.results(csf_gram_stain="No organisms seen")
 
 
+def infant_with_a_seizure(name: str, now: float) -> Story:
+    """Tell of an infant whose CSF shows bacterial meningitis."""
+    child = _Child(name, now, years=0.42, sex="male", symptom="R56.9", temperature=39.6)
+    yield "has a fever and a seizure at 5 months", [child.patient, child.visit, child.symptom]
+    fluid = child.results(csf_wbc=3800, csf_neutrophils=88, csf_protein=190, csf_glucose=22)
+    yield "CSF: 3,800 white cells", fluid
+    yield "Gram stain: cocci", child.results(csf_gram_stain="Gram-positive diplococci")
+
+
 def child_with_a_scan(name: str, now: float) -> Story:
-    """Tell of a child who has a DMSA scan after a UTI. The name decides what the scan shows."""
-    made = phantom(zlib.crc32(name.encode()))
+    """Tell of a child who has a DMSA scan after a UTI. Both kidneys lack a wedge, so their function is even."""
+    made = phantom(seed=47, weaker_percent=50, damage=Damage("lateral wedge", share=0.15, sides=("left", "right")))
     yield "had pyelonephritis three weeks ago", records.child_after_a_uti(name, made.age_years, now)
-    yield "has a DMSA scan", as_file(as_dataset(made, name, now - HOUR))
+    yield "has a DMSA scan, with an even split but a scar in each kidney", as_file(as_dataset(made, name, now - HOUR))
 
 
 def older_adult(name: str, now: float) -> Story:
@@ -137,13 +142,15 @@ def older_adult(name: str, now: float) -> Story:
 
 STORIES = {
     "infant": infant_with_a_uti,
+    "adult": older_adult,
     "child": child_with_a_mislabelled_sample,
     "newborn": newborn_without_pyuria,
     "picu": child_in_the_picu,
     "scan": child_with_a_scan,
     "headache": child_with_meningitis,
-    "adult": older_adult,
+    "seizure": infant_with_a_seizure,
 }
+"""The demo tells these in this order. Each patient's id begins with their story's key."""
 
 
 def as_part(sent: list[Json] | bytes) -> FileChunk:
@@ -151,16 +158,3 @@ def as_part(sent: list[Json] | bytes) -> FileChunk:
     if isinstance(sent, bytes):
         return FileChunk(sent, ndjson=False, first_line=1, stored_bytes=0, kind="dicom")
     return FileChunk(msgspec.json.encode(records.bundle(sent)), ndjson=False, first_line=1, stored_bytes=0)
-
-
-def events(clock: Clock) -> Iterator[Event]:
-    """Yield events without end, taking one step of each story in turn."""
-    for round_number in count(1):
-        pause = 1.0 if round_number == 1 else 4.0  # The first round fills the ward quickly.
-        names = [f"{kind}-{round_number}" for kind in STORIES]
-        stories = [story(name, clock()) for name, story in zip(names, STORIES.values(), strict=True)]
-        for steps in zip_longest(*stories):
-            for name, step in zip(names, steps, strict=True):
-                if step:
-                    caption, sent = step
-                    yield Event(f"{name}: {caption}", as_part(sent), pause)

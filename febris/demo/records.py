@@ -12,6 +12,7 @@ ICD10 = "http://hl7.org/fhir/sid/icd-10-cm"
 RXNORM = "http://www.nlm.nih.gov/research/umls/rxnorm"
 ACT = "http://terminology.hl7.org/CodeSystem/v3-ActCode"
 ROLE = "http://terminology.hl7.org/CodeSystem/v3-RoleCode"
+INTERPRETATION = "http://terminology.hl7.org/CodeSystem/v3-ObservationInterpretation"
 
 TESTS = {
     "temperature": ("8310-5", "Cel"),
@@ -42,6 +43,8 @@ TESTS = {
     "culture": ("630-4", ""),
 }
 """This gives each test's LOINC code and UCUM unit. From `urine_wbc` on, the tests are of urine."""
+
+SUSCEPTIBILITY_TESTS = {"ampicillin": "18864-9", "cefalexin": "18897-9", "ceftriaxone": "18895-3"}
 
 
 def coded(system: str, code: str) -> Json:
@@ -117,6 +120,28 @@ def dose(resource_id: str, visit: Json, medicine: str, time: float) -> Json:
     given = {"status": "completed", "medicationCodeableConcept": {"text": medicine}, "effectiveDateTime": iso(time)}
     stated = {"resourceType": "MedicationAdministration", "id": resource_id, "subject": visit["subject"]}
     return stated | {"context": reference(visit)} | given
+
+
+def prescription(resource_id: str, visit: Json, medicine: str, time: float, status: str = "active") -> Json:
+    """Return a MedicationRequest for a week of a medicine by mouth, which is named in words only."""
+    week = {"boundsPeriod": {"start": iso(time), "end": iso(time + 7 * DAY)}}
+    return _in_visit("MedicationRequest", resource_id, visit) | {
+        "status": status,
+        "intent": "order",
+        "medicationCodeableConcept": {"text": medicine},
+        "authoredOn": iso(time),
+        "dosageInstruction": [{"route": coded(SNOMED, "26643006"), "timing": {"repeat": week}}],
+    }
+
+
+def susceptibility(culture: Json, drug: str, interpretation: str) -> Json:
+    """Return an Observation that a culture's isolate is susceptible (S) or resistant (R) to a drug."""
+    return {name: culture[name] for name in ("resourceType", "status", "subject", "encounter", "effectiveDateTime")} | {
+        "id": f"{culture['id']}-{drug}",
+        "code": coded(LOINC, SUSCEPTIBILITY_TESTS[drug]),
+        "derivedFrom": [reference(culture)],
+        "interpretation": [coded(INTERPRETATION, interpretation)],
+    }
 
 
 def result(resource_id: str, visit: Json, test: str, value: float | str, time: float) -> Json:

@@ -13,6 +13,6 @@ class UtiOptions(TrainingOptions, frozen=True):
     prior_weight: Annotated[
         float | None, Option("How many children each row of the prior is worth.", minimum=0.001)
     ] = None
-    fixed: Annotated[tuple[str, ...], Option("One to hold. Default: ContaminationRisk.", "NODE")] = ()
+    fixed: Annotated[tuple[str, ...], Option("A node not to refit. Default: ContaminationRisk.", "NODE")] = ()
     latent_phenotype: Annotated[bool, Option("Do not assign phenotypes by clustering first.")] = False
-    demo_models: Annotated[bool, Option("Start from the stand-in.")] = False
+    demo_models: Annotated[bool, Option("Start from the demo-grade network.")] = False

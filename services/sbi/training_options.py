@@ -27,7 +27,7 @@ class SbiOptions(TrainingOptions, frozen=True):
     ] = 99.0
     npv_exposed: Annotated[
         float,
-        Option("The same, for children who have had antibiotics. Default: 95.", "PERCENT", minimum=50, maximum=99.99),
+        Option("The NPV to certify after antibiotics. Default: 95.", "PERCENT", minimum=50, maximum=99.99),
     ] = 95.0
     miss_cap: Annotated[
         float, Option("The most infections to miss, in percent. Default: 5.", minimum=0, maximum=100)

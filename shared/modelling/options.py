@@ -39,10 +39,10 @@ class TrainingOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=T
 
 Options = TypeVar("Options", bound=TrainingOptions)
 
-PatientColumn = Annotated[str | None, Option("The patient.", "COLUMN", also_evaluates=True)]
-LabelColumn = Annotated[str | None, Option("The outcome: 1 or 0.", "COLUMN", also_evaluates=True)]
+PatientColumn = Annotated[str | None, Option("The column that identifies the patient.", "COLUMN", also_evaluates=True)]
+LabelColumn = Annotated[str | None, Option("The column with the outcome, 1 or 0.", "COLUMN", also_evaluates=True)]
 LabelsFile = Annotated[str | None, Option("A table of outcomes, for an export or scans.", "FILE", also_evaluates=True)]
-DroppedColumns = Annotated[tuple[str, ...], Option("One to leave out. May be repeated.", "COLUMN")]
+DroppedColumns = Annotated[tuple[str, ...], Option("A column to leave out. May be repeated.", "COLUMN")]
 
 
 class DeclaredOption(NamedTuple):

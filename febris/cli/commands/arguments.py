@@ -16,13 +16,19 @@ Paths = Annotated[
     list[Path],
     typer.Argument(metavar="PATH...", help="FHIR JSON or NDJSON (gzipped or not), HL7 v2, DICOM, or folders."),
 ]
-ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="One that `febris models list` shows.")]
+PathsOrStored = Annotated[
+    list[Path] | None,
+    typer.Argument(metavar="[PATH]...", help="Files or folders to read. Default: what the server has stored."),
+]
+ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A model's name, as `febris models list` shows it.")]
 Site = Annotated[str | None, typer.Option(metavar="NAME", help="A site profile's name or path.")]
-Port = Annotated[int | None, typer.Option(help="Default: 8080.")]
-Host = Annotated[str | None, typer.Option(help="Default: 127.0.0.1. Any but loopback needs a token.")]
+Port = Annotated[int | None, typer.Option(help="The port to listen on. Default: 8080.")]
+Host = Annotated[
+    str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1. Any other needs a token.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 DemoModels = Annotated[
-    bool, typer.Option("--demo-models", help="Use demo-grade stand-ins for missing models, silently.")
+    bool, typer.Option("--demo-models", help="Also run the demo-grade models, which are not for patient care.")
 ]
 
 

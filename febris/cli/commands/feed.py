@@ -6,11 +6,13 @@ from typing import Annotated
 
 import typer
 
-from febris.cli.commands.arguments import AsJson, Paths, Site, read_settings
+from febris.cli.commands.arguments import AsJson, Paths, PathsOrStored, Site, read_settings
 
 
-def load(paths: Paths, to: Annotated[str, typer.Option(metavar="URL", help="A running Febris.")]) -> None:
-    """Send files to a server."""
+def load(
+    paths: Paths, to: Annotated[str, typer.Option(metavar="URL", help="The address of a running Febris.")]
+) -> None:
+    """Send files of records to a running server, as a load of history."""
     from febris.cli import feed
 
     feed.load(read_settings(), paths, to)
@@ -24,10 +26,10 @@ class FhirServer(StrEnum):
 
 
 def subscriptions(
-    server: Annotated[FhirServer, typer.Argument(metavar="SERVER", help="hapi or medplum.")],
+    server: Annotated[FhirServer, typer.Argument(metavar="SERVER", help="The kind of FHIR server: hapi or medplum.")],
     public_url: Annotated[
         str | None,
-        typer.Option("--public-url", "--to", metavar="URL", help="Where the EHR reaches Febris. Default: public_url."),
+        typer.Option("--public-url", "--to", metavar="URL", help="Febris's address for the EHR. Default: public_url."),
     ] = None,
 ) -> None:
     """Print the Subscriptions that make a FHIR server send its changes."""
@@ -37,10 +39,12 @@ def subscriptions(
 
 
 def pull(
-    to: Annotated[str, typer.Option(metavar="URL", help="A running Febris.")],
+    to: Annotated[str, typer.Option(metavar="URL", help="The address of a running Febris.")],
     export: Annotated[bool, typer.Option("--export", help="Use Bulk export instead of search.")] = False,
-    group: Annotated[str | None, typer.Option(metavar="ID", help="Only this Group's patients.")] = None,
-    every: Annotated[float | None, typer.Option(metavar="SECONDS", help="Default: one pass.")] = None,
+    group: Annotated[str | None, typer.Option(metavar="ID", help="Read only the patients in this Group.")] = None,
+    every: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Repeat at this interval. Default: make one pass.")
+    ] = None,
 ) -> None:
     """Read from the EHR at ehr_url, and send what is new to a server."""
     from febris.cli import pull
@@ -49,31 +53,33 @@ def pull(
 
 
 def replay(site: Site = None) -> None:
-    """Read stored input again, after a change of mapping."""
+    """Read all stored input again, as is needed after a change to the site profile."""
     from febris.cli import feed
 
     feed.replay(read_settings(site=site))
 
 
 def unmapped(
-    paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", help="Default: stored input.")] = None,
-    limit: Annotated[int, typer.Option(min=1, help="Rows in each table.")] = 50,
+    paths: PathsOrStored = None,
+    limit: Annotated[int, typer.Option(min=1, help="Show at most this many rows in each table.")] = 50,
     site: Site = None,
     as_json: AsJson = False,
 ) -> None:
-    """List unknown codes and set-aside input by frequency."""
+    """List the codes and values that Febris could not use, the commonest first."""
     from febris.cli import feed
 
     feed.unmapped(read_settings(site=site), paths or [], limit=limit, as_json=as_json)
 
 
 def map_codes(
-    paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", help="Default: stored input.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="A new file. Default: print the draft.")] = None,
+    paths: PathsOrStored = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the draft to this new file. Default: print it.")
+    ] = None,
     site: Site = None,
     as_json: AsJson = False,
 ) -> None:
-    """Draft a site profile, for a person to confirm."""
+    """Draft a site profile that maps local codes, for a person to confirm."""
     from febris.cli import mapping
 
     mapping.run(read_settings(site=site), paths or [], out=out, as_json=as_json)
@@ -83,7 +89,9 @@ def vocabulary(
     release: Annotated[
         Path, typer.Argument(metavar="RELEASE", help="An unpacked OHDSI Athena download or SNOMED CT RF2 release.")
     ],
-    out: Annotated[Path, typer.Option(metavar="FOLDER", help="For the tables, which a site profile then names.")],
+    out: Annotated[
+        Path, typer.Option(metavar="FOLDER", help="Write the tables here. A site profile can then name them.")
+    ],
 ) -> None:
     """Derive more SNOMED CT codes from the hospital's own release."""
     from febris.cli.vocabulary import run
@@ -93,10 +101,11 @@ def vocabulary(
 
 def audit(
     patient: Annotated[
-        str | None, typer.Option(metavar="ID", help="Patient/ID, a record number or SYSTEM|VALUE.")
+        str | None,
+        typer.Option(metavar="ID", help="Show only one patient: Patient/ID, a record number or SYSTEM|VALUE."),
     ] = None,
 ) -> None:
-    """Print reads of patient data, and changes of model, cut and profile."""
+    """Print the audit trail: reads of patient data, and changes to models and the site profile."""
     from febris.cli import feed
 
     feed.audit(read_settings(), patient)
@@ -110,8 +119,8 @@ def rejected() -> None:
 
 
 def check(
-    paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", help="Default: stored input.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="For report.html and report.json.")] = None,
+    paths: PathsOrStored = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write report.html and report.json here.")] = None,
     site: Site = None,
     as_json: AsJson = False,
 ) -> None:

@@ -9,20 +9,22 @@ from febris.cli.commands.arguments import AsJson, DemoModels, ModelName, read_se
 
 
 def query(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="uti.")],
-    evidence: Annotated[list[str] | None, typer.Argument(metavar="[NODE=STATE]...")] = None,
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="The model to ask, which must be uti.")],
+    evidence: Annotated[
+        list[str] | None, typer.Argument(metavar="[NODE=STATE]...", help="What is known, as in Urin_Nitrite=Detected.")
+    ] = None,
     as_json: AsJson = False,
     demo_models: DemoModels = False,
     next_test: Annotated[bool, typer.Option("--next", help="Rank the tests that are not yet done.")] = False,
 ) -> None:
-    """Ask the UTI network directly."""
+    """Print the UTI network's probabilities for some findings, with no patient and no guards."""
     from febris.cli import models
 
     models.query(read_settings(), model, evidence or [], as_json=as_json, demo_models=demo_models, next_test=next_test)
 
 
 def list_models() -> None:
-    """Show every version and its use, and how far a rule-out is with earning its cuts."""
+    """List every model's versions and how each is used, with a rule-out's progress towards its cuts."""
     from febris.cli import models
 
     models.list_models(read_settings())
@@ -30,9 +32,11 @@ def list_models() -> None:
 
 def add(
     model: ModelName,
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="What `febris train` wrote, or for uti a BIF file.")],
+    path: Annotated[
+        Path, typer.Argument(metavar="PATH", help="A folder that `febris train` wrote, or for uti a BIF file.")
+    ],
 ) -> None:
-    """Install a version."""
+    """Install a version of a model."""
     from febris.cli import models
 
     models.add(read_settings(), model, path)
@@ -48,7 +52,7 @@ def fetch(model: ModelName) -> None:
 def promote(
     model: ModelName,
     version: Annotated[
-        str | None, typer.Argument(metavar="[VERSION]", help="One from `febris models list`, if not the silent one.")
+        str | None, typer.Argument(metavar="[VERSION]", help="The version to promote. Default: the silent one.")
     ] = None,
 ) -> None:
     """Make the silent version live, and put any cut that it has earned into force."""
@@ -66,10 +70,13 @@ def rollback(model: ModelName) -> None:
 
 def mode(
     model: ModelName,
-    mode: Annotated[Literal["off", "silent", "live"], typer.Argument(metavar="off|silent|live", case_sensitive=False)],
+    mode: Annotated[
+        Literal["off", "silent", "live"],
+        typer.Argument(metavar="off|silent|live", case_sensitive=False, help="The new mode."),
+    ],
     at: Annotated[
         list[str] | None,
-        typer.Option(metavar="LOCATION", help="Only here: a Location's id, identifier, name or HL7 v2 point of care."),
+        typer.Option(metavar="LOCATION", help="A unit: its Location's id, identifier, name or HL7 v2 point of care."),
     ] = None,
 ) -> None:
     """Switch a model off, to silent or to live, everywhere or for some units."""

@@ -9,8 +9,8 @@ from febris.cli.commands.arguments import DemoModels, Host, Paths, Port, Site, r
 
 
 def demo(
-    port: Annotated[int, typer.Option(min=0, max=65535, help="For the page to open; 0 takes a free one.")] = 0,
-    seconds: Annotated[float | None, typer.Option(min=0, help="Stop after this long.")] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port for the pages. 0 takes any free port.")] = 0,
+    seconds: Annotated[float | None, typer.Option(min=0, help="Stop after this long, having told every story.")] = None,
     fetch: Annotated[bool, typer.Option(help="Try briefly to fetch the published UTI network.")] = True,
 ) -> None:
     """Run a simulated hospital and a stand-in EHR."""
@@ -23,13 +23,13 @@ def assess(
     paths: Paths,
     as_json: Annotated[bool, typer.Option("--json", help="Print one Bundle of RiskAssessments.")] = False,
     as_of: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Use what was known then. Default: each patient's last event.")
+        str | None, typer.Option(metavar="TIME", help="Assess as of this time. Default: each patient's last event.")
     ] = None,
     site: Site = None,
     demo_models: DemoModels = False,
-    pictures: Annotated[Path | None, typer.Option(metavar="DIR", help="Save each scan's kidney outlines here.")] = None,
+    pictures: Annotated[Path | None, typer.Option(metavar="DIR", help="Save each scan's picture here.")] = None,
 ) -> None:
-    """Score files or folders, with no server."""
+    """Assess the patients in files or folders, with no server."""
     from febris.cli.assess import run
 
     run(read_settings(site=site), paths, as_json=as_json, as_of=as_of, demo_models=demo_models, pictures=pictures)
@@ -41,18 +41,22 @@ def backtest(
     stored: Annotated[
         bool, typer.Option("--stored", help="Report on what a server has said, and not on files.")
     ] = False,
-    lane: Annotated[str | None, typer.Option(metavar="silent|live", help="With --stored. Default: silent.")] = None,
-    labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Outcomes, in the columns patient and outcome.")
+    lane: Annotated[
+        str | None,
+        typer.Option(metavar="silent|live", help="With --stored, which assessments to report on. Default: silent."),
     ] = None,
-    model: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Test only this one. Repeatable.")] = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table of outcomes, with the columns patient and outcome.")
+    ] = None,
+    model: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Test only this model.")] = None,
     decide_after: Annotated[
-        list[str] | None, typer.Option(metavar="MODEL=TIME", help="Move a moment of decision, as in uti=6h.")
+        list[str] | None,
+        typer.Option(metavar="MODEL=TIME", help="Read a model's verdict this long after arrival, as in uti=6h."),
     ] = None,
     site: Site = None,
     demo_models: DemoModels = False,
 ) -> None:
-    """Replay history with no hindsight, and hold verdicts against outcomes."""
+    """Report what each model would have said at the time, and compare that with the outcomes."""
     from febris.cli.backtest import run
 
     run(
@@ -77,7 +81,7 @@ def antibiogram(
     end: Annotated[str | None, typer.Option("--to", metavar="DATE", help="The period's last day.")] = None,
     site: Site = None,
 ) -> None:
-    """Give the percent susceptible, by organism and drug."""
+    """Write an antibiogram: the percent susceptible, by organism and drug."""
     from febris.cli.antibiogram import run
 
     run(read_settings(site=site), paths, out=out, start=start, end=end)
@@ -89,7 +93,7 @@ def serve(
     site: Site = None,
     demo_models: DemoModels = False,
 ) -> None:
-    """Run every service in one process."""
+    """Run a server on one machine, with every service in one process."""
     from febris.cli.serve import serve
 
     serve(read_settings(port=port, host=host, site=site), demo_models=demo_models)
@@ -107,14 +111,14 @@ def run(
     site: Site = None,
     demo_models: DemoModels = False,
 ) -> None:
-    """Run services in one process, on Kafka and Redis."""
+    """Run some of the services of a cluster, on Kafka and Redis."""
     from febris.cli.serve import run_services
 
     names = [name.lower() for name in services]
     run_services(read_settings(port=port, host=host, site=site), names, demo_models=demo_models)
 
 
-def deployment(out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")]) -> None:
+def deployment(out: Annotated[Path, typer.Option(metavar="DIR", help="Write into this new or empty folder.")]) -> None:
     """Write Kubernetes manifests, a Compose stack and dashboards for the installed models."""
     from febris.cli.deployment import run
 

@@ -29,12 +29,15 @@ def evaluate() -> None:
 
 def outreach(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="An OMOP extract or a FHIR export.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv or .parquet file.")],
-    model: Annotated[Path | None, typer.Option(metavar="DIR", help="A trained model. Default: the live one.")] = None,
-    as_of: Annotated[
-        str | None, typer.Option(metavar="DATE", help="Default: the last day in the data, or today if that is earlier.")
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Write the list to this .csv or .parquet file.")],
+    model: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A trained model's folder. Default: the live one.")
     ] = None,
-    top: Annotated[int | None, typer.Option(min=1, help="List only this many.")] = None,
+    as_of: Annotated[
+        str | None,
+        typer.Option(metavar="DATE", help="Rank as of this day. Default: the data's last day, or today if earlier."),
+    ] = None,
+    top: Annotated[int | None, typer.Option(min=1, help="List only this many adults.")] = None,
     site: Site = None,
 ) -> None:
     """Rank adults by their risk of invasive Escherichia coli disease."""
@@ -44,9 +47,9 @@ def outreach(
 
 
 def phantoms(
-    folder: Annotated[Path, typer.Argument(metavar="DIR")],
-    count: Annotated[int, typer.Option(min=1, max=100_000)] = 180,
-    seed: Annotated[int, typer.Option(min=0, help="Of the first.")] = 0,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Write the scans and records here.")],
+    count: Annotated[int, typer.Option(min=1, max=100_000, help="The number of children.")] = 180,
+    seed: Annotated[int, typer.Option(min=0, help="The random seed of the first child.")] = 0,
 ) -> None:
     """Simulate DMSA scans, with records and outcomes."""
     from febris.cli.phantoms import run
