@@ -4,6 +4,7 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 # The links in febris/ are copied as links, and point to these three folders.
 COPY deploy deploy
+COPY examples examples
 COPY shared shared
 COPY services services
 COPY febris febris

@@ -5,14 +5,12 @@ from collections.abc import Iterator
 import msgspec
 
 from febris.demo import records
-from febris.demo.records import Json
+from febris.demo.records import YEAR, Json
 from febris.services.imaging.phantom_defects import Damage
 from febris.services.imaging.phantoms import phantom
 from febris.services.imaging.simulated import as_dataset, as_file
 from febris.services.ingest.files import FileChunk
 from febris.shared.chart.time import DAY, HOUR, MINUTE, iso
-
-YEAR = 365.25 * DAY
 
 Story = Iterator[tuple[str, list[Json] | bytes]]
 """A Story yields one patient's steps, each as a caption and what is sent: resources, or a DICOM file."""

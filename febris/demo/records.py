@@ -6,6 +6,8 @@ from febris.shared.chart.time import DAY, MONTH, iso, moment
 
 Json = dict[str, Any]
 
+YEAR = 365.25 * DAY
+
 LOINC = "http://loinc.org"
 SNOMED = "http://snomed.info/sct"
 ICD10 = "http://hl7.org/fhir/sid/icd-10-cm"

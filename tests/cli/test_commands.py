@@ -191,12 +191,35 @@ def test_the_demo_shows_assessments_on_its_ward_and_in_its_ehr(tmp_path):
         try:
             assert "demo-grade stand-in" in demo.stdout.readline()
             ehr = next(found[1] for line in demo.stdout if (found := re.search(r"back, is at (\S+)\.", line)))
-            page = eventually(lambda: 'raised-risk">' in (text := httpx.get(ehr, timeout=30).text) and text)
+            page = eventually(lambda: 'likely">' in (text := httpx.get(ehr, timeout=30).text) and text)
             assert "infant-1" in httpx.get(f"http://127.0.0.1:{port}").text
         finally:
             demo.terminate()
 
     assert ("Patient/infant-1" in page, demo.returncode, list(tmp_path.iterdir())) == (True, 0, [])
+
+
+def test_the_demo_tells_of_every_model_and_of_a_correction(tmp_path):
+    command = [sys.executable, "-m", "febris", "demo", "--no-fetch", "--seconds", "1"]
+    said = subprocess.check_output(command, env=environment(tmp_path), text=True)
+
+    verdicts = [" ".join(re.findall(r"-> (\w+: [\w-]+)", story)) for story in re.split(r"\d of \d\. ", said)[1:]]
+    infant, adult, corrected, _, picu, scan, viral, bacterial = verdicts
+    assert corrected.endswith("uti: likely uti: insufficient-data uti: uncertain uti: unlikely")
+    assert (infant.split()[-1], adult.split()[-1], picu.split()[-1]) == ("not-covered", "high-risk", "low-risk")
+    assert (scan, viral.split()[-1], "meningitis: bacterial" in bacterial) == ("dmsa: high-risk", "viral", True)
+
+
+def test_examples_writes_the_repository_s_own_and_leaves_an_edited_one_alone(run, tmp_path):
+    (folder := tmp_path / "examples").mkdir()
+    (folder / "site.toml").write_text("# edited")
+
+    run("examples", folder)
+
+    own = Path(__file__).parents[2] / "examples"
+    expected = {path.relative_to(own) for path in [*own.glob("*.*"), *own.glob("records/*")]}
+    assert {path.relative_to(folder) for path in folder.rglob("*.*")} == expected | {Path("export/hospital.ndjson")}
+    assert (folder / "site.toml").read_text() == "# edited"
 
 
 def test_assess_names_an_unmapped_order_and_does_not_say_that_there_is_no_culture(run, tmp_path):

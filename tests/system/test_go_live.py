@@ -13,11 +13,10 @@ from random import Random
 from typer.testing import CliRunner
 
 from febris.cli.commands import app
-from febris.demo import records
+from febris.demo import export, records
 from febris.services.bn.demo import demo_tables
 from febris.services.bn.training.bif_writing import as_bif
 from febris.shared.chart.time import HOUR
-from tests.support import local_export
 from tests.support.servers import Server, eventually
 
 GUIDE = Path(__file__).parents[2] / "docs/go-live.md"
@@ -48,13 +47,15 @@ def test_the_guide_leads_from_an_export_to_one_live_unit_and_back(tmp_path, monk
     monkeypatch.chdir(tmp_path)
     home, rng, in_ehr, said = tmp_path / "home", Random(0), {}, []
     monkeypatch.setenv("FEBRIS_HOME", str(home))
-    Path("export").mkdir()
-    Path("export/all.json").write_text(json.dumps(records.bundle(list(local_export.export(time.time(), 8, 2)))))
+    monkeypatch.setattr("febris.cli.examples._CHILDREN", 8)
+    monkeypatch.setattr("febris.cli.examples._ADULTS", 2)
     commands = "".join(re.findall(r"```sh\n(.*?)```", GUIDE.read_text(), re.DOTALL)).splitlines()
 
     with ExitStack() as running:
         for command in commands:
-            words = shlex.split(command)[1:]
+            program, *words = shlex.split(command, comments=True)
+            if program != "febris":
+                continue
             if words[0] == "serve":
                 server = running.enter_context(Server(home, *words[1:]))
                 continue
@@ -70,7 +71,7 @@ def test_the_guide_leads_from_an_export_to_one_live_unit_and_back(tmp_path, monk
                 server.kill()
                 server.start()
                 for unit in ("ed-child", "ed-north"):
-                    child = local_export.child(unit, unit, time.time() - 2 * HOUR, rng, culture_after=None)
+                    child = export.child(unit, unit, time.time() - 2 * HOUR, rng, culture_after=None)
                     server.client.post("/fhir", json=records.bundle(list(child)))
                 server.settle()
                 assert in_ehr == {}

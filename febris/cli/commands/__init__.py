@@ -33,6 +33,7 @@ def febris(
 
 
 app.command()(scoring.demo)
+app.command()(scoring.examples)
 app.command()(scoring.assess)
 app.command()(scoring.backtest)
 app.command()(scoring.antibiogram)

@@ -28,7 +28,7 @@ Host = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 DemoModels = Annotated[
-    bool, typer.Option("--demo-models", help="Also run the demo-grade models, which are not for patient care.")
+    bool, typer.Option("--demo-models", help="Also run demo-grade models, silently. They are not for patient care.")
 ]
 
 

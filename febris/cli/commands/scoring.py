@@ -19,6 +19,15 @@ def demo(
     run(read_settings(), port=port, seconds=seconds, fetch=fetch)
 
 
+def examples(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Write them here.")] = Path("examples"),
+) -> None:
+    """Write the manual's example records, and a simulated export to practise going live on."""
+    from febris.cli.examples import run
+
+    run(folder)
+
+
 def assess(
     paths: Paths,
     as_json: Annotated[bool, typer.Option("--json", help="Print one Bundle of RiskAssessments.")] = False,
@@ -51,7 +60,7 @@ def backtest(
     model: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Test only this model.")] = None,
     decide_after: Annotated[
         list[str] | None,
-        typer.Option(metavar="MODEL=TIME", help="Read a model's verdict this long after arrival, as in uti=6h."),
+        typer.Option(metavar="MODEL=TIME", help="Move when a model's verdict is read, as in uti=6h."),
     ] = None,
     site: Site = None,
     demo_models: DemoModels = False,
