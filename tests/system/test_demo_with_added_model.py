@@ -43,7 +43,7 @@ def test_the_demo_runs_an_added_model_and_its_ehr_shows_the_verdicts(tmp_path, m
     with said.open("w") as output, subprocess.Popen(command, env=environment(tmp_path / "home"), stdout=output) as demo:
         try:
             eventually(lambda: "infant-1" in said.read_text())
-            ward, ehr = re.findall(r"http://[\d.]+:\d+", said.read_text())
+            ward, ehr, *_ = re.findall(r"http://[\d.]+:\d+", said.read_text())
 
             eventually(lambda: '<td>bare<td class="noted">' in httpx.get(ehr, trust_env=False).text)
             assert httpx.get(ward, trust_env=False).is_success
