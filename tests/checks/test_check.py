@@ -93,7 +93,8 @@ def test_a_running_server_is_checked_by_the_command_and_on_its_page(tmp_path, mo
         server.post(records.bundle(ward()))
 
         assert of(febris.check(), "uti").verdict == "ready"
-        assert any("From a sample of 7" in server.client.get("/feed").text for _ in range(200))
+        sampled = f"From a sample of {len(hospital.STORIES)}"
+        assert any(sampled in server.client.get("/feed").text for _ in range(200))
 
 
 def test_admissions_that_are_classed_by_how_they_began_are_noticed():
