@@ -40,6 +40,7 @@ from febris.shared.web.appender import Appender
 from febris.shared.web.outcomes import Json
 from febris.shared.web.refusals import RefusalPage
 from febris.shared.web.server import listen_for_mllp
+from febris.shared.web.sessions import Sessions
 from febris.shared.web.smart import ehr_client
 from febris.wiring import probes
 from febris.wiring.configuration import Configuration
@@ -70,6 +71,7 @@ class Process:
         self.routers: list[APIRouter] = []
         self._direct_router: DirectRouter | None = None
         self.refusal_page: RefusalPage | None = None
+        self.sessions: Sessions | None = None
         self.lags: dict[str, Callable[[], int]] = {}
         self.reports: list[Callable[[], Json]] = [configuration.status]
         self.cut_watch = CutWatch(configuration, platform, Registry(settings.home))
@@ -189,6 +191,7 @@ class Process:
             lambda: self.platform.key_values,
             self._direct_router,
             self.refusal_page,
+            self.sessions,
         )
 
     def _all_workers(self) -> list[Worker]:

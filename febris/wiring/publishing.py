@@ -27,6 +27,7 @@ from febris.services.publish.pages import Pages
 from febris.services.publish.rendering import Renderer
 from febris.services.publish.routes import read_router
 from febris.services.publish.searching import Naming
+from febris.services.publish.sign_in_page import SignInPage
 from febris.services.publish.sources import Sources
 from febris.shared.chart.time import MINUTE
 from febris.shared.modelling.assessment import Revision
@@ -41,6 +42,7 @@ from febris.shared.storage.ports import State, Topic
 from febris.shared.web.audit import Audit
 from febris.shared.web.outcomes import Json
 from febris.shared.web.search import SERVED_TYPES
+from febris.shared.web.sessions import Sessions
 from febris.shared.web.smart import ehr_client, signing_key
 from febris.wiring.home import SCORING
 from febris.wiring.platforms import OneMachine
@@ -190,7 +192,10 @@ def add_publish(process: Process) -> Sources:
         lambda: configuration.terms.site.fhir_bases,
     )
     renderer = Renderer(sources)
-    process.refusal_page = renderer.refusal
+    process.sessions = Sessions(settings, lambda: platform.key_values, platform.clock)
+    sign_in = SignInPage(settings, renderer, process.sessions)
+    process.refusal_page = sign_in.refusal
+    process.routers.append(sign_in.router())
     pages = Pages(
         sources,
         renderer,

@@ -3,22 +3,19 @@
 import hmac
 import secrets
 from typing import NamedTuple
-from urllib.parse import parse_qsl
 
 import jwt
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from febris.services.publish.follow_ups import OUTCOMES
 from febris.services.publish.links import Links
 from febris.shared.chart.time import HOUR
-from febris.shared.web.bodies import bytes_within
+from febris.shared.web.forms import fields_of
 
 LASTS = 12 * HOUR
 LONGEST_NOTE = 1000
 LONGEST_NAME = 80
 _MOST_BYTES = 32 << 10
-_MOST_FIELDS = 10
 
 
 class Ticket(NamedTuple):
@@ -75,10 +72,6 @@ def ticket_in(links: Links, token: str, client: str, address: str) -> Ticket | N
 
 async def read_form(request: Request) -> Form:
     """Return the fields of a posted form, or raise HTTPException if it is too large or is no form."""
-    body = await bytes_within(request, _MOST_BYTES)
-    try:
-        fields = dict(parse_qsl(body.decode(), max_num_fields=_MOST_FIELDS, errors="strict"))
-    except ValueError as error:
-        raise HTTPException(400, "The body is not a follow-up form in UTF-8.") from error
+    fields = await fields_of(request, _MOST_BYTES)
     # A browser counts a line break as one character against `maxlength`, and then sends two.
     return Form(*(fields.get(name, "").replace("\r\n", "\n").strip() for name in Form._fields))

@@ -18,7 +18,8 @@ from febris.shared.config.settings import Right
 from febris.shared.modelling.assessment import FollowUp, Mark, Revision
 from febris.shared.runtime.messages import encode
 from febris.shared.storage.ports import Message, Topic
-from febris.shared.web.access import FOLLOW_UPS, client_of, has_right
+from febris.shared.web.access import FOLLOW_UPS, caller_of, client_of, has_right
+from febris.shared.web.forms import guard_form
 from febris.shared.worklists.worklist import Row, Worklist
 
 MOST_MARKS = 100
@@ -63,8 +64,11 @@ def _refusal(result: _Result, form: Form, ticket: Ticket, entry: FollowUp) -> tu
     return (409, _FULL) if len(marks) >= MOST_MARKS else None
 
 
-def _entry(result: _Result, form: Form, ticket: Ticket, now: float) -> FollowUp:
-    """Return what a form asks to have stored. Its id is the same if the form is sent twice, as by a double click."""
+def _entry(result: _Result, form: Form, ticket: Ticket, person: str, now: float) -> FollowUp:
+    """Return what a form asks to have stored. Its id is the same if the form is sent twice, as by a double click.
+
+    `person` is the caller's verified name, if they have one.
+    """
     said = ["undo", form.undo] if form.undo else [ticket.nonce, form.outcome, form.note, form.name]
     entry = FollowUp(
         id=sha256(encode(said)).hexdigest()[:32],
@@ -72,10 +76,12 @@ def _entry(result: _Result, form: Form, ticket: Ticket, now: float) -> FollowUp:
         number=1 + max((each.number for each in result.progress.entries), default=0),
         time=now,
         client=ticket.client,
+        name=person,
+        is_name_verified=bool(person),
     )
     if form.undo:
         return replace(entry, undoes=form.undo)
-    return replace(entry, digest=ticket.digest or "", outcome=form.outcome, note=form.note, name=form.name)
+    return replace(entry, digest=ticket.digest or "", outcome=form.outcome, note=form.note, name=person or form.name)
 
 
 class FollowUpPage:
@@ -124,11 +130,7 @@ class FollowUpPage:
             problem=problem,
             limits=follow_up_form,
         )
-        # Under `no-referrer` a browser would post the form with `Origin: null`.
-        response.headers["Referrer-Policy"] = "same-origin"
-        response.headers["Content-Security-Policy"] += "; frame-ancestors 'none'"
-        response.headers["X-Frame-Options"] = "DENY"
-        return response
+        return guard_form(response)
 
     async def _show(self, request: Request, result: _Result, form: Form, status: int, problem: str) -> Response:
         response = await asyncio.to_thread(self._page, request, result, status, form, problem)
@@ -154,7 +156,9 @@ class FollowUpPage:
         return True
 
     async def _take(self, request: Request, result: _Result, form: Form, ticket: Ticket) -> Response:
-        entry = _entry(result, form, ticket, self._sources.clock())
+        if person := caller_of(request).person:
+            form = form._replace(name="")
+        entry = _entry(result, form, ticket, person, self._sources.clock())
         if refused := _refusal(result, form, ticket, entry):
             return await self._show(request, result, form, *refused)
         if all(each.id != entry.id for each in result.progress.entries):

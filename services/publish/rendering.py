@@ -13,6 +13,9 @@ from febris.services.publish.sources import Sources
 from febris.shared.chart.time import moment
 from febris.shared.inert import inert
 from febris.shared.modelling.assessment import in_percent
+from febris.shared.web.access import may_open
+from febris.shared.web.callers import CURRENT_CALLER
+from febris.shared.web.forms import let_forms_name_origin
 from febris.shared.web.markup import with_code
 
 HEADERS = {
@@ -53,6 +56,9 @@ class Renderer:
         templates.tests["followed_up"] = follow_ups.is_followed_up
         templates.globals |= {
             "coverage_of": partial(worklists.coverage_of, sources),
+            "visitor": CURRENT_CALLER.get,
+            "has_right": lambda right: right in CURRENT_CALLER.get().rights,
+            "may_open": lambda path: may_open(CURRENT_CALLER.get(), path),
             "wording": wording,
             "specs": sources.specs,
             "outcomes": follow_ups.OUTCOMES,
@@ -83,7 +89,9 @@ class Renderer:
             "refresh": None,
             "here": "",
         }
-        return HTMLResponse(inert(self._templates.get_template(template).render(common | values)), status, HEADERS)
+        page = HTMLResponse(inert(self._templates.get_template(template).render(common | values)), status, HEADERS)
+        # The header has a form for signing out.
+        return let_forms_name_origin(page) if CURRENT_CALLER.get().has_session else page
 
     def refusal(self, scope: Scope, status: int, cause: str) -> Response:
         """Return the page that tells a browser why its request was refused. It reads no storage."""

@@ -24,6 +24,7 @@ _TOGETHER = (
     ("tls_certificate", "tls_key"),
     ("mllp_certificate", "mllp_key"),
     ("oauth_issuer", "oauth_jwks_url", "oauth_audience"),
+    ("oidc_issuer", "oidc_client_id"),
     ("ehr_client_id", "ehr_key", "ehr_token_url"),
 )
 _PLAIN = "ASCII characters, with no space"
@@ -31,6 +32,7 @@ _FORMS = {
     "token": f"16 or more {_PLAIN}",
     "tokens": f"a table of tokens by name, each of 16 or more {_PLAIN}",
     "rights": "a table of lists of send, read, follow-up or admin",
+    "oidc_rights": "a table that gives each role or group a list of read, follow-up or admin",
     "cds_origins": "a list of origins such as https://ehr.example, each with no path or wildcard",
     "ehr_token": _PLAIN,
     "pacs_token": _PLAIN,
@@ -51,12 +53,15 @@ class Right(StrEnum):
     ADMIN = "admin"
 
 
+LOOPBACK_HOSTS = "localhost", "127.0.0.1", "::1"
+
+
 def _require_url(name: str, text: str | None, example: str, *, is_secret: bool = False) -> None:
     """Refuse a wrong address. Keys and tokens may travel in the clear only within the machine."""
     url = urlsplit(text or "https://unset")
     if url.scheme not in ("http", "https") or not url.hostname or (url.query and not is_secret):
         raise ValueError(f"{name} must be an address such as https://{example}")
-    if is_secret and url.scheme == "http" and url.hostname not in ("localhost", "127.0.0.1", "::1"):
+    if is_secret and url.scheme == "http" and url.hostname not in LOOPBACK_HOSTS:
         raise ValueError(f"{name} must be an https address")
 
 
@@ -94,6 +99,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     oauth_issuer: str | None = None
     oauth_jwks_url: str | None = None
     oauth_audience: str | None = None
+    oidc_issuer: str | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: str | None = None
+    oidc_scopes: str = "openid profile"
+    oidc_rights_claim: str = "roles"
+    oidc_rights: dict[str, frozenset[Right]] = {}
+    oidc_hosts: tuple[str, ...] = ()
+    session_hours: Annotated[float, msgspec.Meta(gt=0, le=8760)] = 12.0
     cds_clients: dict[str, str] = {}
     cds_origins: tuple[Origin, ...] = ()
     public_url: str | None = None
@@ -167,11 +180,32 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
             raise ValueError(f"flowsheet_form = {self.flowsheet_form} needs flowsheet_rows, with the EHR's own codes")
         if self.mllp_client_ca and not (self.mllp_key or self.tls_key):
             raise ValueError("mllp_client_ca needs tls_certificate and tls_key, or mllp_certificate and mllp_key")
+        self._check_sign_in()
+
+    def _check_sign_in(self) -> None:
+        """Refuse settings for OpenID Connect that are half made, since nobody could sign in with them."""
+        if self.oidc_issuer is None:
+            if given := [name for name in ("oidc_client_secret", "oidc_rights", "oidc_hosts") if getattr(self, name)]:
+                raise ValueError(f"{given[0]} needs oidc_issuer and oidc_client_id")
+            return
+        _require_url("oidc_issuer", self.oidc_issuer, "login.example")
+        _require_url("oidc_issuer", self.oidc_issuer, "login.example", is_secret=True)
+        if self.public_url is None:
+            raise ValueError("oidc_issuer needs public_url, the address to which the issuer sends a browser back")
+        _require_url("with oidc_issuer, public_url", self.public_url, "febris.example", is_secret=True)
+        if "openid" not in self.oidc_scopes.split():
+            raise ValueError("oidc_scopes must include openid")
+        if not any(self.oidc_rights.values()):
+            raise ValueError("oidc_issuer needs oidc_rights, which says what each role or group may do")
+        if any(Right.SEND in rights for rights in self.oidc_rights.values()):
+            raise ValueError("oidc_rights cannot give the right to send, since a browser's session sends no input")
+        if any(not re.fullmatch(r"[\w.-]+", host) for host in self.oidc_hosts):
+            raise ValueError("each of oidc_hosts must be a host's name alone, such as keys.login.example")
 
     @property
     def authenticates(self) -> bool:
         """Tell whether callers must prove who they are."""
-        return bool(self.clients or self.oauth_issuer or self.cds_clients)
+        return bool(self.clients or self.oauth_issuer or self.oidc_issuer or self.cds_clients)
 
     @property
     def clients(self) -> dict[str, str]:
@@ -199,9 +233,9 @@ def _with_fields_of(*models: type[ModelSettings]) -> type[Settings]:
 
 def _from_text(name: str, text: str) -> Any:
     """Turn the text of a variable into the list or table that its setting takes."""
-    if name in ("allowed_hosts", "cds_origins", "pull_hosts", "pull_without"):
+    if name in ("allowed_hosts", "cds_origins", "oidc_hosts", "pull_hosts", "pull_without"):
         return [host.strip() for host in text.split(",")]
-    if name == "rights":
+    if name in ("rights", "oidc_rights"):
         return {client: rights.lower().split("+") for client, rights in _from_text("tokens", text).items()}
     if name in ("tokens", "cds_clients", "flowsheet_rows"):
         return {client.strip(): token.strip() for client, _, token in (pair.partition("=") for pair in text.split(","))}

@@ -166,9 +166,11 @@ class FollowUp(Struct, frozen=True, omit_defaults=True):
     outcome: str = ""
     note: str = ""
     name: str = ""
-    """The nurse typed this. Only `client` has been authenticated."""
+    """The nurse typed this, unless `is_name_verified`."""
     undoes: str | None = None
     """An undoing has the id of its mark here, and no digest, outcome or note."""
+    is_name_verified: bool = False
+    """The name came from the hospital's sign-in."""
 
 
 class Revision(Struct, frozen=True, omit_defaults=True):

@@ -184,7 +184,13 @@ class State(Protocol):
 
 
 class KeyValueStore(Protocol):
-    """A KeyValueStore holds small values that every replica must agree on: a secret, or that a token has been used."""
+    """A KeyValueStore holds small values that every replica must agree on: a secret, a session, or a used token."""
 
     def set_if_absent(self, key: str, value: bytes, seconds: float = FOREVER) -> bytes | None:
         """Return the value that the key has already. If it has none, store this one for `seconds` and return None."""
+
+    def get(self, key: str) -> bytes | None:
+        """Return the key's value, or None if it has none or the value has expired."""
+
+    def delete(self, key: str) -> None:
+        """Delete the key's value, if it has one."""

@@ -13,6 +13,10 @@ _SCHEMA = (
 )
 
 
+def _digest(key: str) -> bytes:
+    return sha256(key.encode(errors="replace")).digest()
+
+
 class SqliteKeyValueStore:
     """A SqliteKeyValueStore is a KeyValueStore in a SQLite file of its own, which holds only digests of the keys."""
 
@@ -22,7 +26,7 @@ class SqliteKeyValueStore:
 
     def set_if_absent(self, key: str, value: bytes, seconds: float = FOREVER) -> bytes | None:
         """Store the value unless the key has one, and once an hour delete the keys that have expired."""
-        name, now = sha256(key.encode(errors="replace")).digest(), time.time()
+        name, now = _digest(key), time.time()
         with self._database.transaction() as connection:
             if time.monotonic() > self._purged_at_uptime + HOUR:
                 # The clock may be wrong for a while, so two readings an hour apart must agree that a key has expired.
@@ -32,6 +36,18 @@ class SqliteKeyValueStore:
             if connection.execute("INSERT OR IGNORE INTO kept VALUES (?, ?, ?)", (name, value, now + seconds)).rowcount:
                 return None
             return bytes(connection.execute("SELECT value FROM kept WHERE key = ?", (name,)).fetchall()[0][0])
+
+    def get(self, key: str) -> bytes | None:
+        """Read the value without waiting for a write."""
+        rows = self._database.query("SELECT value FROM kept WHERE key = ? AND until >= ?", _digest(key), time.time())
+        return bytes(rows[0][0]) if rows else None
+
+    def delete(self, key: str) -> None:
+        """Delete the value, so that not even a power cut brings it back."""
+        with self._database.transaction() as connection:
+            deleted = connection.execute("DELETE FROM kept WHERE key = ?", (_digest(key),)).rowcount
+        if deleted:
+            self._database.flush()
 
     def close(self) -> None:
         """Close the file, which keeps its values for the next start."""

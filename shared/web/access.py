@@ -1,29 +1,33 @@
-"""This module decides who may call. It checks Host and Origin, to keep browsers' pages out, and then the token."""
+"""This module decides who may call. It checks Host and Origin, to keep browsers' pages out, and then the caller."""
 
 import ipaddress
 from base64 import b64decode
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from prometheus_client import Counter
 from starlette.requests import Request
-from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from febris.shared.config.settings import Right, Settings
 from febris.shared.storage.ports import KeyValueStore, StorageError
+from febris.shared.web.callers import CURRENT_CALLER, LOCAL, STRANGER, Caller, DeniedError
 from febris.shared.web.cors import is_listed_hooks_client, listed_origins
-from febris.shared.web.outcomes import refusal
+from febris.shared.web.refusals import Refusals
 from febris.shared.web.search import SERVED_TYPES
-from febris.shared.web.tokens import DeniedError, Tokens
+from febris.shared.web.sessions import Sessions
+from febris.shared.web.tokens import Tokens
 
 OPEN_PATHS = frozenset({"/healthz", "/readyz", "/fhir/metadata", "/cds-services", "/.well-known/jwks.json"})
 LINKS = "/link/"
 """An address under this carries its own proof, which its route checks."""
 FOLLOW_UPS = "/follow-up/"
-"""Only under this does a browser post a form. The route checks the form's signed token."""
+"""A browser posts the follow-up forms under this. The route checks the form's signed token."""
+SIGN_IN = "/sign-in"
+"""This page, its forms and the addresses under it are open to all."""
 SILENT = "/silent"
 """This page and those under it show what clinicians must not see."""
 SET_ASIDE_RECORDS = "/feed/set-aside/"
@@ -33,13 +37,19 @@ DENIED = Counter("febris_requests_denied", "Requests refused for their host, ori
 _FOR_ADMINISTRATORS = frozenset({"/status", "/metrics", "/openapi.json", "/feed"})
 _HOOKS = "/cds-services/"
 _SEARCHES = frozenset(f"/fhir/{resource_type}/_search" for resource_type in SERVED_TYPES)
-_CLIENT = "febris.client"
-_RIGHTS = "febris.rights"
+_FORMS = FOLLOW_UPS, SIGN_IN
+_CALLER = "febris.caller"
+
+
+def caller_of(request: Request) -> Caller:
+    """Return who sent a request."""
+    caller: Caller = request.scope[_CALLER]
+    return caller
 
 
 def client_of(request: Request) -> str:
     """Return the caller's name for the audit trail, or `local` where nobody need authenticate."""
-    return str(request.scope[_CLIENT])
+    return caller_of(request).name
 
 
 def denials() -> dict[str, int]:
@@ -50,7 +60,7 @@ def denials() -> dict[str, int]:
 
 def has_right(request: Request, right: Right) -> bool:
     """Tell whether the caller has a right. Where nobody need authenticate, everybody has them all."""
-    return right in request.scope.get(_RIGHTS, frozenset(Right))
+    return right in caller_of(request).rights
 
 
 def base_of(request: Request, settings: Settings) -> str:
@@ -63,6 +73,8 @@ def rights_for(method: str, path: str) -> tuple[Right, ...]:
 
     Any GET that is not listed needs the right to read, so that a new route is closed until it is thought about.
     """
+    if path.startswith(SIGN_IN):
+        return ()
     if method not in ("GET", "HEAD"):
         if path.startswith(FOLLOW_UPS):
             return Right.READ, Right.FOLLOW_UP
@@ -74,6 +86,11 @@ def rights_for(method: str, path: str) -> tuple[Right, ...]:
     if path.startswith((SILENT, SET_ASIDE_RECORDS)):
         return Right.ADMIN, Right.READ
     return (Right.ADMIN if path in _FOR_ADMINISTRATORS else Right.READ,)
+
+
+def may_open(caller: Caller, path: str) -> bool:
+    """Tell whether a caller has the rights for a page, so that it is worth linking to."""
+    return caller.rights.issuperset(rights_for("GET", path))
 
 
 @lru_cache(maxsize=256)
@@ -101,7 +118,7 @@ def _is_from_another_site(headers: dict[bytes, bytes], is_form: bool, public_ori
 def _token(authorisation: bytes, *, takes_password: bool) -> bytes:
     """Return the token in an Authorization header.
 
-    A browser may give it as a password. It then sends it unasked, so that serves only for reading and signed forms.
+    It may be given as a Basic password. A browser sends one unasked, so that serves only for reading and signed forms.
     """
     scheme, _, offered = authorisation.partition(b" ")
     if scheme.lower() == b"basic" and takes_password:
@@ -110,11 +127,27 @@ def _token(authorisation: bytes, *, takes_password: bool) -> bytes:
     return offered.strip() if scheme.lower() == b"bearer" else b""
 
 
-class Access:
-    """Access is the ASGI middleware that refuses a request for its Host, its Origin, its token or its rights."""
+class _Denial(NamedTuple):
+    """A _Denial is why a request is refused."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, key_values: Callable[[], KeyValueStore] | None = None) -> None:
-        self._app, self._settings = app, settings
+    status: int
+    cause: str
+    headers: dict[str, str] | None = None
+
+
+class Access:
+    """Access is the ASGI middleware that refuses a request for its Host, its Origin, its caller or their rights."""
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        settings: Settings,
+        key_values: Callable[[], KeyValueStore],
+        refusals: Refusals,
+        sessions: Sessions | None,
+    ) -> None:
+        """Guard `app`. A process that serves no pages has no `sessions`, and ignores cookies."""
+        self._app, self._settings, self._refusals, self._sessions = app, settings, refusals, sessions
         url = urlsplit(settings.public_url or "")
         public, self._public_origin = url.hostname or "localhost", f"{url.scheme}://{url.netloc}".lower().encode()
         self._hosts = tuple(name.lower() for name in ("localhost", public, settings.host, *settings.allowed_hosts))
@@ -123,38 +156,61 @@ class Access:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Answer with a refusal, or else pass the request on to the application."""
-        if scope["type"] == "http" and (denial := await self._denial(scope)):
-            await denial(scope, receive, send)
-        else:
+        if scope["type"] != "http":
             await self._app(scope, receive, send)
+            return
+        scope[_CALLER] = STRANGER
+        denial = await self._denial(scope)
+        earlier = CURRENT_CALLER.set(scope[_CALLER])
+        try:
+            answer = self._refusals.refuse(scope, *denial) if denial else self._app
+            await answer(scope, receive, send)
+        finally:
+            CURRENT_CALLER.reset(earlier)
 
-    async def _denial(self, scope: Scope) -> Response | None:
-        """Return the refusal of a request, or else note who the caller is and return None."""
+    async def _denial(self, scope: Scope) -> _Denial | None:
+        """Note who the caller is, and return why their request is refused, or None if it is not."""
         headers: dict[bytes, bytes] = dict(scope["headers"])
         host, method, path = headers.get(b"host", b""), scope["method"], scope["path"]
-        is_form = method == "POST" and path.startswith(FOLLOW_UPS)
+        is_form = method == "POST" and path.startswith(_FORMS)
         if not _is_own_host(host, self._hosts):
             DENIED.labels("host").inc()
-            return refusal(421, "This server does not answer to that Host. Add it to the allowed_hosts setting.")
+            return _Denial(421, "This server does not answer to that Host. Add it to the allowed_hosts setting.")
         is_foreign = _is_from_another_site(headers, is_form, self._public_origin)
         if is_foreign and not is_listed_hooks_client(scope, self._origins):
             DENIED.labels("origin").inc()
-            return refusal(403, "Requests from another site's pages are not accepted.")
-        scope[_CLIENT] = "local"
-        if self._tokens is None or not (needed := rights_for(method, path)):
+            return _Denial(403, "Requests from another site's pages are not accepted.")
+        if self._tokens is None:
+            scope[_CALLER] = LOCAL
             return None
-        hook = base_of(Request(scope), self._settings) + path if method == "POST" and path.startswith(_HOOKS) else None
+        if not (needed := rights_for(method, path)):
+            if self._sessions and path.startswith(SIGN_IN):
+                with suppress(StorageError):
+                    scope[_CALLER] = await self._sessions.caller(Request(scope)) or STRANGER
+            return None
         try:
-            token = _token(headers.get(b"authorization", b""), takes_password=method == "GET" or is_form)
-            caller = await self._tokens.caller(token, hook)
+            caller = await self._caller(scope, headers.get(b"authorization", b""), self._tokens, is_form)
         except DeniedError as error:
             DENIED.labels("token").inc()
-            challenge = 'Basic realm="Febris"' if b"text/html" in headers.get(b"accept", b"") else "Bearer"
-            return refusal(error.status, str(error), {"WWW-Authenticate": challenge})
+            return _Denial(error.status, str(error), {"WWW-Authenticate": "Bearer"})
         except StorageError:
-            return refusal(503, "Storage is not available. Send this again, with a new token.", {"Retry-After": "5"})
+            advice = "Send this again, with a new token." if path.startswith(_HOOKS) else "Try again in a moment."
+            return _Denial(503, f"Storage is not available. {advice}", {"Retry-After": "5"})
+        scope[_CALLER] = caller
         if lacking := [right for right in needed if right not in caller.rights]:
             DENIED.labels("right").inc()
-            return refusal(403, f"This token lacks the right to {lacking[0]}.")
-        scope[_CLIENT], scope[_RIGHTS] = caller.name, caller.rights
+            return _Denial(403, f"This {'account' if caller.person else 'token'} lacks the right to {lacking[0]}.")
         return None
+
+    async def _caller(self, scope: Scope, authorisation: bytes, tokens: Tokens, is_form: bool) -> Caller:
+        """Return who sent a request, by its bearer token, or else its session, or else its password.
+
+        A browser sends a cookie or a password unasked, so those count only for reading and for the pages' forms.
+        """
+        method, path = scope["method"], scope["path"]
+        may_be_unasked = is_form or method == "GET"
+        takes_cookie = may_be_unasked and not authorisation.lower().startswith(b"bearer ")
+        if takes_cookie and self._sessions and (signed_in := await self._sessions.caller(Request(scope))):
+            return signed_in
+        hook = base_of(Request(scope), self._settings) + path if method == "POST" and path.startswith(_HOOKS) else None
+        return await tokens.caller(_token(authorisation, takes_password=may_be_unasked), hook)

@@ -23,6 +23,7 @@ from febris.shared.web.cors import HooksCors
 from febris.shared.web.memory import BUSY, BusyError
 from febris.shared.web.outcomes import Json
 from febris.shared.web.refusals import RefusalPage, Refusals
+from febris.shared.web.sessions import Sessions
 
 STORAGE_UP = Gauge("febris_storage_up", "0 while the log or the state cannot be reached, and other gauges are stale")
 READY = Gauge("febris_ready", "0 while /readyz fails, as it does while a stage of a cluster keeps failing")
@@ -120,6 +121,7 @@ def create_app(
     key_values: Callable[[], KeyValueStore],
     direct_router: DirectRouter | None = None,
     refusal_page: RefusalPage | None = None,
+    sessions: Sessions | None = None,
 ) -> ASGIApp:
     """Return the ASGI application for some routers, behind the access checks."""
     refusals = Refusals(refusal_page)
@@ -167,5 +169,5 @@ def create_app(
             STORAGE_UP.set(0)
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
-    guarded = Access(_Dispatcher(app, direct_router, refusals), settings, key_values)
+    guarded = Access(_Dispatcher(app, direct_router, refusals), settings, key_values, refusals, sessions)
     return HooksCors(guarded, settings) if settings.cds_origins else guarded

@@ -39,6 +39,16 @@ def key_values(request, tmp_path):
     )
 
 
+def test_a_value_can_be_read_until_it_is_deleted_or_expires(key_values):
+    for key, seconds in (("deleted", 60), ("kept", 60), ("brief", 0.2)):
+        key_values.set_if_absent(key, b"\xff", seconds)
+    for key in ("deleted", "unknown"):
+        key_values.delete(key)
+
+    assert [key_values.get(key) for key in ("kept", "deleted", "unknown")] == [b"\xff", None, None]
+    eventually(lambda: key_values.get("brief") is None, 5)
+
+
 def test_a_keeper_keeps_the_first_value_for_its_time(key_values):
     assert [key_values.set_if_absent("secret", value) for value in (b"1", b"2")] == [None, b"1"]
     assert [key_values.set_if_absent("used", value, 0.5) for value in (b"1", b"2")] == [None, b"1"]

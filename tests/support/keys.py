@@ -32,7 +32,7 @@ def jwks(*names):
     return {"keys": list(exported)}
 
 
-def signed(name, headers=None, **claims):
+def signed(name, headers=None, /, **claims):
     usual = {"exp": int(time.time()) + 300, "iat": int(time.time()), "jti": str(uuid.uuid4())}
     claims = {claim: value for claim, value in (usual | claims).items() if value is not None}
     return jwt.encode(claims, key(name), algorithm(name), {"kid": name} | (headers or {}))

@@ -115,8 +115,7 @@ def test_a_named_token_must_be_given_its_rights(tmp_path):
         load_settings({"FEBRIS_HOME": str(tmp_path), "FEBRIS_TOKENS": f"ehr={static('x')}"})
 
 
-def test_a_browser_gives_a_token_as_a_password_for_reading_only(guarded):
-    assert "Basic" in guarded.client.get("/", headers={"Accept": "text/html"}).headers["WWW-Authenticate"]
+def test_a_token_is_taken_as_a_password_for_reading_only(guarded):
     assert guarded.client.get("/", auth=("", static("read"))).status_code == 200
     assert guarded.client.post("/fhir", json=records.PICU, auth=("", static("send"))).status_code == 401
 
