@@ -11,7 +11,7 @@ from febris.catalogue import SPECS
 from febris.checks.sampling import ReadinessSampler
 from febris.services.ingest import health
 from febris.services.ingest.fhir import cds_hooks
-from febris.services.ingest.fhir.references import literal, record_numbers
+from febris.services.ingest.fhir.references import literal, own_systems, record_numbers
 from febris.services.ingest.load_watch import LoadWatch
 from febris.services.ingest.pull_watch import PullWatch
 from febris.services.publish import ledger, monitoring, writeback
@@ -200,7 +200,7 @@ def add_publish(process: Process) -> Sources:
         sources,
         renderer,
         lambda: feed.report() | {"status": process.status(), "readiness": readiness.latest()},
-        naming.record_numbers,
+        lambda: own_systems(configuration.terms.site),
     )
     process.routers += [read_router(kind, sources, naming) for kind in SERVED_TYPES]
     process.routers += [hooks.router(), pages.router(), pages.set_aside_router(feed.set_aside_for)]

@@ -8,6 +8,7 @@ from febris.services.bn.eligibility import (
     NO_VISIT,
     NOT_SUSPECTED,
     OLDEST_MONTHS,
+    TOO_OLD,
     is_cultured,
     suspicion_of_uti,
 )
@@ -134,3 +135,13 @@ def cases_in(chart: Chart) -> tuple[list[Case], str]:
         else:
             why_not = NOT_SUSPECTED
     return cases, why_not
+
+
+def why_not_lately(chart: Chart) -> str:
+    """Return why the latest emergency visit is in no case, or "" if it is in one."""
+    cases, why_not = cases_in(chart)
+    visits = stays(chart, "emergency")
+    if not cases or visits[-1].start <= cases[-1].episode.visits[-1].start:
+        return ""
+    birthday = chart.birthday(months=OLDEST_MONTHS)
+    return TOO_OLD if birthday and visits[-1].start >= birthday[0] else why_not

@@ -15,6 +15,7 @@ OLDEST_MONTHS = 13 * 12
 
 NO_BIRTH_DATE = "The date of birth is not known."
 NO_VISIT = "No emergency visit before the age of 13."
+TOO_OLD = "The latest emergency visit was not before the age of 13."
 NO_CULTURE = "No urine culture was ordered or reported in the emergency visit."
 NOT_SUSPECTED = (
     "UTI was not suspected: no such diagnosis or indication, no antibiotic with an abnormal urinalysis, "

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from febris.services.bn import backtesting, demo, install
 from febris.services.bn.absences import ABSENCES
+from febris.services.bn.cases import why_not_lately
 from febris.services.bn.eligibility import OLDEST_MONTHS
 from febris.services.bn.guards import AGAINST_LIKELY, AGAINST_UNLIKELY, SCOPE
 from febris.services.bn.input_table import input_table
@@ -59,6 +60,7 @@ SPEC = ModelSpec(
     service="bn",
     settings=UtiSettings,
     absences=ABSENCES,
+    why_not_lately=why_not_lately,
     begins_with=frozenset({*STAY_CONCEPTS, "birth"}),
     is_outgrown=lambda chart: bool(chart.has_turned(months=OLDEST_MONTHS + 12, at=chart.as_of)),
     package=install.package,

@@ -40,6 +40,7 @@ SPEC = ModelSpec(
             "pictures, and can miss a small one. The kidneys are found automatically, so check the picture."
         ),
         urgencies={"high-risk": Urgency.RAISED, "low-risk": Urgency.REASSURING},
+        horizon="in the year after the scan",
     ),
     needs=longest_needs(
         SCOPE.needs(_REVISABLE, lifetime=OLDEST_MONTHS * MONTH),

@@ -169,6 +169,21 @@ AGAINST_VIRAL: list[Guard[MeningitisEpisode]] = [
 ]
 """Any one of these keeps a child from `viral`. A row that names no source is Febris's own."""
 
+SIGNS_OF_HARM = frozenset(
+    {
+        "critical illness",
+        "purpura",
+        "focal neurological signs",
+        "altered consciousness",
+        "very many white cells in the CSF",
+        "a low CSF glucose",
+        "a raised CSF lactate",
+        HSV,
+        NEEDS_TREATMENT,
+    }
+)
+"""These guards point to a severe illness, and make an unsure verdict a warning. The others only limit the rules."""
+
 SEIZURE = Guard("a seizure", signs.diagnosis("A seizure, or epilepsy", "seizure"), since=days(7), source="The score")
 """A seizure is an item of the Bacterial Meningitis Score, and is looked for as a guard's sign is."""
 

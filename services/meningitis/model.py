@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from febris.services.meningitis.eligibility import MeningitisEpisode, episodes_in
-from febris.services.meningitis.guards import AGAINST_VIRAL, HSV, NEEDS_TREATMENT, SCOPE
+from febris.services.meningitis.guards import AGAINST_VIRAL, HSV, NEEDS_TREATMENT, SCOPE, SIGNS_OF_HARM
 from febris.services.meningitis.inputs import evidence_of, outdated_inputs
 from febris.services.meningitis.overrides import (
     benign_cause_of_count,
@@ -202,7 +202,7 @@ class MeningitisModel:
         score_may_reassure = (
             verdict.code in (VIRAL, INDETERMINATE, CONFLICT) and fired.rests_on_circumstance and not (gaps or dangers)
         )
-        points_to_harm = bool(score.items or _treatable_viruses(dangers))
+        points_to_harm = bool(score.items or SIGNS_OF_HARM.intersection(dangers))
 
         # Put it into words.
         findings = _findings(episode, values, fired, score, dangers, verdict.code)

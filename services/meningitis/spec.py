@@ -34,6 +34,7 @@ SPEC = ModelSpec(
             "abstract leaves out. Viral does not exclude HSV, tuberculosis or Lyme disease."
         ),
         urgencies={BACTERIAL: Urgency.URGENT, CONFLICT: Urgency.RAISED, VIRAL: Urgency.REASSURING},
+        is_emergency=True,
         against_bacteria=VIRAL,
         heading="Meningitis",
     ),

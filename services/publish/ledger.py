@@ -8,6 +8,7 @@ from prometheus_client import Counter, Histogram
 
 from febris.services.publish.history import Course, History
 from febris.services.publish.monitoring import Tallies
+from febris.services.publish.ranking import rank_of
 from febris.services.publish.versions import (
     CardKind,
     Version,
@@ -42,7 +43,7 @@ CARDS_TABLE = "cards"  # the stem of a card's uuid -> id
 OVERRIDDEN_TABLE = "overridden"  # a card's uuid
 FEEDBACK_TABLE = "feedback"  # id -> card, outcome and time -> Feedback
 FOLLOW_UPS_TABLE = "follow-ups"  # the patient, as known at the time -> the id of a mark or an undoing -> FollowUp
-_EPISODES = "episodes"  # id
+_EPISODES = "episodes"  # id -> its _Listing, or nothing where an earlier release wrote the row
 _SILENT = "silent"  # a rank and the id of each current silent assessment
 _BY_NUMBER = "by-number"  # has a row once a patient who came with no id has been assessed
 
@@ -55,6 +56,18 @@ class Place(NamedTuple):
     table: str
     key: str
     until: float
+    value: bytes = b""
+
+
+class _Listing(msgspec.Struct, frozen=True, array_like=True):
+    """A _Listing places an episode on the current list without its being read. It is part of the stored format."""
+
+    rank: str
+    model: str
+    end: float
+
+
+_decode_listing = msgspec.msgpack.Decoder(_Listing).decode
 
 
 def names_in(revision: Revision) -> list[str]:
@@ -79,23 +92,29 @@ class Lists:
         }
         self._of_patients = {each.name: each.index for _, each in offered if isinstance(each, PatientWorklist)}
 
+    def listing_of(self, revision: Revision) -> _Listing:
+        """Return what places an episode on the current list. One whose model is not installed has no rank."""
+        card = self._cards.get(revision.model)
+        return _Listing(rank_of(card, revision) if card else "", revision.model, revision.period[1])
+
     def _place_of_live(self, revision: Revision) -> Place | None:
         """Return a live assessment's place among the recent episodes or on a ranked list, if it has one."""
         if not revision.assessment.horizon:
-            return Place(_EPISODES, revision.id, revision.period[1] + _LISTED_AFTER_END)
+            listing = encode(self.listing_of(revision))
+            return Place(_EPISODES, revision.id, revision.period[1] + _LISTED_AFTER_END, listing)
         table = self._ranked.get((revision.model, revision.assessment.verdict))
         if table is None or revision.ended is not None:
             return None
         return Place(table, _by_risk(revision), FOREVER)
 
     def _place_of_silent(self, revision: Revision) -> Place | None:
-        """Return a silent assessment's place on its page: episodes by urgency and start, and then long-term risks."""
+        """Return a silent assessment's place on its page, which is in the order of the current list."""
         if (card := self._cards.get(revision.model)) is None:
             return None
-        urgency = card.urgency_of(revision.assessment).value
+        key = f"{rank_of(card, revision)} {revision.id}"
         if not revision.assessment.horizon:
-            return Place(_SILENT, f"1 {urgency} {revision.period[0]:012.0f} {revision.id}", revision.period[1])
-        return None if revision.ended is not None else Place(_SILENT, f"0 {urgency} {_by_risk(revision)}", FOREVER)
+            return Place(_SILENT, key, revision.period[1])
+        return None if revision.ended is not None else Place(_SILENT, key, FOREVER)
 
     def places_of(self, revision: Revision | None) -> list[Place]:
         """Return where an assessment is listed. For clinicians, a silent one is only on a PatientWorklist."""
@@ -119,7 +138,7 @@ class Lists:
         """Put an assessment on its lists or take it off. If the clock may be ahead, a timer can bring it back."""
         if not (places := self.places_of(revision)):
             return
-        work.rows += [(place.table, place.key, "", b"" if place.until > work.now else None) for place in places]
+        work.rows += [(place.table, place.key, "", place.value if place.until > work.now else None) for place in places]
         ends = (place.until for place in places if work.trusted < place.until < FOREVER)
         work.timers[revision.id] = min((end if end > work.now else work.now + DAY for end in ends), default=None)
 
@@ -176,6 +195,19 @@ class Ledger:
         found = self._current(list(self._state.keys(_EPISODES)))
         self._require_whole()
         return [version.revision for version in found.values()]
+
+    def going_on(self, models: Collection[str], now: float) -> list[str]:
+        """Return the ids of these models' live episodes that are not over, in the order of the current list.
+
+        Only an assessment whose row has no rank is read, which it has once it next changes.
+        """
+        rows = self._state.read(_EPISODES, set(self._state.keys(_EPISODES)))
+        listings = {key: _decode_listing(fields[""]) for key, fields in rows.items() if fields[""]}
+        for key, version in self._current(rows.keys() - listings.keys()).items():
+            listings[key] = self._lists.listing_of(version.revision)
+        self._require_whole()
+        ranked = ((each.rank, key) for key, each in listings.items() if each.model in models and each.end > now)
+        return [key for _, key in sorted(ranked, reverse=True)]
 
     def patients_on(self, worklist: PatientWorklist) -> list[str]:
         """Return the patients whom scoring, in either lane, has put on a list."""

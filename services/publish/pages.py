@@ -1,4 +1,4 @@
-"""Serves the pages. They are rendered here, run no script and load nothing, and each read of a patient is audited."""
+"""Serves the pages. They are rendered here and load nothing from elsewhere, and each read of a patient is audited."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -8,68 +8,66 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse
 
-from febris.services.publish import patient_labels, worklists
+from febris.services.publish import patient_page, worklists
 from febris.services.publish.assessment_page import AssessmentPage
 from febris.services.publish.follow_up_page import FollowUpPage
+from febris.services.publish.paging import Paging, page_number
 from febris.services.publish.rendering import HEADERS, Renderer
 from febris.services.publish.sources import Sources
 from febris.services.publish.units import UnitFilter
 from febris.shared.chart.facts import DIRECTORY
-from febris.shared.modelling.modes import SWITCHED_OFF, Mode
+from febris.shared.chart.numbers import looks_private
 from febris.shared.web.access import SET_ASIDE_RECORDS, SILENT, denials
 from febris.shared.web.outcomes import Json
 
-Page = Annotated[int, Query(ge=1, le=1_000_000)]
-Unit = Annotated[str, Query(max_length=600)]
+Typed = Annotated[str, Query(max_length=600)]
 Fill = Callable[[UnitFilter, int], worklists.ListPage]
 Built = tuple[Response, Iterable[str]]
 """This is a rendered page, with the patients whom it discloses."""
 
 
 class Pages:
-    """Pages renders the worklists, the page of an assessment or a patient, and the feed's health."""
+    """Pages renders the worklists, the page of a patient and the feed's health, and gathers the other pages' routes."""
 
     def __init__(
-        self, sources: Sources, renderer: Renderer, feed: Callable[[], Json], names_for: Callable[[str], list[str]]
+        self, sources: Sources, renderer: Renderer, feed: Callable[[], Json], own_systems: Callable[[], list[str]]
     ) -> None:
-        """Render from `sources`. `names_for` gives the identifiers that a record number may stand for."""
-        self._sources, self._feed, self._names_for = sources, feed, names_for
+        """Render from `sources`. `own_systems` gives the systems of the site's record numbers."""
+        self._sources, self._feed, self._own_systems = sources, feed, own_systems
+        self._refresh = sources.settings.page_refresh_seconds
         self._render, self._warning = renderer.render, renderer.warning
         self._worklists = [(spec.name, worklist) for spec in sources.specs.values() for worklist in spec.worklists]
 
     def _list(self, name: str, template: str, fill: Fill, unit: str, number: int) -> Built:
-        units, refresh = UnitFilter(self._sources, unit), self._sources.settings.page_refresh_seconds
+        units = UnitFilter(self._sources, unit)
         warning, page = self._warning(), fill(units, number)
+        page.paging.require_in_range()
         response = self._render(
-            template, warning=warning, page=page, rows=page.rows, units=units, here=name, refresh=refresh
+            template, warning=warning, page=page, rows=page.rows, units=units, here=name, refresh=self._refresh
         )
         return response, [row.revision.patient for row in page.rows]
 
     def _patient(self, asked: str) -> Built:
         sources, warning = self._sources, self._warning()
-        found = sources.lookup.bearing(self._names_for(asked))
-        if survivor := sources.lookup.survivor(f"Patient/{asked.removeprefix('Patient/')}"):
-            found.add(survivor)
-        off = (name for name, spec in sources.specs.items() if sources.modes_of(spec).in_use == {Mode.OFF})
-        patients, switched_off = [], dict.fromkeys(off, SWITCHED_OFF)
-        for key in sorted(found):
-            live = [
-                version.revision
-                for version in sources.ledger.of_subject(key)
-                if sources.is_for_clinicians(version.revision) and not version.revision.recalled
-            ]
-            who = patient_labels.described(sources, key)
-            absences = {model: spec.absences for model, spec in sources.specs.items()}
-            patients.append((who, live, sources.lookup.why_not(key, absences, sources.clock()) | switched_off))
-        return self._render(
-            "patient.html", 200 if found else 404, warning=warning, asked=asked, patients=patients
-        ), found
+        matches = sources.lookup.search(asked, self._own_systems()) if asked else []
+        response = self._render(
+            "patient.html",
+            404 if asked and not matches else 200,
+            warning=warning,
+            refresh=self._refresh if matches else None,
+            patients=[patient_page.summary_of(sources, match) for match in matches],
+            is_blank=not asked,
+            asked="" if looks_private(asked) else asked,
+        )
+        return response, [match.patient for match in matches]
 
-    def _health(self, page: int) -> Built:
+    def _health(self, number: int) -> Built:
         sources = self._sources
-        report: Json = self._feed() | {"freshness": sources.freshness, "refresh": sources.settings.page_refresh_seconds}
+        report: Json = self._feed() | {"freshness": sources.freshness, "refresh": self._refresh}
+        paging = Paging(number, max(len(report[name]) for name in ("refusals", "causes", "codes")))
+        paging.require_in_range()
         modes = {name: sources.modes_of(spec).in_words(with_keys=False) for name, spec in sources.specs.items()}
-        return self._render("feed.html", here="feed", page=page, modes=modes, denials=denials(), **report), ()
+        return self._render("feed.html", here="feed", paging=paging, modes=modes, denials=denials(), **report), ()
 
     def set_aside_router(self, listed: Callable[[str, int | None], Json | None]) -> APIRouter:
         """Return the route of the records that are set aside for one cause. `listed` gives a page of them."""
@@ -101,8 +99,8 @@ class Pages:
 
         def add_list(path: str, name: str, template: str, fill: Fill) -> None:
             @router.get(path, name=name)
-            async def worklist(request: Request, page: Page = 1, unit: Unit = "") -> Response:
-                return await self._give(request, lambda: self._list(name, template, fill, unit, page))
+            async def worklist(request: Request, page: str = "1", unit: Typed = "") -> Response:
+                return await self._give(request, lambda: self._list(name, template, fill, unit, page_number(page)))
 
         add_list("/", "current", "current.html", partial(worklists.current_assessments, self._sources))
         add_list(SILENT, "silent", "silent.html", partial(worklists.silent_assessments, self._sources))
@@ -111,11 +109,11 @@ class Pages:
             add_list(f"/worklists/{offered.name}", offered.name, f"worklists/{offered.name}.html", fill)
 
         @router.get("/patients")
-        async def patient(request: Request, number: Annotated[str, Query(max_length=600)] = "") -> Response:
+        async def patient(request: Request, number: Typed = "") -> Response:
             return await self._give(request, lambda: self._patient(number.strip()))
 
         @router.get("/feed")
-        async def feed(request: Request, page: Page = 1) -> Response:
-            return await self._give(request, lambda: self._health(page))
+        async def feed(request: Request, page: str = "1") -> Response:
+            return await self._give(request, lambda: self._health(page_number(page)))
 
         return router

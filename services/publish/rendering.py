@@ -1,19 +1,24 @@
 """Renders every page: it holds the templates, their filters, the common values and the response's headers."""
 
+from base64 import b64encode
 from functools import cached_property, partial
+from hashlib import sha256
+from importlib.resources import files
+from itertools import groupby
 from typing import Any
 
 import jinja2
 from fastapi import Response
 from fastapi.responses import HTMLResponse
+from markupsafe import Markup
 from starlette.types import Scope
 
-from febris.services.publish import follow_ups, patient_labels, wording, worklists
+from febris.services.publish import follow_ups, patient_labels, refusal_wording, wording, worklists
 from febris.services.publish.sources import Sources
 from febris.shared.chart.time import moment
 from febris.shared.inert import inert
 from febris.shared.modelling.assessment import in_percent
-from febris.shared.web.access import may_open
+from febris.shared.web.access import LINKS, may_open
 from febris.shared.web.callers import CURRENT_CALLER
 from febris.shared.web.forms import let_forms_name_origin
 from febris.shared.web.markup import with_code
@@ -24,6 +29,11 @@ HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
+
+_REFRESH_SCRIPT = (files("febris.services.publish") / "templates" / "refresh.js").read_text("utf-8")
+_SCRIPT_HASH = b64encode(sha256(_REFRESH_SCRIPT.encode()).digest()).decode()
+_MAY_REFRESH = f"; script-src 'sha256-{_SCRIPT_HASH}'; connect-src 'self'"
+"""A page that refreshes may run this one script, which may call only Febris."""
 
 
 class Renderer:
@@ -49,6 +59,7 @@ class Renderer:
             "address": partial(patient_labels.address_of, sources),
             "where": lambda revision: patient_labels.place_of(sources, revision.patient),
             "urgency": sources.urgency,
+            "by_group": lambda revisions: groupby(revisions, sources.group),
             "verdict": wording.verdict_in_words,
             "figure": wording.figure,
         }
@@ -60,6 +71,7 @@ class Renderer:
             "has_right": lambda right: right in CURRENT_CALLER.get().rights,
             "may_open": lambda path: may_open(CURRENT_CALLER.get(), path),
             "wording": wording,
+            "refresh_script": Markup(_REFRESH_SCRIPT),
             "specs": sources.specs,
             "outcomes": follow_ups.OUTCOMES,
             "worklists": offered,
@@ -90,9 +102,14 @@ class Renderer:
             "here": "",
         }
         page = HTMLResponse(inert(self._templates.get_template(template).render(common | values)), status, HEADERS)
+        if values.get("refresh"):
+            page.headers["Content-Security-Policy"] += _MAY_REFRESH
         # The header has a form for signing out.
         return let_forms_name_origin(page) if CURRENT_CALLER.get().has_session else page
 
     def refusal(self, scope: Scope, status: int, cause: str) -> Response:
         """Return the page that tells a browser why its request was refused. It reads no storage."""
-        return self.render("message.html", status, warning="", message=cause)
+        explanation = refusal_wording.explained(scope, status, cause)
+        return self.render(
+            "message.html", status, warning="", alone=scope["path"].startswith(LINKS), **explanation._asdict()
+        )

@@ -6,6 +6,7 @@ from datetime import tzinfo
 
 from febris.services.publish.ledger import Ledger
 from febris.services.publish.links import Links
+from febris.services.publish.ranking import Group, group_of, rank_of
 from febris.shared.chart.time import Clock
 from febris.shared.config.settings import Settings
 from febris.shared.modelling.assessment import Lane, Revision
@@ -51,3 +52,11 @@ class Sources:
     def urgency(self, revision: Revision) -> Urgency:
         """Return how urgent an assessment is, by its model's card."""
         return self.specs[revision.model].card.urgency_of(revision.assessment)
+
+    def group(self, revision: Revision) -> Group:
+        """Return the section of a list in which an assessment belongs."""
+        return group_of(self.specs[revision.model].card, revision)
+
+    def rank(self, revision: Revision) -> str:
+        """Return a text by which assessments sort from the last on a list to the first."""
+        return rank_of(self.specs[revision.model].card, revision)

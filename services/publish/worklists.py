@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from febris.services.publish.follow_ups import is_followed_up, open_first
+from febris.services.publish.paging import Paging
 from febris.services.publish.sources import Sources
 from febris.services.publish.units import UnitFilter
 from febris.shared.modelling.assessment import Lane
@@ -19,7 +20,6 @@ from febris.shared.worklists.worklist import (
     Worklist,
 )
 
-_ROWS_PER_PAGE = 100
 _MEANING_FOR_A_LIST = {
     Mode.OFF: "Where a model is off, its patients are missing from this list.",
     Mode.SILENT: "Where a model is silent, its verdicts are not shown.",
@@ -37,19 +37,13 @@ class ListPage(NamedTuple):
     """So many of those have been followed up. They come last."""
 
     @property
-    def has_next(self) -> bool:
-        """Tell whether another page follows."""
-        return self.number * _ROWS_PER_PAGE < self.total
-
-
-def _rows_before(number: int) -> int:
-    return (number - 1) * _ROWS_PER_PAGE
+    def paging(self) -> Paging:
+        """Return this page's place among the others."""
+        return Paging(self.number, self.total)
 
 
 def _page_of(rows: Sequence[Row], number: int) -> ListPage:
-    return ListPage(
-        number, rows[_rows_before(number) : _rows_before(number + 1)], len(rows), sum(map(is_followed_up, rows))
-    )
+    return ListPage(number, rows[Paging(number, len(rows)).rows], len(rows), sum(map(is_followed_up, rows)))
 
 
 def _page_of_ids(sources: Sources, ids: Sequence[str], units: UnitFilter, number: int) -> ListPage:
@@ -61,7 +55,7 @@ def _page_of_ids(sources: Sources, ids: Sequence[str], units: UnitFilter, number
 
     if units.unit:
         return _page_of(on_the_unit(ids), number)
-    return ListPage(number, on_the_unit(ids[_rows_before(number) : _rows_before(number + 1)]), len(ids))
+    return ListPage(number, on_the_unit(ids[Paging(number, len(ids)).rows]), len(ids))
 
 
 def silent_assessments(sources: Sources, units: UnitFilter, number: int) -> ListPage:
@@ -70,12 +64,8 @@ def silent_assessments(sources: Sources, units: UnitFilter, number: int) -> List
 
 
 def current_assessments(sources: Sources, units: UnitFilter, number: int) -> ListPage:
-    """Return a page of every model's episodes that are not over: the most urgent first, and then the latest."""
-    now = sources.clock()
-    visible = filter(sources.is_for_clinicians, sources.ledger.episodes())
-    going_on = units.revisions(revision for revision in visible if not revision.is_over(now))
-    going_on.sort(key=lambda each: (-sources.urgency(each), -each.period[0], each.id))
-    return _page_of([Row(revision) for revision in going_on], number)
+    """Return a page of every model's episodes that are not over: acute danger first, and then by probability."""
+    return _page_of_ids(sources, sources.ledger.going_on(sources.specs, sources.clock()), units, number)
 
 
 def _episodes(sources: Sources, model: str, verdict: str | None, units: UnitFilter, only: str | None) -> Episodes:

@@ -43,6 +43,7 @@ SPEC = ModelSpec(
             "Care that was given elsewhere is not seen."
         ),
         urgencies={"high-risk": Urgency.RAISED, "raised-risk": Urgency.RAISED, "baseline": Urgency.REASSURING},
+        horizon="in the next year",
     ),
     needs=longest_needs(
         SCOPE.needs(_VAGUEST_DATE, lifetime=FOREVER),

@@ -173,3 +173,9 @@ def _why_outside(chart: Chart, admission: Admission) -> str | None:
     if not _has_work_up(chart, admission):
         return NO_WORK_UP
     return None
+
+
+def why_not_lately(chart: Chart) -> str:
+    """Return why the study did not cover the latest arrival in a PICU, or "" if it did."""
+    arrived = [admission for admission in admissions(chart) if admission.arrival <= chart.as_of]
+    return (why_outside(chart, arrived[-1]) or "") if arrived else ""

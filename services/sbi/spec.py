@@ -5,7 +5,7 @@ from pathlib import Path
 from febris.services.sbi import backtesting, demo
 from febris.services.sbi.absences import ABSENCES
 from febris.services.sbi.columns import CHRONIC_CONCEPTS
-from febris.services.sbi.eligibility import OLDEST_MONTHS, WORK_UP
+from febris.services.sbi.eligibility import OLDEST_MONTHS, WORK_UP, why_not_lately
 from febris.services.sbi.guards import SCOPE
 from febris.services.sbi.input_table import input_table
 from febris.services.sbi.inputs import INPUT_CONCEPTS
@@ -67,6 +67,7 @@ SPEC = ModelSpec(
     built_in=(Grade.DEMO, demo.VERSION),
     worklists=[STEWARDSHIP],
     absences=ABSENCES,
+    why_not_lately=why_not_lately,
     begins_with=frozenset(STAY_CONCEPTS),
     is_outgrown=lambda chart: bool(chart.has_turned(months=OLDEST_MONTHS + 3, at=chart.as_of)),
     package=package,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from febris.services.therapy.absences import NO_RESULT
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.time import DAY, first_given, moment, soonest
 from febris.shared.clinical.cultures import Culture, Outcome, cultures
@@ -111,3 +112,10 @@ def episodes_in(chart: Chart) -> list[TherapyEpisode]:
             start = time
         groups.setdefault(start, []).append(culture)
     return [TherapyEpisode(chart, _name(first), tuple(group)) for first, group in groups.items()]
+
+
+def why_not_lately(chart: Chart) -> str:
+    """Return why the latest week's cultures are not judged yet, or "" if one of them has a result."""
+    episodes = episodes_in(chart)
+    is_awaited = episodes and not episodes[-1].reported and episodes[-1].over_since is None
+    return NO_RESULT if is_awaited else ""

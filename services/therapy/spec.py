@@ -2,7 +2,7 @@
 
 from febris.services.therapy import backtesting
 from febris.services.therapy.absences import ABSENCES
-from febris.services.therapy.eligibility import LONGEST_EPISODE
+from febris.services.therapy.eligibility import LONGEST_EPISODE, why_not_lately
 from febris.services.therapy.guards import (
     AGAINST_COVERED,
     AGAINST_STOPPING,
@@ -69,6 +69,7 @@ SPEC = ModelSpec(
     load=lambda _folder, context: TherapyModel(context.zone),
     built_in=(Grade.PUBLISHED, "rules-1"),
     absences=ABSENCES,
+    why_not_lately=why_not_lately,
     begins_with=frozenset(CULTURE_CONCEPTS) - {REFERENCES},
     pressing=frozenset(CULTURE_CONCEPTS) - {REFERENCES, *DATING_CONCEPTS},
     check_order=check_order,

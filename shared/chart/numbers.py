@@ -45,6 +45,11 @@ def public_identifiers(names: Collection[str], private: Collection[str] = ()) ->
     return [name for name, value in public if not _SOCIAL_SECURITY_FORM.fullmatch(value)]
 
 
+def looks_private(text: str) -> bool:
+    """Tell whether a text has something in the form of a social security number."""
+    return bool(_SOCIAL_SECURITY_FORM.search(text))
+
+
 def first_public_number(names: Collection[str], private: Collection[str] = ()) -> str | None:
     """Return the value of the first of these identifiers that is public."""
     return next((found[1] for name in public_identifiers(names, private) if (found := identifier_in(name))), None)

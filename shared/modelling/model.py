@@ -26,7 +26,7 @@ from febris.shared.modelling.codes import Codes
 from febris.shared.modelling.cuts import CutRecord, TrainedCut
 from febris.shared.modelling.evaluation import BacktestRules
 from febris.shared.modelling.input_table import InputTable
-from febris.shared.modelling.modes import SWITCHED_OFF, Mode, Modes
+from febris.shared.modelling.modes import OFF_HERE, SWITCHED_OFF, Mode, Modes
 from febris.shared.modelling.options import TrainingOptions
 from febris.shared.modelling.postdated import bearing_on, in_a_sentence, with_postdated
 from febris.shared.modelling.readiness import Readiness
@@ -122,6 +122,10 @@ class Card:
     """Whoever orders an antibiotic is told of this verdict."""
     heading: str | None = None
     """This replaces the main outcome's name in a headline, where that name would misread beside a verdict."""
+    is_emergency: bool = False
+    """The outcome can kill within hours, so a raised verdict is an acute danger, and leads the lists."""
+    horizon: str = ""
+    """A model of long-term risks says here when, as in `in the year after the scan`. The lists show those apart."""
 
     def urgency_of(self, assessment: Assessment) -> Urgency:
         """Return the urgency of an assessment's verdict, raised if something on record points to harm."""
@@ -185,6 +189,8 @@ class ModelSpec:
     """Of `begins_with`, only these concepts put an idle patient ahead of a crowd. None means all of them."""
     absences: Sequence[Absence] = ()
     """These sentences of its reasons say that something is not on record. Each is checked before it is shown."""
+    why_not_lately: Callable[[Chart], str] | None = None
+    """For a patient who has an episode, this says why a later visit began none. With no such visit it gives ""."""
     is_outgrown: Callable[[Chart], bool] = lambda _: False
     """This tells whether the patient is past the model's ages, so that their chart need keep only lifelong facts."""
     is_long_term: bool = False
@@ -344,7 +350,7 @@ class DeployedModel:
         if Mode.OFF not in self.modes.in_use or not result.assessments:
             return result
         kept = tuple(each for each in result.assessments if self.mode_of(chart, each) is not Mode.OFF)
-        why_not = result.why_not if kept else "This model is switched off where this patient was seen."
+        why_not = result.why_not if kept else OFF_HERE
         return replace(result, assessments=kept, why_not=why_not)
 
     def _explained(self, chart: Chart, result: Result) -> Result:

@@ -8,6 +8,8 @@ from msgspec import Struct
 from febris.shared.clinical.places import Place
 
 SWITCHED_OFF = "This model is switched off."
+OFF_HERE = "This model is switched off where this patient was seen."
+SILENT_HERE = "This model is silent where this patient was seen, so its verdict is not shown."
 
 
 class Mode(StrEnum):

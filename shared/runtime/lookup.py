@@ -13,10 +13,12 @@ from febris.shared.chart.versions import winning_version
 from febris.shared.clinical.places import Whereabouts
 from febris.shared.modelling.absences import Absence, made_true
 from febris.shared.runtime.charts import LoadedChart
+from febris.shared.runtime.finding import Match, NumberSearch, Tie
 from febris.shared.runtime.identity import Identities, birth_of
 from febris.shared.runtime.locations import StoredLocation, stored_locations
 from febris.shared.runtime.patient_state import PATIENT_STATES, stored_states
 from febris.shared.runtime.records import RecordStore
+from febris.shared.runtime.spellings import PATIENT, SYSTEMS
 from febris.shared.storage.ports import Row, State
 
 _PATIENTS_PER_READ = 500
@@ -106,6 +108,19 @@ class Lookup:
         identities = self._identities()
         bearers = (bearer for identifier in identifiers for bearer in identities.bearers(identifier))
         return {identities.survivor(each.key) for each in bearers if not birth or birth_of(each) == birth}
+
+    def search(self, typed: str, own_systems: Collection[str]) -> list[Match]:
+        """Return the patients who bear or have borne a number, whatever its system, letter case and spaces.
+
+        `own_systems` are the site's, which are tried even if no patient has been indexed under them yet.
+        """
+        systems = {*own_systems, *self._state.read(SYSTEMS, [PATIENT]).get(PATIENT, ())}
+        search = NumberSearch(self._store, typed, systems)
+        if found := search.matches():
+            return found
+        # A patient can be assessed whose results have come, and whose Patient resource has not.
+        states = stored_states(self._state, search.names)
+        return [Match(Tie.OWN, key) for key, state in sorted(states.items()) if state.revisions]
 
     def everyone_called(self, text: str) -> dict[str, set[str]]:
         """Return each patient whom a person may mean by this text, now or formerly, with all their aliases.

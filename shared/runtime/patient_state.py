@@ -12,7 +12,7 @@ from febris.shared.clinical.places import Whereabouts
 from febris.shared.modelling.absences import made_true
 from febris.shared.modelling.assessment import INSUFFICIENT_DATA, MEASURED, RENEWAL, Assessment, Lane, Revision, Watch
 from febris.shared.modelling.model import DeployedModel, ModelSpec, Result, bounded
-from febris.shared.modelling.modes import Mode
+from febris.shared.modelling.modes import SILENT_HERE, Mode
 from febris.shared.runtime.timeline import SKEW
 from febris.shared.storage.ports import Rows, State
 from febris.shared.telemetry.logs import logger
@@ -25,7 +25,6 @@ FAILING_PATIENTS = "parked"
 
 _Slot = tuple[str, Lane]
 
-_SILENT_HERE = "This model is silent where this patient was seen, so its verdict is not shown."
 _RECALLED = "Withdrawn. The hospital has changed where this model is in use. That says nothing of the patient's risk."
 
 
@@ -146,7 +145,7 @@ class PatientState(Struct, omit_defaults=True):
         self._note_when_to_look(model, result, now)
         if model.lane is Lane.LIVE:
             is_silenced = any(each.silenced for each in found.values())
-            self.why_not[model.spec.name] = _SILENT_HERE if is_silenced else result.why_not
+            self.why_not[model.spec.name] = SILENT_HERE if is_silenced else result.why_not
         return revised
 
     def empty_verdicts(self, model: DeployedModel, now: float) -> list[Revision]:

@@ -25,6 +25,7 @@ from febris.shared.runtime.arrivals import Arrivals, Keeping, Reads, SortedOut, 
 from febris.shared.runtime.holdings import Holdings, keys_listed, listing, pin, removal_from_directory
 from febris.shared.runtime.messages import encode
 from febris.shared.runtime.pages import StoredPages, page_removal, stored_summaries
+from febris.shared.runtime.spellings import folded_names, is_patient_record, system_rows
 from febris.shared.storage.ports import Row, Rows, State
 
 # These tables are part of the stored format. Each comment gives the row's key, then its field, then its value.
@@ -144,6 +145,7 @@ class RecordStore:
         sorted_out = arrivals.sorted_out(first_offset=messages[0][0] if messages else 0)
         firsts = arrivals.first_of_key.values()
         self._write(arrivals.first_of_key, sorted_out)
+        self._index_spellings(chain(firsts, sorted_out.to_write.values(), sorted_out.repeats.values()))
         self._flawed = {
             key
             for key in keys.difference(self.only_versions)
@@ -180,6 +182,14 @@ class RecordStore:
             only = {key: only[key] for key, fields in self._rows.read(RECORDS, only).items() if len(fields) == 1}
         self.only_versions = only
 
+    def _index_spellings(self, records: Iterable[Record]) -> None:
+        """Let a person find the Patients among these records. Repeats count, so that a replay indexes older ones."""
+        patients = list(filter(is_patient_record, records))
+        rows = system_rows(patients)
+        rows += [(NAMES, name, _field(each.key, each), b"") for each in patients for name in folded_names(each)]
+        if rows:
+            self._rows.write(rows)
+
     def _pin_readings(self, records: Iterable[Record]) -> None:
         """Pin the readings that these records bear on from outside their charts, since those may be packed."""
         records = [
@@ -210,8 +220,8 @@ class RecordStore:
     def removal(self, records: Sequence[Record], holdings: Holdings | None = None) -> list[Row]:
         """Return the rows that delete these records and their index entries, with any other edits to `holdings`."""
         rows: list[Row] = [(RECORDS, record.key, _field(record.holder, record), None) for record in records]
-        rows += [(NAMES, name, _field(record.key, record), None) for record in records for name in record.names]
         for record in records:
+            rows += [(NAMES, name, _field(record.key, record), None) for name in (*record.names, *folded_names(record))]
             rows += [(RECORDS, key, field, None) for key, field in _cross_references(record) if key != record.put_to]
             if record.holder == DIRECTORY:
                 rows.append(removal_from_directory(record))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from starlette.datastructures import Headers
-from starlette.responses import Response
+from starlette.responses import HTMLResponse, Response
 from starlette.types import Scope
 
 from febris.shared.web.outcomes import refusal
@@ -16,9 +16,12 @@ _APIS = frozenset({"fhir", "cds-services", "dicomweb", "hl7", "loads", "pulls"})
 
 
 def is_for_browser(scope: Scope) -> bool:
-    """Tell whether a request accepts HTML, and is not addressed to one of the APIs."""
-    first_segment = scope["path"].lstrip("/").partition("/")[0]
-    return first_segment not in _APIS and "text/html" in Headers(scope=scope).get("accept", "")
+    """Tell whether a request outside the APIs asks for HTML, or has reached a page and does not ask for JSON."""
+    if scope["path"].lstrip("/").partition("/")[0] in _APIS:
+        return False
+    accepted = Headers(scope=scope).get("accept", "")
+    is_at_a_page = getattr(scope.get("route"), "response_class", None) is HTMLResponse
+    return "text/html" in accepted or (is_at_a_page and scope["method"] == "GET" and "json" not in accepted)
 
 
 class Refusals:

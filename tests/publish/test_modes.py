@@ -97,7 +97,7 @@ def test_a_list_shows_ward_and_bed_and_filters_by_unit(served):
 
 
 def test_paging_keeps_the_unit(served, monkeypatch):
-    monkeypatch.setattr("febris.services.publish.worklists._ROWS_PER_PAGE", 1)
+    monkeypatch.setattr("febris.services.publish.paging.ROWS_PER_PAGE", 1)
     served.post(with_locations(*(placed(adult_at_high_risk(name), "oak") for name in "ab")))
     page = served.client.get("/worklists/adults", params={"unit": "Oak & Ash"}).text
 

@@ -8,7 +8,9 @@ from febris.shared.chart.time import iso
 
 
 def _words_in(markup):
-    return " ".join(html.unescape(re.sub(r"<style>.*</style>|<[^>]*>", " ", markup, flags=re.DOTALL)).split())
+    return " ".join(
+        html.unescape(re.sub(r"<style>.*</style>|<script>.*</script>|<[^>]*>", " ", markup, flags=re.DOTALL)).split()
+    )
 
 
 def page_words(served, path):

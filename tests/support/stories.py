@@ -33,6 +33,15 @@ def child_with_viral_meningitis(name="child", now=NOW):
     return [patient, visit, fever, *results]
 
 
+def infant_with_a_seizure(name="infant", now=NOW, seizure=True):
+    """The CSF has 3,800 white cells, and nothing else has been reported yet."""
+    punctured = now - 8 * HOUR
+    patient = records.patient(name, punctured - 155 * DAY)
+    visit = records.encounter(f"{name}-visit", patient, "EMER", punctured - HOUR)
+    fits = [records.condition(f"{name}-seizure", visit, "R56.9", punctured)] if seizure else []
+    return [patient, visit, *fits, records.result(f"{name}-cells", visit, "csf_wbc", 3800, punctured)]
+
+
 def adult_at_baseline(name="adult", now=NOW):
     patient = records.patient(name, now - 40 * YEAR)
     starts = {f"{name}-visit": now - DAY, f"{name}-first-visit": now - 1000 * DAY}

@@ -83,10 +83,14 @@ def record_number(value: str, issuer: str, site: Site) -> str:
     return name_for("Patient", system or RECORD_NUMBER, value)
 
 
+def own_systems(site: Site) -> list[str]:
+    """Return the systems of the site's own record numbers."""
+    return sorted({site.patient_identifier_system or RECORD_NUMBER, *site.issuers.values()})
+
+
 def record_numbers(value: str, site: Site) -> list[str]:
     """Return every name that a record number with no issuer may stand for."""
-    systems = {site.patient_identifier_system or RECORD_NUMBER, *site.issuers.values()}
-    return [name_for("Patient", system, value) for system in sorted(systems)]
+    return [name_for("Patient", system, value) for system in own_systems(site)]
 
 
 def literal(address: str) -> tuple[str | None, str] | None:
