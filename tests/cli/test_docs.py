@@ -24,7 +24,7 @@ def test_a_site_profile(tmp_path, text):
     assert Terminology.of(tmp_path / "site.toml").site != Terminology.of(None).site
 
 
-@pytest.mark.parametrize("text", toml_in("access.md") + toml_in("output.md"))
+@pytest.mark.parametrize("text", toml_in("access.md") + toml_in("operations.md") + toml_in("write-back.md"))
 def test_settings(tmp_path, text):
     environment = {"FEBRIS_HOME": str(tmp_path)}
     defaults = settings_from(environment)
