@@ -12,6 +12,7 @@ from starlette.types import Scope
 from febris.services.publish.rendering import HEADERS, Renderer
 from febris.shared.chart.time import DAY, MINUTE
 from febris.shared.config.settings import Settings
+from febris.shared.storage.ports import StorageError
 from febris.shared.telemetry.logs import logger
 from febris.shared.web.access import DENIED, SIGN_IN, caller_of, may_open, rights_for
 from febris.shared.web.callers import CURRENT_CALLER, STRANGER, Caller, DeniedError, static_caller
@@ -35,6 +36,7 @@ _NOT_SAVED = "Nothing was saved, because you are not signed in. Sign in, and fil
 _WRONG_TOKEN = "That token is not right. Check that you have all of it, and try again."
 _NO_PAGES = "That token opens no page, since it has neither the right to read nor the right to administer."
 _NO_ATTEMPT = "That sign-in took too long, has been used, or was begun in another browser. Try again."
+_ONLY_HERE = "This browser is signed out. Storage is not available, so the server keeps the session until it expires."
 _NO_COOKIE = "Your browser did not keep the cookie that signs you in. Allow cookies for this site"
 
 
@@ -146,7 +148,12 @@ class SignInPage:
 
     async def _sign_out(self, request: Request) -> Response:
         response = _redirect(f"{SIGN_IN}?out")
-        await self._sessions.end(request, response)
+        try:
+            await self._sessions.end(request, response)
+        except StorageError:
+            # Whoever signs out walks away, so the next person at this browser must not find the session open.
+            response = self._form("/", 503, _ONLY_HERE)
+            self._sessions.drop_cookie(request, response)
         self._ask_again(request, response)
         return response
 

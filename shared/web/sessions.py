@@ -22,6 +22,8 @@ from febris.shared.web.cookies import Cookies
 
 _COOKIE = "session"
 _CLOCKS_DIFFER_SECONDS = 300
+_LONGEST_FOR_A_PERSON = 24 * HOUR
+"""Roles are read only at sign-in, so someone who has left the hospital must not stay signed in as a wall screen may."""
 
 
 class _Session(msgspec.Struct, frozen=True):
@@ -63,7 +65,8 @@ class Sessions:
         if not secret or (stored := await asyncio.to_thread(self._key_values().get, _key(secret))) is None:
             return None
         session = msgspec.msgpack.decode(stored, type=_Session)
-        if not -_CLOCKS_DIFFER_SECONDS < self._clock() - session.began < self._seconds:
+        lasts = min(self._seconds, _LONGEST_FOR_A_PERSON) if session.person else self._seconds
+        if not -_CLOCKS_DIFFER_SECONDS < self._clock() - session.began < lasts:
             return None
         if not hmac.compare_digest(session.seal, self._seal(secret, session.name, session.person)):
             return None
@@ -82,6 +85,10 @@ class Sessions:
     async def end(self, request: Request, response: Response) -> None:
         """End a request's session, so that no copy of its cookie opens anything either."""
         await self._forget(request)
+        self.drop_cookie(request, response)
+
+    def drop_cookie(self, request: Request, response: Response) -> None:
+        """Have the browser forget its session, which needs no storage."""
         self._cookies.delete(request, response, _COOKIE)
 
     async def _forget(self, request: Request) -> None:

@@ -9,6 +9,7 @@ import jwt
 import pytest
 
 from febris.services.publish import follow_up_page
+from febris.shared.chart.time import HOUR
 from febris.shared.config.settings import load_settings
 from febris.shared.errors import FebrisError
 from tests.support.audit import trail
@@ -230,6 +231,15 @@ def test_a_public_client_or_a_posted_secret_and_a_nested_claim(tmp_path, issuer,
     authorisation, form = redemption(issuer)
     assert authorisation is None
     assert {name: form[name] for name in form if name.startswith("client")} == {"client_id": "febris"} | sent
+
+
+def test_a_person_s_session_lasts_a_day_at_most_though_a_token_s_may_last_longer(tmp_path, issuer):
+    with InProcess(tmp_path, **issuer.settings(), **STATIC, session_hours=720) as served:
+        person, screen = Browser(served), Browser(served)
+        assert [person.sign_in_at(issuer).status_code, screen.sign_in("ward").status_code] == [200, 200]
+        served.now += 25 * HOUR
+
+        assert [each.get("/").status_code for each in (person, screen)] == [401, 200]
 
 
 def test_a_session_outlives_a_restart_but_not_a_change_of_what_roles_may_do(tmp_path, issuer):

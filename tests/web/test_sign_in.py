@@ -29,6 +29,10 @@ def browser(served):
     return Browser(served)
 
 
+def fail(_):
+    raise StorageError("The store is away.")
+
+
 def status_with(served, cookies, path="/"):
     other = Browser(served)
     other.cookies.update(cookies)
@@ -196,14 +200,21 @@ def test_a_form_that_outlasts_its_session_is_said_not_to_be_saved(browser):
 
 
 def test_while_sessions_cannot_be_read_no_cookie_is_trusted_and_tokens_still_work(served, browser, monkeypatch):
-    def fail(_):
-        raise StorageError("The store is away.")
-
     browser.sign_in("ward")
     monkeypatch.setattr(served.machine.platform.key_values, "get", fail)
 
     assert browser.get("/").status_code == 503
     assert browser.get("/", headers={"Authorization": f"Bearer {TOKENS['ward']}"}).status_code == 200
+
+
+def test_a_browser_is_signed_out_even_while_storage_is_away(served, browser, monkeypatch):
+    browser.sign_in("ward")
+    with monkeypatch.context() as patch:
+        for method in ("get", "delete"):
+            patch.setattr(served.machine.platform.key_values, method, fail)
+        assert "This browser is signed out" in browser.post("/sign-in/out").text
+
+    assert browser.get("/").status_code == 401
 
 
 def test_with_no_authentication_nobody_is_asked_to_sign_in(tmp_path):
