@@ -26,7 +26,8 @@ def rendered(overlay):
 def example_with_the_pull(folder, settings=(), files=()):
     """Copy the example, and edit it as the manual says. `files` go beside the site profile."""
     overlay = shutil.copytree(DEPLOY / "k8s", folder / "k8s") / "example"
-    edited = yaml.safe_load((overlay / "kustomization.yaml").read_text().replace("# - ../pull", "- ../pull"))
+    # This takes in the pull and the sign-in, which the example has as comments.
+    edited = yaml.safe_load((overlay / "kustomization.yaml").read_text().replace("# - ", "- "))
     variables, site = edited["configMapGenerator"]
     variables["literals"] += [re.search(r"`(FEBRIS_RIGHTS=[^`]*pull[^`]*)`", manual())[1], *settings]
     site["files"] += [Path(shutil.copy(file, overlay)).name for file in files]

@@ -147,7 +147,7 @@ def test_each_pod_is_given_only_the_secrets_and_the_rights_to_write_that_it_need
         "febris-ingest": ({"tokens", "ehr-token"}, {"scans"}),
         "febris-scoring": ({"tokens", "redis-url"}, {"models"}),
         "febris-scans": ({"tokens", "redis-url", "pacs-token"}, {"scans"}),
-        "febris-publish": ({"tokens", "redis-url", "ehr-token"}, set()),
+        "febris-publish": ({"tokens", "redis-url", "ehr-token", "oidc-client-secret"}, set()),
         "febris-tools": ({"redis-url"}, {"models", "scans"}),
         "febris-pull": ({"pull-token", "ehr-token"}, {"place"}),
     }

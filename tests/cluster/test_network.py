@@ -28,6 +28,7 @@ OTHERS = {
     "ehr": Peer(address="192.0.2.10"),
     "pacs": Peer(address="192.0.2.11"),
     "sender": Peer(address="192.0.2.12"),
+    "issuer": Peer(address="192.0.2.14"),
     "stranger": Peer(address="192.0.2.13"),
 }
 DATA_PORTS = (9092, 9093, 6379, 26379)
@@ -102,10 +103,11 @@ def test_the_base_opens_only_what_any_deployment_needs():
     assert open_connections(rendered(DEPLOY / "k8s" / "base")) == needed_by_any_deployment(*SERVICES, "tools")
 
 
-def test_the_example_adds_only_the_ehr_the_pacs_the_pull_and_the_named_sender(tmp_path):
+def test_the_example_adds_only_the_ehr_the_pacs_the_issuer_the_pull_and_the_named_sender(tmp_path):
     added = {
         *((pod, "ehr", 443) for pod in ("ingest", "publish", "pull")),
         ("scans", "pacs", 443),
+        ("publish", "issuer", 443),
         ("pull", "ingest", 8080),
         ("sender", "ingest", 2575),
     }

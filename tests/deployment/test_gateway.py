@@ -12,6 +12,8 @@ from tests.support.gateway import backend
         ("POST", "/fhir/RiskAssessment/_search", "publish"),
         ("GET", "/fhir/CodeSystem", "publish"),
         ("OPTIONS", "/cds-services/febris-patient-view", "publish"),
+        ("POST", "/sign-in", "publish"),
+        ("GET", "/sign-in/callback", "publish"),
         ("POST", "/fhir/Observation", "ingest"),
         ("PUT", "/fhir/Observation/7", "ingest"),
         ("DELETE", "/fhir/Observation/7", "ingest"),

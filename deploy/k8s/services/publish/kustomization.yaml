@@ -15,6 +15,9 @@ patches:
         value: {name: FEBRIS_EHR_TOKEN, valueFrom: {secretKeyRef: {name: febris, key: ehr-token, optional: true}}}
       - op: add
         path: /spec/template/spec/containers/0/env/-
+        value: {name: FEBRIS_OIDC_CLIENT_SECRET, valueFrom: {secretKeyRef: {name: febris, key: oidc-client-secret, optional: true}}}
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
         value:
           name: FEBRIS_ALLOWED_HOSTS
           value: $(FEBRIS_ALLOWED_HOSTS),febris-publish,febris-publish.febris,febris-publish.febris.svc,febris-publish.febris.svc.cluster.local
