@@ -142,12 +142,13 @@ class Access:
         self,
         app: ASGIApp,
         settings: Settings,
-        key_values: Callable[[], KeyValueStore],
-        refusals: Refusals,
-        sessions: Sessions | None,
+        key_values: Callable[[], KeyValueStore] | None = None,
+        refusals: Refusals | None = None,
+        sessions: Sessions | None = None,
     ) -> None:
         """Guard `app`. A process that serves no pages has no `sessions`, and ignores cookies."""
-        self._app, self._settings, self._refusals, self._sessions = app, settings, refusals, sessions
+        self._app, self._settings, self._sessions = app, settings, sessions
+        self._refusals = refusals or Refusals()
         url = urlsplit(settings.public_url or "")
         public, self._public_origin = url.hostname or "localhost", f"{url.scheme}://{url.netloc}".lower().encode()
         self._hosts = tuple(name.lower() for name in ("localhost", public, settings.host, *settings.allowed_hosts))
@@ -197,9 +198,10 @@ class Access:
             advice = "Send this again, with a new token." if path.startswith(_HOOKS) else "Try again in a moment."
             return _Denial(503, f"Storage is not available. {advice}", {"Retry-After": "5"})
         scope[_CALLER] = caller
-        if lacking := [right for right in needed if right not in caller.rights]:
+        if not caller.rights.issuperset(needed):
+            lacking = next(right for right in needed if right not in caller.rights)
             DENIED.labels("right").inc()
-            return _Denial(403, f"This {'account' if caller.person else 'token'} lacks the right to {lacking[0]}.")
+            return _Denial(403, f"This {'account' if caller.person else 'token'} lacks the right to {lacking}.")
         return None
 
     async def _caller(self, scope: Scope, authorisation: bytes, tokens: Tokens, is_form: bool) -> Caller:
