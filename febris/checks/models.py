@@ -94,7 +94,8 @@ class ModelSurvey:
             if concept in sought:
                 sought.remove(concept)
                 mend = f'If it is that test, map it to "{concept}" in the profile. `febris map` drafts the line.'
-                yield Problem(f"{count:,} results under {coding} resemble {concept}.", mend, concept in required)
+                says = f"The code {coding} resembles {concept}. Results with it: {count:,}."
+                yield Problem(says, mend, concept in required)
         for name, each in lacking.items():
             if each.is_required:
                 says = f"{name} is on record in {self._coverage[name]:,} of {self._episodes:,} episodes."
