@@ -18,11 +18,13 @@ from febris.services.publish import ledger, monitoring, writeback
 from febris.services.publish.conformance_routes import conformance_router
 from febris.services.publish.ehr import TIMEOUT_SECONDS, Ehr, FhirServer
 from febris.services.publish.erasing import ErasureCheckingAudit, purge_ledger, purge_write_back
+from febris.services.publish.explanation import FactWords
 from febris.services.publish.flowsheet import Flowsheet
 from febris.services.publish.hooks import Hooks
 from febris.services.publish.links import Links
 from febris.services.publish.load_holds import LoadHolds
 from febris.services.publish.oru import Oru
+from febris.services.publish.overrides import Viewers
 from febris.services.publish.pages import Pages
 from febris.services.publish.rendering import Renderer
 from febris.services.publish.routes import read_router
@@ -170,7 +172,7 @@ def add_publish(process: Process) -> Sources:
         _audit(process, stages),
         platform.clock,
         lambda: configuration.terms.zone,
-        lambda concept: configuration.terms.title_of(concept),
+        FactWords(lambda key: configuration.terms.title_of(key), lambda key: configuration.terms.unit_of(key)),
         configuration.lanes_of,
         configuration.modes_of,
     )
@@ -179,6 +181,7 @@ def add_publish(process: Process) -> Sources:
     hooks = Hooks(
         sources,
         process.appender,
+        Viewers(lambda: platform.key_values, platform.clock),
         lambda drafts, selected: cds_hooks.draft_antibiotics(
             drafts, selected, configuration.terms, sources.lookup.products
         ),

@@ -40,8 +40,8 @@ class GradedTest(NamedTuple):
 
 HIGHEST = {
     "crp": Bands("CRPLevel", "CRP", "mg/L", (15, 70), ("Below15", "Btw15And70", "Above70")),
-    "wbc": Bands("WCCLevel", "white cell count", "×10⁹/L", (10, 18), ("Below10", "Btw10And18", "Above18")),
-    "neutrophils": Bands("NeutLevel", "neutrophil count", "×10⁹/L", (8, 15), ("Below8", "Btw8And15", "Above15")),
+    "wbc": Bands("WCCLevel", "blood white cell count", "×10⁹/L", (10, 18), ("Below10", "Btw10And18", "Above18")),
+    "neutrophils": Bands("NeutLevel", "blood neutrophil count", "×10⁹/L", (8, 15), ("Below8", "Btw8And15", "Above15")),
     "temperature": Bands(
         "TemperatureLvl2",
         "temperature",

@@ -10,6 +10,7 @@ from febris.services.bn.cases import Case
 from febris.services.bn.episode import UTI_DIAGNOSES, EmergencyEpisode
 from febris.services.bn.treatment import NARROW, UNNAMED
 from febris.services.bn.urine import Culture, Sample
+from febris.shared.chart.amounts import amount_in_words, sent_in_words
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.facts import Fact, Kind
 from febris.shared.clinical.blood import neutrophil_counts
@@ -128,12 +129,13 @@ def _observe_highest(inputs: UtiInputs, bands: Bands, facts: Sequence[Fact]) -> 
     if widest.low < widest.high:  # a laboratory's ranges share their ends, so "10-20" stops short of "20-50"
         ceiling = max(top.low, nextafter(widest.high, 0))
     if bands.band(top.low) == bands.band(ceiling):
-        value = f"{top.low:.3g} {bands.unit}" if top.low == top.high < 1000 else top.fact.sent
+        value = amount_in_words(top.fact, bands.unit)
         inputs.observe(bands.node, bands.state(top.low), f"{bands.label} {value}", [top.fact])
     else:
         inputs.basis.append(widest.fact)
         inputs.notes.append(
-            f'The {bands.label} result "{widest.fact.sent}" spans more than one band, and was not used.'
+            f"The {bands.label} result ({amount_in_words(widest.fact, bands.unit)}) spans more than one band, "
+            "and was not used."
         )
 
 
@@ -252,7 +254,7 @@ def _observe_highest_grade(inputs: UtiInputs, test: GradedTest, results: Sequenc
     if "positive" in by_grade and highest in (None, "negative"):
         ungraded = by_grade["positive"]
         inputs.basis.append(ungraded)
-        inputs.notes.append(f'The result for {test.label} ("{ungraded.sent}") has no grade, and was not used.')
+        inputs.notes.append(f"The result for {test.label} is positive but has no grade, and was not used.")
     elif highest and (state := state_of[highest]):
         inputs.observe(test.node, state, f"{test.label} {highest}", [by_grade[highest]])
 
@@ -278,7 +280,7 @@ def _observe_culture(inputs: UtiInputs, culture: Culture) -> None:
             inputs.observe(organism.node, "Negative", words)
     inputs.basis += culture.facts
     if culture.growth:
-        reported = "; ".join(dict.fromkeys(" ".join(fact.sent.split()) for fact in culture.facts if fact.sent))
+        reported = "; ".join(dict.fromkeys(filter(None, map(sent_in_words, culture.facts))))
         note = f"The culture's {'final' if culture.final else 'preliminary'} report shows growth"
         inputs.notes.append(f'{note}: "{reported}".' if reported else f"{note}.")
 

@@ -17,7 +17,7 @@ from febris.services.bn.settings import UtiSettings
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.facts import Fact
 from febris.shared.clinical.doubts import Doubt, doubts_about, unusable_in_words
-from febris.shared.clinical.guards import Dangers, dangers_in, dangers_in_words, facts_behind
+from febris.shared.clinical.guards import Dangers, dangers_in, each_danger_in_words, facts_behind
 from febris.shared.clinical.isolates import Isolate
 from febris.shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, NextTest, Prediction, in_percent
 from febris.shared.modelling.basis import basis_from
@@ -48,7 +48,6 @@ _LABELS = {
 
 _NAMED_FINDINGS = 4
 _LEAST_POINTS = 0.05  # a finding that moves the probability by fewer percentage points is not named
-_LEAST_BITS = 0.01  # a test that would tell less is not suggested
 _WITHHELD = "The network's probability is not safe to use here, and is withheld."
 
 # These are `UtiInputs.states` and `UtiInputs.findings` as tuples, so that answers can be cached by them.
@@ -128,25 +127,28 @@ def _by_the_network(verdict: str, answer: _Answer) -> _Judgement:
 
 def _by_definition(uropathogen: Isolate, answer: _Answer, *, network_agrees: bool) -> _Judgement:
     """Return `likely` for a definite infection. The network does not weigh the count, so contamination is left out."""
-    reason = (
-        f"UTI is likely: there is pyuria, and {DEFINITE_COLONIES:,} CFU/mL or more of "
+    proof = (
+        f"pyuria, and {DEFINITE_COLONIES:,} CFU/mL or more of "
         f"{uropathogen.fact.name or 'one uropathogen'} grew from a catheter or an aspirate."
     )
+    reason, deciding = f"UTI is likely: there is {proof}", Finding(f"There is {proof}")
     if not network_agrees:
-        return _Judgement(LIKELY, f"{reason} The network does not weigh the count, so its probability is withheld.")
+        withheld = "The network does not weigh the count, so its probability is withheld."
+        return _Judgement(LIKELY, f"{reason} {withheld}", findings=(deciding,))
     left_out = (_CONTAMINATION_RISK, _GROWTH_IS_CONTAMINATION)
     predictions = tuple(prediction for prediction in answer.predictions if prediction.outcome not in left_out)
-    return _Judgement(LIKELY, reason, predictions, answer.findings)
+    return _Judgement(LIKELY, reason, predictions, (deciding, *answer.findings))
 
 
 def _withheld(dangers: Dangers, doubts: Sequence[Doubt] = ()) -> _Judgement:
     """Return `uncertain` with no probability, because a guard or a doubt stands against the network's verdict."""
-    causes = [dangers_in_words(dangers)] if dangers else []
+    causes = each_danger_in_words(dangers)
     if doubts:
         causes.append("a record that could bear on this was not understood")
     because = "; ".join(causes)
     basis = [*facts_behind(dangers), *(doubt.fact for doubt in doubts)]
-    return _Judgement(UNCERTAIN, f"{because[0].upper()}{because[1:]}. {_WITHHELD}", basis=basis, doubts=doubts)
+    reason = f"{because[0].upper()}{because[1:]}. {_WITHHELD}"
+    return _Judgement(UNCERTAIN, reason, findings=tuple(map(Finding, causes)), basis=basis, doubts=doubts)
 
 
 def _missing(case: Case, inputs: UtiInputs, doubts: Sequence[Doubt]) -> tuple[str, ...]:
@@ -162,7 +164,7 @@ def _missing(case: Case, inputs: UtiInputs, doubts: Sequence[Doubt]) -> tuple[st
 def _advice(next_tests: Sequence[NextTest]) -> str:
     """Return a sentence to add to the reason, which names the best test that is worth doing, if there is one."""
     # The culture has been ordered already, and a child whose diagnosis is settled is spared more tests.
-    best = next((test for test in next_tests if test.name != CULTURE and test.bits >= _LEAST_BITS), None)
+    best = next((test for test in next_tests if test.name != CULTURE and test.is_worth_doing), None)
     return f" The most useful next test is {best.name}." if best else ""
 
 
@@ -241,4 +243,5 @@ class UtiModel:
         return self._cached_ranking(tuple(inputs.states.items()), frozenset(done))
 
     def _rank_tests(self, states: _States, done: frozenset[str | None]) -> tuple[NextTest, ...]:
-        return self._adviser.ranked(dict(states), done)
+        # The culture goes last, since it has been ordered already.
+        return tuple(sorted(self._adviser.ranked(dict(states), done), key=lambda test: test.name == CULTURE))

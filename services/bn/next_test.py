@@ -40,15 +40,21 @@ _CANDIDATES = {
         "a dipstick for leucocyte esterase", ("urine-esterase",), ("3+", "2+", "trace or 1+", "negative")
     ),
     "Urin_Leuc": _Candidate(
-        "microscopy for white cells",
+        "urine microscopy for white cells",
         ("urine-wbc", "urine-wbc-per-volume"),
         ("over 100 per µL", "10 to 100 per µL", "under 10 per µL"),
     ),
-    "Microscopy_bacts": _Candidate("microscopy for bacteria", ("urine-bacteria",), ("many", "moderate", "few", "none")),
-    "CRPLevel": _Candidate("CRP", ("crp",), ("over 70", "15 to 70", "under 15")),
-    "WCCLevel": _Candidate("a white cell count", ("wbc", "neutrophils"), ("over 18", "10 to 18", "under 10")),
-    "NeutLevel": _Candidate("a neutrophil count", ("neutrophils",), ("over 15", "8 to 15", "under 8")),
-    "UltraSound": _Candidate("an ultrasound", ("renal-ultrasound",), ("abnormal", "no abnormality")),
+    "Microscopy_bacts": _Candidate(
+        "urine microscopy for bacteria", ("urine-bacteria",), ("many", "moderate", "few", "none")
+    ),
+    "CRPLevel": _Candidate("CRP", ("crp",), ("over 70 mg/L", "15 to 70 mg/L", "under 15 mg/L")),
+    "WCCLevel": _Candidate(
+        "a blood white cell count", ("wbc", "neutrophils"), ("over 18 ×10⁹/L", "10 to 18 ×10⁹/L", "under 10 ×10⁹/L")
+    ),
+    "NeutLevel": _Candidate(
+        "a blood neutrophil count", ("neutrophils",), ("over 15 ×10⁹/L", "8 to 15 ×10⁹/L", "under 8 ×10⁹/L")
+    ),
+    "UltraSound": _Candidate("an ultrasound of the kidneys", ("renal-ultrasound",), ("abnormal", "no abnormality")),
 }
 _CULTURE_TEST = _Candidate(CULTURE, concepts=(), results=(*_GROWTHS, "several"))
 

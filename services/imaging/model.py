@@ -15,9 +15,9 @@ from febris.services.imaging.reading import SplitFunction, shares_as_shown
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.time import MONTH
 from febris.shared.clinical.doubts import Doubt, doubts_about
-from febris.shared.clinical.guards import Dangers, dangers_in, dangers_in_words, facts_behind
+from febris.shared.clinical.guards import Dangers, dangers_in, dangers_in_words, each_danger_in_words, facts_behind
 from febris.shared.dicom.requests import SCAN
-from febris.shared.modelling.assessment import MEASURED, Assessment, Measurement, Prediction, in_percent
+from febris.shared.modelling.assessment import MEASURED, Assessment, Finding, Measurement, Prediction, in_percent
 from febris.shared.modelling.basis import basis_from
 from febris.shared.modelling.codes import Codes
 from febris.shared.modelling.model import Result
@@ -63,6 +63,13 @@ class _Judgement(NamedTuple):
     reason: str
     probability: float | None = None
     notes: tuple[str, ...] = ()
+    finding: str = ""
+    """This decided the verdict, where the paper's rule did not."""
+
+
+def _weaker_in_words(split: SplitFunction) -> str:
+    weaker = min(shares_as_shown(split.left_percent))
+    return f"The weaker kidney has {weaker:.1f}% of the function, against a cut of {CUT_PERCENT}%."
 
 
 def _by_recurrence_rate(verdict: str, why: str, whose: str, outcomes: tuple[int, int]) -> _Judgement:
@@ -90,10 +97,12 @@ def _by_the_network(trained: TrainedDmsa, log_odds: float, by_rule: _Judgement) 
     """Follow the network, except that it cannot clear a child whom the paper's rule flags."""
     whose = "a simulation's" if trained.simulated else "this hospital's"
     if log_odds >= 0:
-        return _by_recurrence_rate(HIGH_RISK, "The network flags the weaker kidney.", whose, trained.flagged)
+        why = "The network flags the weaker kidney."
+        return _by_recurrence_rate(HIGH_RISK, why, whose, trained.flagged)._replace(finding=why)
     if by_rule.verdict == HIGH_RISK:
         return _Judgement(NEEDS_REVIEW, "The network does not flag it, but the paper's rule does.")
-    return _by_recurrence_rate(LOW_RISK, "The network does not flag the weaker kidney.", whose, trained.others)
+    why = "The network does not flag the weaker kidney."
+    return _by_recurrence_rate(LOW_RISK, why, whose, trained.others)._replace(finding=why)
 
 
 def _with_reflux(judgement: _Judgement) -> _Judgement:
@@ -218,11 +227,12 @@ class DmsaModel:
         # Judge the split, and withdraw `low-risk` if a defect, a guard, a doubt or another view objects.
         judgement = self._judgement(split, study.uncertainty_of(split))
         dangers = dangers_in(Scanned(chart, scanned), AGAINST_LOW_RISK)
-        doubts = []
+        doubts, deciding = [], judgement.finding or _weaker_in_words(split)
         if judgement.verdict == LOW_RISK:
             doubts = doubts_about(Scanned(chart, scanned), SCOPE)
             if objection := _objection_to_low_risk(study, cortex, dangers, doubts):
                 judgement = _Judgement(NEEDS_REVIEW, objection, notes=judgement.notes)
+                deciding = objection.replace("That cannot", "The split cannot", 1)
         if REFLUX in dangers:
             judgement = _with_reflux(judgement)
         if self._network and (picture := study.picture_by_network(self._network[0])):
@@ -233,6 +243,7 @@ class DmsaModel:
             reason=_reason(study, split, cortex, judgement.reason),
             predictions=(replace(_RECURRENCE, probability=judgement.probability),),
             basis=basis_from([*facts_behind(dangers), *(doubt.fact for doubt in doubts)], *measured.basis),
+            findings=tuple(map(Finding, (deciding, *cortex.defects, *each_danger_in_words(dangers)))),
             missing=tuple(doubt.missing for doubt in doubts),
             notes=(*measured.notes, *judgement.notes),
             dangers=(*dangers, _DEFECT) if cortex.defects else tuple(dangers),
@@ -253,5 +264,5 @@ class DmsaModel:
         weaker_net = min(shares_as_shown(split.left_percent_net))
         if judgement.verdict == LOW_RISK and weaker_net + uncertainty < CUT_PERCENT:
             reason = f"A high background evens it out: less background, the weaker has only {weaker_net:.1f}%."
-            return _Judgement(NEEDS_REVIEW, reason)
+            return _Judgement(NEEDS_REVIEW, reason, finding=reason)
         return judgement._replace(notes=notes)

@@ -29,6 +29,7 @@ BACTERIAL, VIRAL, CONFLICT, INDETERMINATE = "bacterial", "viral", "conflict", "i
 
 _OUTCOME = Prediction("bacterial-meningitis", "Bacterial meningitis")
 _NOT_EXCLUDED = "This does not exclude HSV, tuberculosis or Lyme disease."
+_SOMETHING_IS_MISSING = "Viral cannot be said while a result is missing or a record is not understood."
 _NAMES = {"symptom_days": "the onset of symptoms", "age_months": "a full date of birth"}
 _CIRCUMSTANCES = frozenset({"age_months", "symptom_days"})
 
@@ -71,9 +72,10 @@ class FiredRules:
         """Say whether nothing but the child's age, or how long they have been ill, speaks for bacteria."""
         return all(each.attribute in _CIRCUMSTANCES for rule in self.bacterial for each in rule.conditions)
 
-    def in_words(self, values: Values) -> list[str]:
-        """Return a sentence for each rule, with the child's own values in it."""
-        return [f"{rule.conclusion.capitalize()} rule: {rule.quoted(values)}." for rule in self.bacterial + self.viral]
+    def in_words(self, values: Values, conclusion: str) -> list[str]:
+        """Return a sentence for each rule with this conclusion, with the child's own values in it."""
+        rules = self.bacterial if conclusion == BACTERIAL else self.viral
+        return [f"{conclusion.capitalize()} rule: {rule.quoted(values)}." for rule in rules]
 
 
 class _Verdict(NamedTuple):
@@ -82,6 +84,8 @@ class _Verdict(NamedTuple):
     code: str
     headline: str
     proof: Sequence[Fact] = ()
+    overrides_rules: bool = False
+    """The headline is itself the finding that decided the verdict."""
 
 
 def _named(isolates: Sequence[Isolate]) -> str:
@@ -96,12 +100,13 @@ def _by_proof_of_bacteria(episode: MeningitisEpisode, values: Values) -> _Verdic
         words = (
             f"A Gram stain, culture, PCR or antigen test shows bacteria in the cerebrospinal fluid{_named(in_fluid)}."
         )
-        return _Verdict(BACTERIAL, words, [isolate.fact for isolate in in_fluid])
+        return _Verdict(BACTERIAL, words, [isolate.fact for isolate in in_fluid], overrides_rules=True)
     if "csf_wbc_ul" in values and (in_blood := pathogens_in_blood(episode)):
         words = f"There is pleocytosis, and a bacterium that causes meningitis is in the blood{_named(in_blood)}."
-        return _Verdict(BACTERIAL, words, [isolate.fact for isolate in in_blood])
+        return _Verdict(BACTERIAL, words, [isolate.fact for isolate in in_blood], overrides_rules=True)
     if florid := list(florid_findings(episode, values)):
-        return _Verdict(BACTERIAL, f"The cerebrospinal fluid is florid, with {' and '.join(florid)}.")
+        words = f"The cerebrospinal fluid is florid, with {' and '.join(florid)}."
+        return _Verdict(BACTERIAL, words, overrides_rules=True)
     return None
 
 
@@ -112,9 +117,11 @@ def _by_the_rules(
     if fired.is_bacterial and fired.rests_on_circumstance:
         only_circumstance = "only age or duration says bacterial"
         if has_enterovirus(episode):
-            return _Verdict(CONFLICT, f"Bacterial not excluded: the CSF has enterovirus, and {only_circumstance}.")
+            words = f"Bacterial not excluded: the CSF has enterovirus, and {only_circumstance}."
+            return _Verdict(CONFLICT, words, overrides_rules=True)
         if why := benign_cause_of_count(episode, values):
-            return _Verdict(INDETERMINATE, f"Bacterial not excluded: {why}, and {only_circumstance}.")
+            words = f"Bacterial not excluded: {why}, and {only_circumstance}."
+            return _Verdict(INDETERMINATE, words, overrides_rules=True)
     if fired.is_bacterial:
         return _Verdict(BACTERIAL, "The rules point to bacterial meningitis.")
     if "csf_wbc_ul" not in values:
@@ -154,15 +161,17 @@ def _findings(
     dangers: Dangers,
     verdict: str,
 ) -> list[str]:
-    """Return a sentence for each rule that fired, for each item of the score, and for the guards that hold."""
-    findings = fired.in_words(values) + [f"Bacterial Meningitis Score item: {item}." for item in score.items]
-    if has_enterovirus(episode):
-        findings.append("The CSF has enterovirus or parechovirus.")
+    """Return a sentence for each rule, score item and guard that holds. Those that speak for viral come last."""
+    findings = fired.in_words(values, BACTERIAL)
+    findings += [f"Bacterial Meningitis Score item: {item}." for item in score.items]
     if dangers and verdict != BACTERIAL:
         findings.append(f"Viral cannot be said with: {dangers_in_words(dangers)}.")
     elif viruses := _treatable_viruses(dangers):
         findings.append(f"There is also {dangers_in_words(viruses)}.")
-    return findings
+    for_viral = fired.in_words(values, VIRAL)
+    if has_enterovirus(episode):
+        for_viral.append("The CSF has enterovirus or parechovirus.")
+    return findings + [f"Outweighed: {each}" if verdict == BACTERIAL else each for each in for_viral]
 
 
 class MeningitisModel:
@@ -207,6 +216,10 @@ class MeningitisModel:
         # Put it into words.
         findings = _findings(episode, values, fired, score, dangers, verdict.code)
         sentences, notes = [verdict.headline, *findings], []
+        if verdict.overrides_rules:
+            findings.insert(0, verdict.headline)
+        elif verdict.code in (INDETERMINATE, INSUFFICIENT_DATA) and fired.viral and not (dangers or score.items):
+            findings.insert(0, _SOMETHING_IS_MISSING)
         if verdict.code == VIRAL:
             sentences.append(_NOT_EXCLUDED)
             notes.append("A culture or PCR that turns positive will amend this.")

@@ -9,6 +9,10 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 
 from febris.services.publish import explanation
+from febris.services.publish.amendments import Amendments
+from febris.services.publish.course import Causes, stretches
+from febris.services.publish.overrides import feedback_lines
+from febris.services.publish.plain_words import PlainWords
 from febris.services.publish.sources import Sources
 from febris.services.publish.versions import Version
 from febris.shared.errors import FebrisError
@@ -51,21 +55,23 @@ class AssessmentPage:
         revision, report = version.revision, self._report(version.revision)
         if path.endswith("/report") and report:
             return HTMLResponse(inert(report.decode(errors="replace")), headers=self._headers), []
-        course = sources.ledger.course(version)
+        course, chart = sources.ledger.course(version), sources.lookup.chart(revision.patient, sources.clock())
+        spec, amendments = sources.specs[revision.model], Amendments(chart, sources.fact_words)
+        has_cuts = bool(sources.settings.of_model(spec.settings).cuts_in_words())
         picture = Blobs(sources.settings.home / PICTURES).get(revision.assessment.picture or "")
         response = self._render(
             "assessment.html",
             warning=warning,
             revision=revision,
             alone=alone,
-            plot=explanation.stretches(course.points, sources.clock()),
+            plain=PlainWords(sources, revision.patient, chart),
+            plot=stretches(course.points, sources.clock()),
             course=course,
-            inputs=explanation.inputs(
-                revision, sources.lookup.chart(revision.patient, sources.clock()), sources.name_of
-            ),
+            changes=Causes(chart, amendments, spec.needs, has_cuts=has_cuts).rows(course.changes),
+            inputs=explanation.inputs(revision, chart, sources.fact_words, amendments.is_corrected),
             picture=picture and b64encode(picture).decode(),
             report=report and f"{path}/report",
-            feedback=[] if alone else sources.ledger.feedback(revision.id),
+            feedback=feedback_lines(sources.ledger, version),
         )
         return response, [revision.patient]
 

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from febris.services.publish.order_warnings import Objection
+from febris.services.publish.overrides import REASON_SYSTEM, REASONS
+from febris.services.publish.plain_words import PlainWords
 from febris.services.publish.sources import Sources
 from febris.services.publish.versions import CardKind, Version, calls_for_card
-from febris.services.publish.wording import DISCLAIMER, headline, rationale
-from febris.shared.chart.time import DAY, in_words
+from febris.services.publish.wording import DISCLAIMER, headline, local_time, rationale
+from febris.shared.chart.time import DAY
 from febris.shared.inert import inert
 from febris.shared.modelling.assessment import Grade
 from febris.shared.modelling.model import Urgency
@@ -20,14 +22,7 @@ _INDICATORS = {Urgency.URGENT: "critical", Urgency.RAISED: "warning"}
 _NO_INSTRUCTION = (
     "This is information, and no instruction to withhold or stop antibiotics. Febris has not seen the child."
 )
-_OVERRIDE_REASONS = [
-    {"system": "urn:febris:override", "code": code, "display": display}
-    for code, display in (
-        ("known", "Already known or acted on"),
-        ("clinical", "The clinical picture says otherwise"),
-        ("record", "The record is wrong or incomplete"),
-    )
-]
+_OVERRIDE_REASONS = [{"system": REASON_SYSTEM, "code": code, "display": words} for code, words in REASONS.items()]
 
 
 def _as_text(text: str) -> str:
@@ -77,17 +72,18 @@ def card(sources: Sources, version: Version, kind: CardKind, link: str, warning:
         warning = warning or sources.freshness.long_term_warning()
     revision = version.revision
     quiet = kind is CardKind.ORDER or revision.assessment.horizon
-    summary, paragraphs = headline(revision, sources.specs[revision.model].card.heading), [rationale(revision)]
+    summary = headline(revision, sources.specs[revision.model].card.heading)
+    paragraphs = [PlainWords(sources, revision.patient)(rationale(revision))]
     if kind is CardKind.ORDER:
         paragraphs.append(_NO_INSTRUCTION)
-    paragraphs.append(f"Last changed {in_words(revision.as_of)}. {DISCLAIMER}")
+    paragraphs.append(f"Last changed {local_time(revision.as_of, sources.zone())}. {DISCLAIMER}")
     indicator = "info" if quiet else _INDICATORS.get(sources.urgency(revision), "info")
     return _card(version.card(kind), summary, paragraphs, indicator, link, warning)
 
 
-def objection_card(objection: Objection, link: str, warning: str) -> Json:
+def objection_card(sources: Sources, objection: Objection, link: str, warning: str) -> Json:
     """Return the card that warns of a draft antibiotic. `warning` says why it may be out of date, or is empty."""
-    said = objection.warning
-    summary = ("DEMO. " if objection.revision.grade is Grade.DEMO else "") + " ".join(said.summary.split())
-    paragraphs = [*filter(str.strip, said.detail.split("\n\n")), DISCLAIMER]
+    said, plain = objection.warning, PlainWords(sources, objection.revision.patient)
+    summary = ("DEMO. " if objection.revision.grade is Grade.DEMO else "") + " ".join(plain(said.summary).split())
+    paragraphs = [*filter(str.strip, plain(said.detail).split("\n\n")), DISCLAIMER]
     return _card(objection.card, summary, paragraphs, "warning", link, warning)

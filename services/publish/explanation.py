@@ -1,26 +1,88 @@
-"""Works out what an assessment's page shows besides the assessment: its course, and its inputs."""
+"""Puts the records that an assessment rests on into a doctor's words: what each is, and the value that was used."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from febris.services.publish.versions import Pointer
+from febris.shared.chart.amounts import amount_in_words, is_bare_code, sent_in_words, unit_in_words
 from febris.shared.chart.chart import Chart
-from febris.shared.chart.facts import SAMPLE_PANEL, UNKNOWN_DIAGNOSIS, UNKNOWN_RESULT, Fact, Kind, type_of
+from febris.shared.chart.facts import (
+    NOTHING_GREW,
+    RESISTANCE_MARKER,
+    SAMPLE_PANEL,
+    SUSCEPTIBILITY,
+    UNKNOWN_DIAGNOSIS,
+    UNKNOWN_RESULT,
+    UNREADABLE,
+    Fact,
+    Kind,
+    Rank,
+    Status,
+    type_of,
+)
+from febris.shared.chart.steps import current
 from febris.shared.chart.time import HOUR
-from febris.shared.dicom.requests import SCAN
+from febris.shared.clinical.laboratory import BACTERIOLOGY, NO_GROWTH, STAINS
+from febris.shared.dicom.requests import SCAN, SCAN_READING
 from febris.shared.modelling.assessment import Revision
 
-WIDTH, HEIGHT = 600, 110
+_RESOURCES = {
+    "Observation": "result",
+    "DiagnosticReport": "report",
+    "Specimen": "specimen",
+    "ServiceRequest": "order",
+    "Condition": "diagnosis",
+    "Procedure": "procedure",
+    "Encounter": "visit",
+    "Location": "place",
+    "Patient": "patient record",
+    "Medication": "medicine",
+    "MedicationRequest": "prescription",
+    "MedicationAdministration": "dose",
+    "MedicationDispense": "supply of medicine",
+    "MedicationStatement": "reported medicine",
+    "AllergyIntolerance": "allergy",
+    "ImagingStudy": "scan",
+}
+RESOURCE_TYPES = tuple(_RESOURCES)
+
+_NAMES = {
+    "wbc": "Blood white cell count",
+    "neutrophils": "Blood neutrophil count",
+    "encounter": "Visit",
+    "birth": "Date of birth",
+    "collection": "Collection method",
+    "vasoactive": "Vasoactive drug",
+    "product": "Medicine",
+    "isolate": "Organism",
+    SCAN: "DMSA scan",
+}
+"""These concepts have no name in the terminology, or one that would be unclear among a patient's other records."""
+
+_ANSWERS = {
+    "e-coli": "E. coli",
+    "other-gram-negative": "a gram-negative organism other than E. coli",
+    "gram-positive": "a gram-positive organism",
+    "mixed": "mixed flora",
+    "unidentified": "an organism that is not identified",
+    "icu": "intensive care",
+    "picu": "PICU",
+}
+"""These answers need more than their hyphens taken out."""
+
 _KINDS = {
     Kind.CONDITION: "on record",
+    Kind.PROCEDURE: "on record",
+    Kind.REASON: "reason for the visit",
+    Kind.INDICATION: "reason for an order",
     Kind.ORDER: "ordered",
     Kind.PRESCRIPTION: "ordered",
     Kind.DOSE: "given",
     Kind.DISPENSE: "dispensed",
     Kind.STATEMENT: "said to be taken",
 }
-_UNTOLD = frozenset({"stay", "coded", "commensal", "indication", SAMPLE_PANEL})
-_NOT_UNDERSTOOD = (UNKNOWN_RESULT, UNKNOWN_DIAGNOSIS)
+_UNTOLD = frozenset({"stay", "coded", "commensal", "indication", SAMPLE_PANEL, SCAN_READING})
+_NOT_UNDERSTOOD = (UNKNOWN_RESULT, UNKNOWN_DIAGNOSIS, UNREADABLE)
+_REPORTED = (Kind.RESULT, Kind.REPORT)
 
 
 class InputLine(NamedTuple):
@@ -28,57 +90,132 @@ class InputLine(NamedTuple):
 
     name: str
     value: str
-    time: float | None
-    is_day: bool
+    """This is what the model read, in its own unit."""
+    time: float | None = None
+    is_day: bool = False
+    sent: str = ""
+    """This is what was sent, where that reads differently."""
+    status: str = ""
     problem: str | None = None
 
 
-class Stretch(NamedTuple):
-    """A Stretch draws one revision as a level line, in the plot's own coordinates."""
-
-    left: float
-    right: float
-    y: float
-    point: Pointer
+def kind_of_record(key: str) -> str:
+    """Return what a doctor calls a resource of this key's type, such as `result` for `Observation/7`."""
+    return _RESOURCES.get(type_of(key), "record")
 
 
-def _value(fact: Fact) -> str:
-    if fact.concept == SCAN:
+def with_article(noun: str) -> str:
+    """Return a noun after `a` or `an`."""
+    return f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
+
+
+def told(facts: Iterable[Fact]) -> list[Fact]:
+    """Return the facts that are worth a line. A doubt is left out if another fact states all that it says."""
+    return [fact for fact in facts if fact.concept and fact.concept not in _UNTOLD and not fact.read_as]
+
+
+def is_on_a_day(fact: Fact) -> bool:
+    """Tell whether only a fact's date is known. A time in the hour that the clocks change is less uncertain."""
+    return fact.uncertainty > 3 * HOUR
+
+
+def _answer(fact: Fact) -> str:
+    if fact.answer is None or (fact.answer == "present" and fact.kind in _KINDS):
         return ""
-    answer = "" if fact.answer == "present" or fact.concept in _NOT_UNDERSTOOD else (fact.answer or "")
-    name = "" if fact.concept in _NOT_UNDERSTOOD else fact.name
-    return ", ".join(filter(None, [fact.sent or name or answer, _KINDS.get(fact.kind)]))
+    if fact.concept in STAINS and fact.answer == NO_GROWTH:
+        return "no organisms seen"
+    return _ANSWERS.get(fact.answer, fact.answer.replace("-", " "))
 
 
-def _input(fact: Fact, chart: Chart, name_of: Callable[[str], str]) -> InputLine:
-    name, problem = name_of(fact.concept or ""), fact.problem
-    if fact.concept in _NOT_UNDERSTOOD:
-        name, problem = fact.name or type_of(fact.source), problem or "Febris has not understood this."
-    is_date_only = fact.uncertainty > 3 * HOUR  # A time in the hour that the clocks change is less uncertain.
-    return InputLine(name, _value(fact), chart.when(fact), is_date_only, problem)
+def _is_said_by(sent: str, value: str) -> bool:
+    """Tell whether a value already says all that was sent, as `150 per field` does for `150`."""
+    sent, value = (text.casefold().replace(",", "").strip("=.") for text in (sent, value))
+    return f" {sent} " in f" {value} "
 
 
-def inputs(revision: Revision, chart: Chart, name_of: Callable[[str], str]) -> list[InputLine]:
-    """Return a line for each fact that an assessment rests on, the latest first."""
+class FactWords:
+    """FactWords names a fact and words its value. The terminology gives each concept's name and unit."""
+
+    def __init__(self, name_of: Callable[[str], str], unit_of: Callable[[str], str]) -> None:
+        self._name_of, self._unit_of = name_of, unit_of
+
+    def name(self, fact: Fact) -> str:
+        """Return what a fact is of, such as `C-reactive protein`."""
+        if fact.concept not in _NOT_UNDERSTOOD:
+            return _NAMES.get(fact.concept or "") or self._name_of(fact.concept or "")
+        if fact.name and not is_bare_code(fact.name):
+            return fact.name
+        kind = "diagnosis" if fact.concept == UNKNOWN_DIAGNOSIS else kind_of_record(fact.source)
+        return with_article(kind).capitalize() + (f" with the unknown code {fact.name}" if fact.name else "")
+
+    def value(self, fact: Fact) -> str:
+        """Return the value that models read, such as `90 mg/L`. If they read none, return what was sent."""
+        if fact.concept == SCAN:
+            return "on record"
+        if fact.problem or fact.concept in _NOT_UNDERSTOOD:
+            return sent_in_words(fact) or _KINDS.get(fact.kind, "")
+        if unit := self._unit_of(fact.concept or ""):
+            said = [amount_in_words(fact, unit_in_words(unit)) or _answer(fact) or sent_in_words(fact)]
+        else:
+            said = self._without_unit(fact)
+        said += [
+            "absent" if fact.answer == "absent" else _KINDS.get(fact.kind, ""),
+            (fact.halt or "").replace("-", " "),
+        ]
+        return ", ".join(dict.fromkeys(filter(None, said)))
+
+    @staticmethod
+    def _without_unit(fact: Fact) -> list[str]:
+        """Return the parts of a value that is no measurement: an organism, a grade, a drug or a diagnosis."""
+        name = "" if is_bare_code(fact.name) else fact.name
+        if fact.kind is Kind.PATIENT:
+            return [fact.sent[:10] or _answer(fact)]
+        if fact.kind is Kind.ENCOUNTER:
+            return [_answer(fact)]
+        if fact.kind not in _REPORTED:
+            return [name or _answer(fact)]
+        if fact.concept in BACTERIOLOGY and fact.answer not in NOTHING_GREW:
+            return [name or _answer(fact), amount_in_words(fact, "CFU/mL")]
+        if fact.concept in (SUSCEPTIBILITY, RESISTANCE_MARKER):
+            return [name, _answer(fact)]
+        return [name, _answer(fact) or sent_in_words(fact)]
+
+    def line(self, fact: Fact, chart: Chart, *, is_corrected: bool) -> InputLine:
+        """Return a fact's row in the table of inputs."""
+        value, problem = self.value(fact), fact.problem
+        if fact.concept in _NOT_UNDERSTOOD:
+            problem = problem or "Febris has not understood this."
+        sent = sent_in_words(fact) if fact.kind in _REPORTED else ""
+        is_preliminary = fact.status is Status.PRELIMINARY and fact.kind in (*_REPORTED, Kind.CONDITION)
+        statuses = {"preliminary": is_preliminary, "corrected": is_corrected}
+        return InputLine(
+            self.name(fact),
+            value,
+            None if fact.kind is Kind.PATIENT else chart.when(fact),
+            is_on_a_day(fact),
+            "" if _is_said_by(sent, value) else sent,
+            ", ".join(status for status, holds in statuses.items() if holds),
+            problem,
+        )
+
+
+def _is_marked_corrected(chart: Chart, key: str) -> bool:
+    versions = chart.versions_of(key)
+    return kind_of_record(key) in ("result", "report") and bool(versions) and current(versions).rank is Rank.CORRECTED
+
+
+def inputs(revision: Revision, chart: Chart, words: FactWords, is_corrected: Callable[[str], bool]) -> list[InputLine]:
+    """Return a line for each fact that an assessment rests on, the latest first.
+
+    `is_corrected` tells whether a resource's value was changed, which a sender may do without saying so.
+    """
     found: dict[InputLine, None] = {}
     for key in revision.assessment.basis:
-        facts = [fact for fact in chart.resolve(key) if fact.concept and fact.concept not in _UNTOLD]
-        found |= dict.fromkeys(_input(fact, chart, name_of) for fact in facts)
+        corrected = _is_marked_corrected(chart, key) or is_corrected(key)
+        found |= dict.fromkeys(words.line(fact, chart, is_corrected=corrected) for fact in told(chart.resolve(key)))
         if not chart.has(key):
-            found[InputLine(type_of(key), "no longer kept, or changed since", None, False)] = None
-    return sorted(found, key=lambda each: (-(each.time or -1e18), each.name))
-
-
-def stretches(course: Sequence[Pointer], now: float) -> tuple[list[Stretch], float]:
-    """Return the plot's lines, and the probability at its top. A revision with no probability leaves a gap."""
-    highest = max((point.probability or 0.0 for point in course), default=0.0)
-    top = next(limit for limit in (0.001, 0.01, 0.05, 0.2, 0.5, 1.0, highest) if highest <= limit)
-    start, last = course[0].as_of, course[-1].as_of
-    # The present revision gets a fifth of the width at most, so that a long quiet does not squeeze out the changes.
-    span = max((last - start) * 1.25, 1e-3) if last > start else max(now - start, 1e-3)
-    edges = [round(WIDTH * (point.as_of - start) / span, 1) for point in course] + [WIDTH]
-    return [
-        Stretch(left, right, round(HEIGHT * (1 - point.probability / top), 1), point)
-        for point, left, right in zip(course, edges, edges[1:], strict=False)
-        if point.probability is not None
-    ], top
+            found[InputLine(with_article(kind_of_record(key)).capitalize(), "no longer kept, or changed since")] = None
+    # A report that only lists its results adds nothing beside them.
+    with_values = {(each.name, each.time) for each in found if each.value}
+    lines = (each for each in found if each.value or each.problem or (each.name, each.time) not in with_values)
+    return sorted(lines, key=lambda each: (-(each.time or -1e18), each.name))

@@ -11,7 +11,8 @@ import msgspec
 from msgspec.structs import replace
 
 from febris.services.publish.versions import Pointer, Version, as_kept, stored_versions
-from febris.shared.modelling.assessment import Revision
+from febris.services.publish.wording import figure, verdict_in_words
+from febris.shared.modelling.assessment import Revision, in_percent
 from febris.shared.runtime.messages import encode
 from febris.shared.runtime.revisions import revisions_in
 from febris.shared.storage.ports import Entry, Log, Row, State, StorageError, Topic
@@ -22,7 +23,11 @@ PAGES_TABLE = "pointers"  # id/number -> the pointers to the versions that end w
 _POINTERS_PER_PAGE = 32
 
 _POINTS_IN_COURSE = 200
-_CHANGES_IN_COURSE = 50
+_VERDICTS_IN_COURSE = 50
+_FIGURES_IN_COURSE = 30
+_VERSIONS_SEARCHED = 256
+"""Changes of the figure are looked for among so many versions at a time, from the latest back."""
+_MOST_SEARCHES = 16
 _ENTRIES_PER_READ = 200
 """Versions that lie within so many entries of one another are fetched together."""
 _NO_OFFSET = -1
@@ -30,13 +35,22 @@ _NO_OFFSET = -1
 _decode_page = msgspec.msgpack.Decoder(tuple[Pointer, ...]).decode
 
 
+class Change(NamedTuple):
+    """A Change is a version whose verdict, or whose figure as it is shown, differs from that of the one before."""
+
+    number: int
+    revision: Revision
+    before: Revision | None
+    """This is None for the first version, and where the log has dropped the one before."""
+
+
 class Course(NamedTuple):
     """A Course is how an assessment has changed over time. Both lists have the oldest first."""
 
     points: list[Pointer]
     """Of a long history these are an even sample, and the versions on either side of each change of verdict."""
-    changes: list[Revision]
-    """These are the latest revisions at which the verdict changed."""
+    changes: list[Change]
+    """These are the latest changes. The last of them always shows what the current version shows."""
     has_earlier_changes: bool
 
 
@@ -69,6 +83,14 @@ def _numbered(page: Sequence[Pointer], last: int) -> dict[int, Pointer]:
     return dict(enumerate(page, last - len(page) + 1))
 
 
+def _shown(revision: Revision) -> tuple[str, str]:
+    return verdict_in_words(revision), figure(revision)
+
+
+def _percent_of(point: Pointer) -> str | None:
+    return None if point.probability is None else in_percent(point.probability)
+
+
 class History:
     """A History stores and finds the versions that came before an assessment's current one."""
 
@@ -90,7 +112,7 @@ class History:
         return [found[number] for number in numbers if number in found]
 
     def course(self, latest: Version) -> Course:
-        """Return an assessment's course. Only its changes of verdict are read from the log."""
+        """Return an assessment's course. Only its changes, and the version before each, are read from the log."""
         step = -(-latest.number // _POINTS_IN_COURSE)
         points = self._points(latest, range(latest.number, 0, -step))
         while wanted := {n for each in points.values() for n in (each.since, each.since - 1) if n} - points.keys():
@@ -99,9 +121,37 @@ class History:
                 break
             points |= more
         numbers = sorted(points)
-        changed_at = [number for number in numbers if points[number].since == number]
-        changes = [version.revision for version in self.versions(latest, changed_at[-_CHANGES_IN_COURSE:])]
-        return Course([points[number] for number in numbers], changes, len(changes) < len(changed_at))
+        of_verdict = [number for number in numbers if points[number].since == number]
+        of_figure, has_all_figures = self._changes_of_figure(latest)
+        wanted = {*of_verdict[-_VERDICTS_IN_COURSE:], *of_figure}
+        changes = self._changes(latest, wanted)
+        is_whole = has_all_figures and wanted.issuperset(of_verdict) and changes[0].number == 1
+        return Course([points[number] for number in numbers], changes, not is_whole)
+
+    def _changes_of_figure(self, latest: Version) -> tuple[list[int], bool]:
+        """Return the numbers of the latest versions at which the figure may have changed, and whether that is all."""
+        # A pointer has no relative risk, so each version of a long-term risk must be read. There are few.
+        is_long_term = latest.revision.assessment.horizon is not None
+        found = []
+        for last in range(latest.number, 1, -_VERSIONS_SEARCHED)[:_MOST_SEARCHES]:
+            points = self._points(latest, range(max(1, last - _VERSIONS_SEARCHED), last + 1))
+            for number in range(last, max(1, last - _VERSIONS_SEARCHED), -1):
+                pair = [points[each] for each in (number - 1, number) if each in points]
+                if is_long_term or len(set(map(_percent_of, pair))) > 1:
+                    found.append(number)
+            if len(found) > _FIGURES_IN_COURSE:
+                return found[:_FIGURES_IN_COURSE], False
+        return found, latest.number <= _MOST_SEARCHES * _VERSIONS_SEARCHED
+
+    def _changes(self, latest: Version, numbers: Collection[int]) -> list[Change]:
+        """Return those of these versions that show something new, and the current one unless they end as it does."""
+        needed = {each for number in (*numbers, latest.number) for each in (number - 1, number) if each}
+        read = {version.number: version.revision for version in self.versions(latest, sorted(needed))}
+        candidates = (Change(number, read[number], read.get(number - 1)) for number in sorted(read.keys() & numbers))
+        changes = [each for each in candidates if each.before is None or _shown(each.before) != _shown(each.revision)]
+        if not changes or _shown(changes[-1].revision) != _shown(latest.revision):
+            changes.append(Change(latest.number, latest.revision, read.get(latest.number - 1)))
+        return changes
 
     def _points(self, latest: Version, numbers: Collection[int]) -> dict[int, Pointer]:
         found = self._pointers(latest, numbers)

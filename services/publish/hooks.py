@@ -12,6 +12,7 @@ from prometheus_client import Counter
 
 from febris.services.publish import cards
 from febris.services.publish.order_warnings import objections
+from febris.services.publish.overrides import REASONS, Viewers
 from febris.services.publish.sources import Sources
 from febris.services.publish.versions import CardKind, Version
 from febris.shared.modelling.assessment import Feedback, Mark, Revision
@@ -64,6 +65,7 @@ class _Call(msgspec.Struct):
 
 class _Coding(msgspec.Struct):
     code: str = ""
+    display: str | None = None
 
 
 class _Reason(msgspec.Struct, rename="camel"):
@@ -106,10 +108,11 @@ class Hooks:
         self,
         sources: Sources,
         appender: Appender,
+        viewers: Viewers,
         draft_antibiotics: Callable[[list[tuple[str, Json]], Collection[str]], list[str]],
         numbers_of: Callable[[object, str], Numbers | None],
     ) -> None:
-        self._sources, self._appender = sources, appender
+        self._sources, self._appender, self._viewers = sources, appender, viewers
         self._draft_antibiotics, self._numbers_of = draft_antibiotics, numbers_of
         self._overridden: deque[str] = deque(maxlen=200)
         """These cards were overridden lately, and the ledger may not have read that yet."""
@@ -149,7 +152,9 @@ class Hooks:
         # An objection rests on something that grew. Even once it is overridden, no card may speak against bacteria.
         if drugs and (found := objections(sources, versions, drugs)):
             once = {each.card: each for each in found}.values()
-            return [(each.revision, cards.objection_card(each, link(each.revision.id), warning)) for each in once]
+            return [
+                (each.revision, cards.objection_card(sources, each, link(each.revision.id), warning)) for each in once
+            ]
         kind = CardKind.ORDER if drugs else CardKind.VIEW
         return [
             (version.revision, cards.card(sources, version, kind, link(version.revision.id), warning))
@@ -171,6 +176,7 @@ class Hooks:
         for revision, card in wanted:
             if card["uuid"] not in quiet:
                 answer.append(card)
+                self._viewers.note(card["uuid"], (call.context.user_id or "")[:200])
                 CARDS.labels(revision.model, call.hook).inc()
         if warning and not answer and is_view:
             answer.append(cards.notice(warning))
@@ -182,8 +188,18 @@ class Hooks:
             if (version := self._sources.ledger.of_card(card := each.card.lower())) is None:
                 continue
             why = each.override_reason or _Reason()
-            reason, comment = (why.reason or _Coding()).code[:100], (why.user_comment or "")[:2000]
-            feedback = Feedback(card, each.outcome, each.outcome_timestamp, reason, comment, client)
+            coded = why.reason or _Coding()
+            feedback = Feedback(
+                card,
+                each.outcome,
+                each.outcome_timestamp,
+                reason=coded.code[:100],
+                comment=(why.user_comment or "")[:2000],
+                client=client,
+                reason_display="" if coded.display == REASONS.get(coded.code) else (coded.display or "")[:200],
+                shown_to=self._viewers.of(card),
+                received=self._sources.clock(),
+            )
             noted = replace(version.revision, mark=Mark.FEEDBACK, feedback=feedback)
             messages.append(Message(Topic.ASSESSMENTS, noted.patient, encode(noted)))
         return messages

@@ -15,7 +15,6 @@ from starlette.types import Scope
 
 from febris.services.publish import follow_ups, patient_labels, refusal_wording, wording, worklists
 from febris.services.publish.sources import Sources
-from febris.shared.chart.time import moment
 from febris.shared.inert import inert
 from febris.shared.modelling.assessment import in_percent
 from febris.shared.web.access import LINKS, may_open
@@ -79,10 +78,7 @@ class Renderer:
         return templates
 
     def _time(self, instant: float | None, day_only: bool = False) -> str:
-        if instant is None:
-            return "undated"
-        local = moment(instant).astimezone(self._sources.zone())
-        return f"{local.day} {local:%b %Y}" + ("" if day_only else f", {local:%H:%M %Z}")
+        return "undated" if instant is None else wording.local_time(instant, self._sources.zone(), day_only)
 
     def warning(self) -> str:
         """Return why a page may be out of date. A page that shows verdicts asks before it reads them."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import tzinfo
 
+from febris.services.publish.explanation import FactWords
 from febris.services.publish.ledger import Ledger
 from febris.services.publish.links import Links
 from febris.services.publish.ranking import Group, group_of, rank_of
@@ -30,8 +31,7 @@ class Sources:
     audit: Audit
     clock: Clock
     zone: Callable[[], tzinfo]
-    name_of: Callable[[str], str]
-    """This gives a concept's name as a clinician reads it."""
+    fact_words: FactWords
     lanes_of: Callable[[ModelSpec], Collection[Lane]]
     """This gives the lanes in which a model has a version to run."""
     modes_of: Callable[[ModelSpec], Modes]

@@ -1,11 +1,19 @@
 """Puts an assessment into a few words, for a card, a list or a result."""
 
-from febris.shared.chart.time import in_words
+from datetime import tzinfo
+
+from febris.shared.chart.time import in_words, moment
 from febris.shared.modelling.assessment import MEASURED, Grade, Revision, in_percent
 
 DISCLAIMER = "Decision support with no regulatory clearance. It does not replace clinical judgement."
 SILENT_WARNING = "Not for care. Silent assessments are for evaluating a model: do not act on them or pass them on."
 DEMO_WARNING = "DEMO-GRADE MODEL, NOT FOR PATIENT CARE."
+
+
+def local_time(instant: float, zone: tzinfo, day_only: bool = False) -> str:
+    """Return an instant as pages and cards give it, such as `10 Mar 2027, 07:00 EST`."""
+    local = moment(instant).astimezone(zone)
+    return f"{local.day} {local:%b %Y}" + ("" if day_only else f", {local:%H:%M %Z}")
 
 
 def verdict_in_words(revision: Revision) -> str:

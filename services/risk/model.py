@@ -48,6 +48,13 @@ def _group_in_words(group: ExposureGroup) -> str:
     )
 
 
+def _findings(history: History, group: ExposureGroup | None, dangers: Dangers) -> tuple[Finding, ...]:
+    """Return what decided the verdict, which is the group or else the guards, and then any other exposure."""
+    deciding = [exposure.value for exposure in group.exposures] if group else list(dangers)
+    exposures = (exposure.value for exposure in Exposure if exposure in history.exposures)
+    return tuple(map(Finding, dict.fromkeys((*deciding, *exposures))))
+
+
 def _missing(history: History, doubts: list[Doubt]) -> list[str]:
     """Return, in words, what would have to be known before an exposure could be ruled out."""
     missing = [*history.doubts, *(doubt.missing for doubt in doubts)][:_MOST_DOUBTS]
@@ -134,7 +141,7 @@ class IedModel:
             predictions=(Prediction("ied", _LABEL, relative_risk=relative_risk),),
             horizon=HORIZON,
             basis=basis_from([*filter(None, cited), *facts_behind(dangers)]),
-            findings=tuple(Finding(exposure.value) for exposure in Exposure if exposure in history.exposures),
+            findings=_findings(history, group, dangers),
             missing=tuple(missing),
             notes=tuple(_notes(chart, history, group, dangers)),
             dangers=tuple(dangers),

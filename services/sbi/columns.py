@@ -28,7 +28,7 @@ class Input:
         yes, bar, no = self.wording.partition("|")
         value = values.get(self.column)
         if value is None:
-            return f"{self.column} not known"
+            return f"{self.column.replace('_', ' ')} not known" if self.column != "male" else "sex not known"
         if bar:
             return yes if value else no
         return self.wording.format(value)
@@ -111,7 +111,7 @@ MEASURES = (
     Vital("fio2_percent", "FiO2", "fio2", "%"),
     WEIGHT,
     NEUTROPHILS,
-    Measure("wbc_1e9_l", "white cells", "wbc", "×10⁹/L", normal=9.5, summary="max"),
+    Measure("wbc_1e9_l", "blood white cells", "wbc", "×10⁹/L", normal=9.5, summary="max"),
     Measure("crp_mg_l", "CRP", "crp", "mg/L", normal=5, summary="max"),
     Measure("procalcitonin_ng_ml", "procalcitonin", "procalcitonin", "ng/mL", normal=0.1, summary="max"),
     Measure("lactate_mmol_l", "lactate", "lactate", "mmol/L", normal=1.25, summary="max"),

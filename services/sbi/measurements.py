@@ -8,6 +8,7 @@ from msgspec import Struct
 from febris.services.sbi.columns import NEUTROPHILS, WEIGHT, Measure, Vital
 from febris.services.sbi.eligibility import Admission
 from febris.services.sbi.readings import Reading, Readings, joined, reading_of
+from febris.shared.chart.amounts import amount_in_words
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.facts import Fact, Kind
 from febris.shared.chart.time import DAY, FOREVER, MINUTE
@@ -112,7 +113,9 @@ def _sorted_out(chart: Chart, admission: Admission, measure: Measure, facts: Ite
         elif reading and is_placed:
             counted.append(reading)
             if has_no_upper_limit and measure.summary == "max":
-                doubts.append(f"the full value of {fact.source} ({measure.wording} {fact.sent})")
+                doubts.append(
+                    f"the full value of {fact.source} ({measure.wording} {amount_in_words(fact, measure.unit)})"
+                )
         elif measure is not WEIGHT:
             doubts.append(f"the time of {fact.source} ({measure.wording})")
     return _Results(Readings.among(counted), counted[:_MOST_CITED], late, doubts)
@@ -171,5 +174,6 @@ def measured(chart: Chart, admission: Admission, measure: Measure) -> Part:
     if results.late:
         latest = max(results.late, key=lambda reading: (reading.milliseconds, reading.fact.source))
         part.with_late = measure.summarised(joined(results.totals, Readings.among(results.late)))
-        part.notes = [f"Issued after the window, and so not counted: {measure.wording} {latest.fact.sent}."]
+        value = amount_in_words(latest.fact, measure.unit)
+        part.notes = [f"Issued after the window, and so not counted: {measure.wording} {value}."]
     return part

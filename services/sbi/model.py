@@ -20,7 +20,7 @@ from febris.services.sbi.trained import STRATA_IN_WORDS, TrainedSbi
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.time import FOREVER, in_words
 from febris.shared.clinical.doubts import doubts_about
-from febris.shared.clinical.guards import Dangers, dangers_in, dangers_in_words, facts_behind
+from febris.shared.clinical.guards import Dangers, dangers_in, dangers_in_words, each_danger_in_words, facts_behind
 from febris.shared.inference.reasons import Reasons
 from febris.shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, Prediction, Watch, in_percent
 from febris.shared.modelling.basis import basis_from
@@ -56,6 +56,8 @@ class _Verdict(NamedTuple):
     code: str
     reason: str
     gaps: Sequence[str] = ()
+    obstacle: str = ""
+    """This decided the verdict, where neither the probability nor a guard did."""
 
 
 def _admissions_in(chart: Chart) -> _Admissions:
@@ -149,6 +151,7 @@ class SbiModel:
 
         # Put it into words.
         reason = f"Not low risk: {dangers_in_words(dangers)}. {verdict.reason}" if dangers else verdict.reason
+        deciding = [*each_danger_in_words(dangers), *filter(None, [verdict.obstacle])]
         input_facts = [fact for part in parts for fact in part.basis]
         is_window_open = chart.as_of < admission.closes
         return Assessment(
@@ -159,7 +162,7 @@ class SbiModel:
             period=(admission.arrival, admission.expires),
             encounter=admission.encounter,
             basis=basis_from(input_facts + facts_behind(dangers), admission.encounter),
-            findings=estimate.findings if estimate else (),
+            findings=(*map(Finding, deciding), *(estimate.findings if estimate else ())),
             missing=(*inputs.missing, *dict.fromkeys([*input_gaps, *verdict.gaps])),
             notes=tuple([note for part in parts for note in part.notes]),
             preliminary=is_window_open,
@@ -191,14 +194,15 @@ class SbiModel:
             return _Verdict(NOT_LOW_RISK, f"{chance}, which cannot clear this child. {claim}")
         if chart.as_of < admission.closes:
             closes = in_words(admission.closes)
-            return _Verdict(NOT_LOW_RISK, f"{chance} so far, and clears nobody before {closes}. {claim}")
+            reason = f"{chance} so far, and clears nobody before {closes}. {claim}"
+            return _Verdict(NOT_LOW_RISK, reason, obstacle="it is too soon after arrival to clear any child")
         if estimate.probability > cut:
             return _Verdict(NOT_LOW_RISK, f"{chance}, too high to rule it out. {claim}")
         gaps = [] if admission.is_timed else ["the time of arrival in the PICU"]
         gaps += [doubt.missing for doubt in doubts_about(Admitted(chart, admission), SCOPE)]
         if input_gaps or gaps:
             reason = f"{chance}, but the record has gaps that could hide a sign of it. {claim}"
-            return _Verdict(NOT_LOW_RISK, reason, gaps)
+            return _Verdict(NOT_LOW_RISK, reason, gaps, "the record has gaps, which are listed as missing")
         expires = in_words(admission.expires)
         return _Verdict(LOW_RISK, f"{chance}. {claim} This describes the admission, and expires at {expires}.")
 

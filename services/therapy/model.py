@@ -205,9 +205,12 @@ def _assessment(episode: TherapyEpisode, zone: tzinfo) -> Assessment | None:
     if conclusion is None:
         return None
     if unreadable := _unreadable(episode):
-        conclusion.verdict = min(conclusion.verdict, NEEDS_REVIEW, key=WORST_FIRST.index)
+        verdict = min(conclusion.verdict, NEEDS_REVIEW, key=WORST_FIRST.index)
         samples = dict.fromkeys(sample_in_words(culture, zone) for culture in unreadable)
-        conclusion.sentences += (f"The culture of {each} could not be read, so read it in the EHR." for each in samples)
+        said = [f"The culture of {each} could not be read, so read it in the EHR." for each in samples]
+        is_deciding = verdict != conclusion.verdict
+        conclusion.sentences = said + conclusion.sentences if is_deciding else conclusion.sentences + said
+        conclusion.verdict = verdict
     awaited = [each for each in episode.cultures if each.outcome is Outcome.AWAITED]
     missing = [f"the culture of {sample_in_words(culture, zone)}" for culture in awaited]
     return Assessment(

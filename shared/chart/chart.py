@@ -266,6 +266,10 @@ class Chart:
         self._cache.note_names([key])
         return self._index.selection.versions.get(key, ())
 
+    def remover_of(self, key: str) -> Record | None:
+        """Return the record that retracted or replaced a resource, or moved it to another patient, if one did."""
+        return self._untracked.selection.remover_of(key)
+
     def ever_stated(self, source: str) -> list[Fact]:
         """Return the facts of every known version of a resource, not only of the current one. Steps are left out."""
         versions, index = self.versions_of(source), self._index

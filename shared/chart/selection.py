@@ -134,6 +134,10 @@ class Selection:
             deciders |= self._listings.of(record)
         return deciders
 
+    def remover_of(self, key: str) -> Record | None:
+        """Return the record that retracted, replaced or moved a resource, or None if it stands or is not known."""
+        return self._remover_of(key) if self._valid(key) is None and self.known(key) else None
+
     def known(self, key: str) -> list[Record]:
         """Return the versions of a resource that are known at the as-of time."""
         return [version for version in self.versions.get(key, ()) if self._is_known(version)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Generic, Protocol, TypeVar
 
+from febris.shared.chart.amounts import is_bare_code
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.facts import Fact
 from febris.shared.clinical.windows import Window
@@ -91,13 +92,19 @@ def dangers_in(occasion: AnOccasion, guards: Sequence[Guard[AnOccasion]]) -> Dan
     return dangers
 
 
-def dangers_in_words(dangers: Dangers) -> str:
-    """Return the dangers as text, each with the organisms, drugs or diagnoses that show it: "purpura (Petechiae)"."""
+def each_danger_in_words(dangers: Dangers) -> list[str]:
+    """Return each danger with the organisms, drugs or diagnoses that show it: "purpura (Petechiae)"."""
     sayings = []
     for says, facts in dangers.items():
-        names = sorted({fact.name for fact in facts if fact.name and fact.name.casefold() not in says.casefold()})
+        named = (fact.name for fact in facts if fact.name and not is_bare_code(fact.name))
+        names = sorted({name for name in named if name.casefold() not in says.casefold()})
         sayings.append(f"{says} ({', '.join(names[:3])})" if names else says)
-    return "; ".join(sayings)
+    return sayings
+
+
+def dangers_in_words(dangers: Dangers) -> str:
+    """Return all the dangers as one text."""
+    return "; ".join(each_danger_in_words(dangers))
 
 
 def facts_behind(dangers: Dangers) -> list[Fact]:

@@ -16,6 +16,8 @@ OWN_SYSTEMS = FHIR_SYSTEM, HL7_SYSTEM = "urn:febris:model", "99FEBRIS"
 RENEWAL = 30 * DAY
 """An assessment with a rolling horizon is issued afresh this long before that horizon runs out."""
 
+_LEAST_BITS = 0.01
+
 
 def as_percentage(probability: float) -> float:
     """Return a fraction as a percentage to four places, which is never 0 or 100."""
@@ -93,6 +95,11 @@ class NextTest(Struct, frozen=True):
     results: tuple[tuple[str, float, float], ...]
     """This has each possible result in words, with its chance and the probability that it would lead to."""
 
+    @property
+    def is_worth_doing(self) -> bool:
+        """Tell whether the test is expected to say enough to be suggested."""
+        return self.bits >= _LEAST_BITS
+
 
 class Watch(Struct, frozen=True, omit_defaults=True):
     """A Watch is what one admission adds to the tallies by which a trained rule-out is checked in use."""
@@ -125,13 +132,14 @@ class Assessment(Struct, frozen=True, omit_defaults=True):
     basis: tuple[str, ...] = ()
     """These are the keys of the resources that it rests on."""
     findings: tuple[Finding, ...] = ()
+    """Whatever decided the verdict, such as a guard, comes first."""
     missing: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     preliminary: bool = False
     watch: Watch | None = None
     measurements: tuple[Measurement, ...] = ()
     next_tests: tuple[NextTest, ...] = ()
-    """The most informative comes first."""
+    """The one that is most worth doing comes first."""
     picture: str | None = None
     """This names a stored picture."""
     dangers: tuple[str, ...] = ()
@@ -140,7 +148,7 @@ class Assessment(Struct, frozen=True, omit_defaults=True):
     """The verdict is unsure, but something on record points to harm."""
 
 
-class Feedback(Struct, frozen=True):
+class Feedback(Struct, frozen=True, omit_defaults=True):
     """Feedback is what a clinician did with a card, as the EHR told it."""
 
     card: str
@@ -149,6 +157,11 @@ class Feedback(Struct, frozen=True):
     reason: str
     comment: str
     client: str
+    reason_display: str = ""
+    """These are the EHR's words for a reason that is not one of Febris's."""
+    shown_to: tuple[str, ...] = ()
+    """These users had lately been shown the card. The feedback itself names nobody."""
+    received: float | None = None
 
 
 class FollowUp(Struct, frozen=True, omit_defaults=True):

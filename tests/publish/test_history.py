@@ -105,7 +105,9 @@ def test_the_course_has_a_sample_of_the_figures_and_every_change_of_verdict(book
 
     course = books.ledger.course(books.publish(revisions))
 
-    assert (course.changes, course.has_earlier_changes) == (revisions[::40], False)
+    assert [each.revision for each in course.changes] == [*revisions[:470:40], *revisions[470:]]
+    assert all(each.before == revisions[each.number - 2] for each in course.changes[1:])
+    assert course.has_earlier_changes
     assert 160 < len(course.points) < 200
     said = {each.as_of: each.probability for each in revisions}
     assert all(point.probability == pytest.approx(said[point.as_of], abs=1e-6) for point in course.points)
@@ -116,7 +118,18 @@ def test_the_course_of_a_verdict_that_keeps_changing_says_that_it_is_cut_short(b
 
     course = books.ledger.course(books.publish(revisions))
 
-    assert (course.changes, course.has_earlier_changes) == (revisions[-50:], True)
+    assert ([each.revision for each in course.changes], course.has_earlier_changes) == (revisions[-50:], True)
+
+
+@pytest.mark.parametrize("steady_for", [3, 600, 4200])
+def test_the_course_ends_with_the_current_figure_however_long_that_has_stood(books, first, steady_for):
+    revisions = following(first, 5)
+    revisions += [replace(revisions[-1], as_of=NOW + 9 + n, sequence=first.sequence + 9 + n) for n in range(steady_for)]
+
+    course = books.ledger.course(books.publish(revisions))
+
+    assert course.changes[-1].revision.probability == revisions[-1].probability
+    assert [each.number for each in course.changes] == ([1, 2, 3, 4, 5] if steady_for < 4000 else [1, 4205])
 
 
 @pytest.mark.parametrize("trimmed", [10, 50])
@@ -197,7 +210,7 @@ def test_the_api_says_which_versions_are_gone_and_when_the_log_is_away(tmp_path,
         assert entries[0]["resource"] == found
         assert {(each["response"]["status"], "resource" in each) for each in entries[1:]} == {("410", False)}
         assert served.client.get(f"{path}/_history/1").status_code == 410
-        assert "Earlier verdicts are not shown" in served.client.get(page).text
+        assert "Some earlier changes are not shown" in served.client.get(page).text
 
 
 @pytest.fixture

@@ -97,7 +97,7 @@ def test_an_override_is_stored_and_silences_neither_another_drug_nor_a_new_resul
     with InProcess(tmp_path) as served:
         send(served, *child_with_growth(version=2))
         assert [each["summary"].split()[-1] for each in warnings(served, "Cefalexin", "Amoxicillin")] == ["amoxicillin"]
-        assert "overridden" in page_words(
+        assert "Overridden: a warning about an antibiotic order" in page_words(
             served, f"/assessments/{served.assessments('child', method='growth')[0]['id']}"
         )
 

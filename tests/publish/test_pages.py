@@ -46,7 +46,7 @@ def test_an_assessment_s_page_gives_its_course_inputs_next_tests_and_model(serve
         "Ramsay",
     ):
         assert part in page
-    assert re.search(r"Body temperature 39.1 Cel 10 Mar 2027, \d\d:\d\d", page)
+    assert re.search(r"Body temperature 10 Mar 2027, \d\d:\d\d \S+ 39.1 °C", page)
 
 
 def test_a_patient_s_page_says_why_a_model_does_not_apply(served):

@@ -47,7 +47,7 @@ def page(server):
 def test_a_clinician_goes_from_the_lists_to_each_explanation(page):
     page.goto("/")
     page.get_by_role("link", name="scan-1").click()
-    assert page.get_by_alt_text("outline around each kidney").evaluate("picture => picture.naturalWidth") > 0
+    assert page.get_by_alt_text("The DMSA scan from behind").evaluate("picture => picture.naturalWidth") > 0
     page.get_by_role("link", name="Cultures to follow up").click()
     page.get_by_role("row", name="infant-1").get_by_role("link", name="UTI", exact=True).click()
     expect(page.get_by_role("img", name="The probability over time")).to_be_visible()

@@ -211,6 +211,10 @@ class Terminology:
         """Return the name to show for a concept's key. A key that is not known is itself made readable."""
         return self.concepts[concept].name if concept in self.concepts else concept.replace("-", " ").capitalize()
 
+    def unit_of(self, concept: str) -> str:
+        """Return the UCUM unit of a concept's values, or an empty text if it is no measurement."""
+        return self.concepts[concept].unit if concept in self.concepts else ""
+
     def _worded(self, family: str, text: str) -> tuple[str, ...]:
         """Return the answers of one family that a text holds, in the order of the data file.
 

@@ -1,0 +1,76 @@
+"""Rewords an assessment's sentences for a doctor, as they are shown on a page or a card.
+
+An assessment names a record by its key and gives times in UTC, since a program may read it. A doctor gets a
+description of the record, and local time. This happens on reading, so it holds for stored versions and added models.
+"""
+
+import re
+from functools import cached_property
+
+from dateutil.parser import parse
+
+from febris.services.publish.explanation import RESOURCE_TYPES, is_on_a_day, kind_of_record, told, with_article
+from febris.services.publish.sources import Sources
+from febris.services.publish.wording import local_time
+from febris.shared.chart.amounts import unit_in_words
+from febris.shared.chart.chart import Chart
+from febris.shared.chart.facts import UNKNOWN_DIAGNOSIS, UNKNOWN_RESULT, UNREADABLE, Fact, Kind
+
+_KEY = rf"""\b(?:{"|".join(RESOURCE_TYPES)})(?:/|\?identifier=)[^\s,;()"]*[^\s,;()".]"""
+_REFERENCE = re.compile(rf"""(?P<key>{_KEY}|urn:uuid:[-0-9a-fA-F]{{36}})(?: \("(?P<name>.*?)"\))?""")
+_UTC_TIME = re.compile(r"\b[12]\d{3}-\d\d-\d\d \d\d:\d\d UTC\b")
+_QUOTED_UNIT = re.compile(r'(?<= in ")[\w*^/\[\]]+(?=")|(?<= to )(?:Cel|mm\[Hg\]|10\*9/L|/\[HPF\]|/uL)')
+_UNNAMED = (UNKNOWN_RESULT, UNKNOWN_DIAGNOSIS, UNREADABLE, "encounter", "birth", "sex", "medicine")
+
+
+def lower_first(name: str) -> str:
+    """Return a name as it stands within a sentence. One such as `INR` or `C-reactive protein` stays as it is."""
+    return name[0].lower() + name[1:] if re.match(r"[A-Z](?:[a-z]| [a-z])", name) else name
+
+
+class PlainWords:
+    """PlainWords rewords texts about one patient. Their chart is read only if a text names a record."""
+
+    def __init__(self, sources: Sources, patient: str, chart: Chart | None = None) -> None:
+        self._sources, self._patient, self._zone = sources, patient, sources.zone()
+        if chart is not None:
+            self._chart = chart
+
+    @cached_property
+    def _chart(self) -> Chart:
+        return self._sources.lookup.chart(self._patient, self._sources.clock())
+
+    def __call__(self, text: str) -> str:
+        """Return a text with its records described, its times local and its units as a doctor writes them."""
+        text = _UTC_TIME.sub(self._local, text)
+        text = _QUOTED_UNIT.sub(lambda unit: unit_in_words(unit[0]) or unit[0], text)
+        return _REFERENCE.sub(self._described, text)
+
+    def _local(self, found: re.Match[str]) -> str:
+        try:
+            return local_time(parse(found[0]).timestamp(), self._zone)
+        except ValueError:  # It is a sender's text that only looks like a time.
+            return found[0]
+
+    def _facts(self, key: str) -> list[Fact]:
+        """Return what a record states, even if the chart does not show it, as with one that is dated in the future."""
+        chart = self._chart
+        own = [version for version in chart.versions_of(key) if chart.is_own(version)]
+        return chart.resolve(key) or [fact for version in own for fact in version.facts]
+
+    def _described(self, found: re.Match[str]) -> str:
+        """Describe a record, as in `the urine nitrite result of 10 Mar 2027, 06:30 GMT`."""
+        key, kind = found["key"], kind_of_record(found["key"])
+        facts = self._facts(key)
+        if not facts and not found["name"]:
+            is_prose = found["key"].partition("/")[2].isalpha()  # such as a sender's "Specimen/Source"
+            return found[0] if is_prose else with_article(kind)
+        known = [fact for fact in told(facts) if fact.concept not in _UNNAMED and fact.kind is not Kind.ENCOUNTER]
+        if found["name"]:
+            what = f'the {kind} "{found["name"]}"'
+        elif known:
+            what = f"the {lower_first(self._sources.fact_words.name(known[0]))} {kind}"
+        else:
+            what = f"the {kind}"
+        time = self._chart.when(facts[0]) if facts and facts[0].kind is not Kind.PATIENT else None
+        return what if time is None else f"{what} of {local_time(time, self._zone, is_on_a_day(facts[0]))}"

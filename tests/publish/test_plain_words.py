@@ -1,0 +1,152 @@
+"""An assessment's page and card give values, records and times in a doctor's words."""
+
+import re
+
+import pytest
+
+from febris.demo import records
+from febris.shared.chart.time import DAY, HOUR, MINUTE, iso
+from tests.support.assessment_pages import in_new_york, page_of, words_in
+from tests.support.hooks import cards
+from tests.support.hospital import ARRIVAL, NOW
+from tests.support.pages import send
+from tests.support.picu import well_child_in_picu
+from tests.support.stories import adult_at_baseline, child_with_viral_meningitis, febrile_child
+
+TAKEN = ARRIVAL + 30 * MINUTE
+LEAKS = re.compile(r"\b(Observation|Condition|Encounter)/|None\b|True|\[deg|\[HPF|\bCel\b|10\*|10828004|UTC|\bbits\b")
+
+
+@pytest.fixture
+def served(tmp_path):
+    with in_new_york(tmp_path, '[codes."urn:lab"]\nCRP = { concept = "crp", unit = "mg/dL" }') as running:
+        yield running
+
+
+def result(visit, test, **fields):
+    made = records.result(test.replace("_", "-"), visit, test, "", TAKEN)
+    del made["valueString"]
+    return made | fields
+
+
+def quantity(value, unit="", **more):
+    return {"valueQuantity": {"value": value, **({"code": unit} if unit else {}), **more}}
+
+
+@pytest.mark.parametrize(
+    ("test", "sent", "name", "shown"),
+    [
+        ("crp", quantity(9) | {"code": records.coded("urn:lab", "CRP")}, "C-reactive protein", "90 mg/L Sent as “9”"),
+        ("crp", quantity(5, "mg/L", comparator="<"), "C-reactive protein", "under 5 mg/L"),
+        ("temperature", quantity(102.2, "[degF]"), "Body temperature", "39 °C Sent as “102.2 °F”"),
+        ("wbc", quantity(19000, "/uL"), "Blood white cell count", "19 ×10⁹/L Sent as “19000 per µL”"),
+        ("nitrite", {"valueCodeableConcept": records.coded(records.SNOMED, "10828004")}, "Urine nitrite", "positive"),
+        ("nitrite", {"valueBoolean": True}, "Urine nitrite", "positive Sent as “yes”"),
+        (
+            "urine_wbc",
+            {"valueRange": {"low": {"value": 20, "code": "/[HPF]"}}},
+            "Urine white",
+            "cells over 20 per field",
+        ),
+        ("culture", {"valueString": "No growth", "status": "preliminary"}, "Urine culture", "no growth preliminary"),
+        (
+            "esterase",
+            {"valueString": "Large", "status": "corrected"},
+            "Leucocyte esterase",
+            "3+ corrected Sent as “Large”",
+        ),
+    ],
+)
+def test_an_input_is_the_value_that_was_used_with_what_was_sent_and_its_status(served, test, sent, name, shown):
+    story = febrile_child(bacteria="many")
+    send(served, *story, result(story[1], test, **sent))
+    page = page_of(served)
+
+    assert page.input(name) == shown
+    assert not LEAKS.search(page.words + cards(served, "child")[0]["detail"])
+
+
+def test_a_record_that_was_not_understood_is_described_and_keeps_its_key_for_programs(served):
+    story = febrile_child(nitrite="negative", urine_wbc=0, esterase="negative", crp="9 U/L")
+    unknown = result(story[1], "bacteria", code={"text": "Zorbin"}, valueString="raised")
+    send(served, *story, unknown)
+    page, (card,) = page_of(served), cards(served, "child")
+
+    for text in (page.words, card["detail"]):
+        assert "the C-reactive protein result of 10 Mar 2027, 01:30 EST" in text
+        assert 'what the result "Zorbin" of 10 Mar 2027, 01:30 EST says' in text
+        assert not LEAKS.search(text)
+    assert "Observation/child-crp" in served.assessments("child")[0]["prediction"][0]["rationale"]
+
+
+def test_a_time_in_a_reason_is_local(served):
+    send(served, *well_child_in_picu("child", NOW))
+    (card,) = cards(served, "child")
+
+    for text in (page_of(served, "sbi").words, card["detail"]):
+        assert re.search(r"expires at \d+ Mar 2027, \d\d:00 EST", text)
+        assert "Last changed 10 Mar 2027, 07:00 EST" in text
+        assert not LEAKS.search(text)
+
+
+def test_a_uti_s_page_has_the_best_next_test_with_units_and_folds_the_rest(served):
+    send(served, *febrile_child(nitrite="negative", esterase="1+"))
+    page = page_of(served)
+    in_view, _, folded = page.markup.partition("<details>")
+    best = re.search(r"The most useful next test is (.*?)\.", page.words)[1]
+
+    assert f"The most useful is {best}" in words_in(in_view)
+    assert in_view.count('<table class="test">') == 1
+    assert all(part in words_in(folded) for part in ("a blood white cell count", "10 to 18 ×10⁹/L", "15 to 70 mg/L"))
+
+
+def meningitis_with(test, value):
+    story = child_with_viral_meningitis()
+    return [*story, records.result("deciding", story[1], test, value, NOW - 3 * HOUR)]
+
+
+def with_diagnosis(story, code, time):
+    visit = next(each for each in story if each["resourceType"] == "Encounter")
+    return [*story, records.condition("deciding", visit, code, time)]
+
+
+@pytest.mark.parametrize(
+    ("model", "story", "first"),
+    [
+        ("meningitis", meningitis_with("csf_gram_stain", "Gram-negative diplococci"), "A Gram stain, culture, PCR"),
+        ("meningitis", meningitis_with("csf_glucose", 10), "The cerebrospinal fluid is florid"),
+        ("meningitis", meningitis_with("csf_protein", 90), "Bacterial Meningitis Score item: CSF protein"),
+        ("meningitis", with_diagnosis(child_with_viral_meningitis(), "D69.2", NOW - 3 * HOUR), "Viral cannot be said"),
+        ("meningitis", meningitis_with("crp", "9 U/L"), "Viral cannot be said while"),
+        (
+            "uti",
+            febrile_child(nitrite="negative", urine_wbc=0, esterase="negative", wbc=0.5),
+            "the child is neutropenic",
+        ),
+        ("sbi", with_diagnosis(well_child_in_picu("child", NOW), "D69.2", NOW - 3 * HOUR), "purpura"),
+        ("ied", with_diagnosis(adult_at_baseline("child"), "Z94.0", NOW - DAY), "a transplant"),
+    ],
+)
+def test_the_finding_that_decided_the_verdict_comes_first(served, model, story, first):
+    send(served, *story)
+
+    assert first in page_of(served, model).rows("findings")[0]
+
+
+def test_a_viral_rule_is_marked_where_proof_of_bacteria_outweighs_it(served):
+    send(served, *meningitis_with("csf_culture", "Neisseria meningitidis"))
+
+    assert page_of(served, "meningitis").rows("findings")[-1].startswith("Outweighed: Viral rule")
+
+
+def test_a_record_from_the_future_is_described_in_local_time(served):
+    story = febrile_child(temperature=39)
+    send(
+        served,
+        *story,
+        records.result("early", story[1], "nitrite", "positive", NOW + HOUR) | {"issued": iso(NOW + HOUR)},
+    )
+    words = page_of(served).words
+
+    assert "arrived with a future time: the urine nitrite result of 10 Mar 2027, 08:00 EST" in words
+    assert not LEAKS.search(words)
