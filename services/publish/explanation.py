@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from febris.shared.chart.amounts import amount_in_words, is_bare_code, sent_in_words, unit_in_words
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.facts import (
@@ -58,6 +60,9 @@ _NAMES = {
 }
 """These concepts have no name in the terminology, or one that would be unclear among a patient's other records."""
 
+_OWN_NAMES, _WORDS_FOR = {"its note": "A note on a result"}, "words for: "
+"""Ingest gives these names, and names that begin so, to a doubt about a result's words."""
+
 _ANSWERS = {
     "e-coli": "E. coli",
     "other-gram-negative": "a gram-negative organism other than E. coli",
@@ -66,6 +71,7 @@ _ANSWERS = {
     "unidentified": "an organism that is not identified",
     "icu": "intensive care",
     "picu": "PICU",
+    "csf": "cerebrospinal fluid",
 }
 """These answers need more than their hyphens taken out."""
 
@@ -82,6 +88,7 @@ _KINDS = {
 }
 _UNTOLD = frozenset({"stay", "coded", "commensal", "indication", SAMPLE_PANEL, SCAN_READING})
 _NOT_UNDERSTOOD = (UNKNOWN_RESULT, UNKNOWN_DIAGNOSIS, UNREADABLE)
+_MEDICINE = "medicine"
 _REPORTED = (Kind.RESULT, Kind.REPORT)
 
 
@@ -114,6 +121,11 @@ def told(facts: Iterable[Fact]) -> list[Fact]:
     return [fact for fact in facts if fact.concept and fact.concept not in _UNTOLD and not fact.read_as]
 
 
+def is_named_by_ingest(name: str) -> bool:
+    """Tell whether a name is ingest's own for a doubt about some words, and not what the sender called a record."""
+    return name in _OWN_NAMES or name.startswith(_WORDS_FOR)
+
+
 def is_on_a_day(fact: Fact) -> bool:
     """Tell whether only a fact's date is known. A time in the hour that the clocks change is less uncertain."""
     return fact.uncertainty > 3 * HOUR
@@ -143,6 +155,8 @@ class FactWords:
         """Return what a fact is of, such as `C-reactive protein`."""
         if fact.concept not in _NOT_UNDERSTOOD:
             return _NAMES.get(fact.concept or "") or self._name_of(fact.concept or "")
+        if is_named_by_ingest(fact.name):
+            return _OWN_NAMES.get(fact.name) or f"Words that may mean “{fact.name.removeprefix(_WORDS_FOR)}”"
         if fact.name and not is_bare_code(fact.name):
             return fact.name
         kind = "diagnosis" if fact.concept == UNKNOWN_DIAGNOSIS else kind_of_record(fact.source)
@@ -169,7 +183,7 @@ class FactWords:
         """Return the parts of a value that is no measurement: an organism, a grade, a drug or a diagnosis."""
         name = "" if is_bare_code(fact.name) else fact.name
         if fact.kind is Kind.PATIENT:
-            return [fact.sent[:10] or _answer(fact)]
+            return [fact.sent[:10] or _answer(fact) or "on record"]
         if fact.kind is Kind.ENCOUNTER:
             return [_answer(fact)]
         if fact.kind not in _REPORTED:
@@ -182,6 +196,9 @@ class FactWords:
 
     def line(self, fact: Fact, chart: Chart, *, is_corrected: bool) -> InputLine:
         """Return a fact's row in the table of inputs."""
+        if fact.concept == _MEDICINE and not fact.name:  # It is named by the Medication that it refers to.
+            products = [product.name for product in chart.follow(fact.parts) if product.name]
+            fact = replace(fact, name=", ".join(dict.fromkeys(products)) or "not identified")
         value, problem = self.value(fact), fact.problem
         if fact.concept in _NOT_UNDERSTOOD:
             problem = problem or "Febris has not understood this."

@@ -9,10 +9,17 @@ from functools import cached_property
 
 from dateutil.parser import parse
 
-from febris.services.publish.explanation import RESOURCE_TYPES, is_on_a_day, kind_of_record, told, with_article
+from febris.services.publish.explanation import (
+    RESOURCE_TYPES,
+    is_named_by_ingest,
+    is_on_a_day,
+    kind_of_record,
+    told,
+    with_article,
+)
 from febris.services.publish.sources import Sources
 from febris.services.publish.wording import local_time
-from febris.shared.chart.amounts import unit_in_words
+from febris.shared.chart.amounts import is_bare_code, unit_in_words
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.facts import UNKNOWN_DIAGNOSIS, UNKNOWN_RESULT, UNREADABLE, Fact, Kind
 
@@ -65,12 +72,16 @@ class PlainWords:
         if not facts and not found["name"]:
             is_prose = found["key"].partition("/")[2].isalpha()  # such as a sender's "Specimen/Source"
             return found[0] if is_prose else with_article(kind)
-        known = [fact for fact in told(facts) if fact.concept not in _UNNAMED and fact.kind is not Kind.ENCOUNTER]
-        if found["name"]:
-            what = f'the {kind} "{found["name"]}"'
-        elif known:
-            what = f"the {lower_first(self._sources.fact_words.name(known[0]))} {kind}"
-        else:
-            what = f"the {kind}"
+        what = self._called(kind, facts, found["name"] or "")
         time = self._chart.when(facts[0]) if facts and facts[0].kind is not Kind.PATIENT else None
         return what if time is None else f"{what} of {local_time(time, self._zone, is_on_a_day(facts[0]))}"
+
+    def _called(self, kind: str, facts: list[Fact], quoted: str) -> str:
+        """Name a record by what its sender called it, or else by its concept. A text may have `quoted` a name."""
+        if is_named_by_ingest(quoted):
+            return f"the wording of {self._called(kind, facts, '')}"
+        names = (fact.name for fact in facts if fact.concept == UNKNOWN_RESULT and not is_named_by_ingest(fact.name))
+        if name := quoted or next(filter(None, names), ""):
+            return f"the {kind} with the code {name}" if is_bare_code(name) else f'the {kind} "{name}"'
+        known = [fact for fact in told(facts) if fact.concept not in _UNNAMED]
+        return f"the {lower_first(self._sources.fact_words.name(known[0]))} {kind}" if known else f"the {kind}"

@@ -6,9 +6,9 @@ from tests.support.hospital import demo_plan
 
 NODES = {
     "CRP": "CRPLevel",
-    "a neutrophil count": "NeutLevel",
-    "microscopy for bacteria": "Microscopy_bacts",
-    "an ultrasound": "UltraSound",
+    "a blood neutrophil count": "NeutLevel",
+    "urine microscopy for bacteria": "Microscopy_bacts",
+    "an ultrasound of the kidneys": "UltraSound",
 }
 EVIDENCE = {"AgeGroup": "Btw2And5Yr", "Urin_Nitrite": "NotDetected", "CRPLevel": "NotDone", "WCCLevel": "Above18"}
 
@@ -27,17 +27,17 @@ def test_each_result_moves_the_probability_as_it_would_once_it_came():
     assert tests[CULTURE].results[0][2] == pytest.approx(uti(EVIDENCE | sterile), abs=1e-4)
     assert sum(chance * then for _, chance, then in tests[CULTURE].results) == pytest.approx(uti(EVIDENCE), abs=1e-3)
     assert [test.bits for test in tests.values()] == sorted((test.bits for test in tests.values()), reverse=True)
-    assert {"a dipstick for nitrite", "a white cell count"}.isdisjoint(tests)
+    assert {"a dipstick for nitrite", "a blood white cell count"}.isdisjoint(tests)
 
 
 def test_the_assessment_names_the_next_test_until_it_is_done_in_whatever_form(hospital):
     child = hospital.child()
     child.report(nitrite="negative", esterase="trace")
-    assert "most useful next test is microscopy for white cells" in child.assessment.reason
+    assert "most useful next test is urine microscopy for white cells" in child.assessment.reason
 
     child.report(urine_wbc="8 /uL")
 
-    assert "microscopy for white cells" not in child.assessment.reason
+    assert "urine microscopy for white cells" not in child.assessment.reason
 
 
 @pytest.mark.parametrize(
