@@ -17,6 +17,9 @@ from febris.shared.runtime.finding import Match
 _RECENT = 14 * DAY
 """A visit that has ended is still the present one for this long."""
 
+_SAME_VISIT = DAY
+"""An encounter that begins this soon after an episode continues it, as an admission from the emergency room does."""
+
 _NOT_SCORED = "No live model has scored this patient."
 
 
@@ -31,9 +34,11 @@ class PatientSummary:
     visit: Fact | None
     """This is the latest encounter, if it is open or recent."""
     current: list[Revision] = field(default_factory=list)
+    of_earlier_visits: list[Revision] = field(default_factory=list)
+    """These are not over, but the patient has come back since. An acute danger stays among the current."""
     long_term: list[Revision] = field(default_factory=list)
-    earlier: list[Revision] = field(default_factory=list)
-    """These are over or withdrawn, or reassure about a visit before the latest."""
+    over: list[Revision] = field(default_factory=list)
+    """These have ended or have been withdrawn."""
     why_not: dict[str, str] = field(default_factory=dict)
     """This gives the reason of each model that says nothing of today. Those with earlier episodes come first."""
 
@@ -44,6 +49,13 @@ def _present_visit(chart: Chart) -> Fact | None:
     if latest is None or (latest.end is None and latest.status is Status.ACTIVE):
         return latest
     return latest if (latest.end or latest.time or 0.0) > chart.as_of - _RECENT else None
+
+
+def _has_come_back(visit: Fact | None, revision: Revision) -> bool:
+    """Tell whether the present visit began after an episode, and the assessment does not rest on it."""
+    if visit is None or visit.source in (revision.assessment.encounter, *revision.assessment.basis):
+        return False
+    return (visit.time or 0.0) > revision.period[0] + _SAME_VISIT
 
 
 def _why_not_today(sources: Sources, spec: ModelSpec, stored: str, lately: str, *, has_episodes: bool) -> str:
@@ -74,10 +86,15 @@ def summary_of(sources: Sources, match: Match) -> PatientSummary:
 
     for revision in revisions:
         group = sources.group(revision)
-        if revision.withdrawn or revision.is_over(now) or (group is Group.REASSURING and lately.get(revision.model)):
-            summary.earlier.append(revision)
+        is_superseded = lately.get(revision.model) or _has_come_back(summary.visit, revision)
+        if revision.withdrawn or revision.is_over(now):
+            summary.over.append(revision)
+        elif group is Group.LONG_TERM:
+            summary.long_term.append(revision)
+        elif is_superseded and group is not Group.ACUTE_DANGER:
+            summary.of_earlier_visits.append(revision)
         else:
-            (summary.long_term if group is Group.LONG_TERM else summary.current).append(revision)
+            summary.current.append(revision)
     summary.current.sort(key=sources.rank, reverse=True)
 
     standing = {each.model for each in (*summary.current, *summary.long_term)}

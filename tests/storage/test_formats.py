@@ -42,6 +42,13 @@ def test_history_audit_and_set_aside_input_are_all_there(opened):
         assert gist(opened.client.get(f"/fhir/RiskAssessment/{assessment_id}/_history").json()) == gist(history)
 
 
+def test_the_current_list_has_what_was_stored_and_the_search_finds_it(opened):
+    (stored,) = opened.assessments("child")
+
+    for path in ("/", "/patients?number=CHILD"):
+        assert f"/assessments/{stored['id']}" in opened.client.get(path).text
+
+
 def test_work_that_was_under_way_goes_on(opened):
     opened.settle()
 

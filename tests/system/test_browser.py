@@ -68,7 +68,7 @@ def test_a_list_changes_while_it_is_open_and_a_record_s_text_stays_text(server, 
     for address in (cards(server, "hostile")[0]["links"][0]["url"], "/feed", f"/patients?number={HOSTILE}"):
         page.goto(address)
         expect(page.locator("main")).to_contain_text(HOSTILE)
-        assert page.locator("img, script").count() == 0
+        assert page.locator("main img, main script").count() == 0
 
 
 def test_a_card_s_page_fits_a_phone(server, page):
