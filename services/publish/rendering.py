@@ -1,5 +1,6 @@
 """Renders every page: it holds the templates, their filters, the common values and the response's headers."""
 
+import re
 from base64 import b64encode
 from functools import cached_property, partial
 from hashlib import sha256
@@ -21,6 +22,7 @@ from febris.shared.web.access import LINKS, may_open
 from febris.shared.web.callers import CURRENT_CALLER
 from febris.shared.web.forms import let_forms_name_origin
 from febris.shared.web.markup import with_code
+from febris.shared.worklists.worklist import RankedWorklist
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'",
@@ -33,6 +35,17 @@ _REFRESH_SCRIPT = (files("febris.services.publish") / "templates" / "refresh.js"
 _SCRIPT_HASH = b64encode(sha256(_REFRESH_SCRIPT.encode()).digest()).decode()
 _MAY_REFRESH = f"; script-src 'sha256-{_SCRIPT_HASH}'; connect-src 'self'"
 """A page that refreshes may run this one script, which may call only Febris."""
+
+_OPENING_LENGTH = 160
+_SHORTEST_REST = 80
+_SENTENCE_END = re.compile(r"\. (?=[A-Z])")
+
+
+def _opening_and_rest(text: str) -> tuple[str, str]:
+    """Split a long text after a whole sentence. A cut within one could drop the part that qualifies it."""
+    ends = [found.end() for found in _SENTENCE_END.finditer(text) if len(text) - found.end() >= _SHORTEST_REST]
+    end = max((each for each in ends if each <= _OPENING_LENGTH), default=ends[0] if ends else len(text))
+    return text[:end], text[end:]
 
 
 class Renderer:
@@ -58,6 +71,7 @@ class Renderer:
             "address": partial(patient_labels.address_of, sources),
             "where": lambda revision: patient_labels.place_of(sources, revision.patient),
             "urgency": sources.urgency,
+            "opening_and_rest": _opening_and_rest,
             "by_group": lambda revisions: groupby(revisions, sources.group),
             "verdict": wording.verdict_in_words,
             "figure": wording.figure,
@@ -74,6 +88,7 @@ class Renderer:
             "specs": sources.specs,
             "outcomes": follow_ups.OUTCOMES,
             "worklists": offered,
+            "ranked_lists": [each for each in offered if isinstance(each, RankedWorklist)],
         }
         return templates
 

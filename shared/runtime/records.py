@@ -106,6 +106,13 @@ def _index_rows(record: Record) -> Iterator[Row]:
         yield RECORDS, place, field, encode(replace(record, facts=()))
 
 
+def _spelling_rows(records: Iterable[Record]) -> list[Row]:
+    """Return the rows by which a person can find the Patients among these records, however they spell a number."""
+    patients = list(filter(is_patient_record, records))
+    named: list[Row] = [(NAMES, name, _field(each.key, each), b"") for each in patients for name in folded_names(each)]
+    return named + system_rows(patients)
+
+
 class RecordStore:
     """A RecordStore saves, finds and deletes records. An instance serves one batch."""
 
@@ -145,7 +152,6 @@ class RecordStore:
         sorted_out = arrivals.sorted_out(first_offset=messages[0][0] if messages else 0)
         firsts = arrivals.first_of_key.values()
         self._write(arrivals.first_of_key, sorted_out)
-        self._index_spellings(chain(firsts, sorted_out.to_write.values(), sorted_out.repeats.values()))
         self._flawed = {
             key
             for key in keys.difference(self.only_versions)
@@ -173,6 +179,8 @@ class RecordStore:
                 rows += _index_rows(record)
                 for place, _ in _cross_references(record):
                     only.pop(place, None)
+        # Repeats count, so that a replay indexes the patients whom an earlier release stored.
+        rows += _spelling_rows(chain(firsts.values(), sorted_out.to_write.values(), sorted_out.repeats.values()))
         rows += listing(
             chain(firsts.values(), sorted_out.unseen),
             (each for each in sorted_out.rewritten if each.key.startswith(PACKED_TYPES) and each.holder != DIRECTORY),
@@ -181,14 +189,6 @@ class RecordStore:
         if not self._alone:
             only = {key: only[key] for key, fields in self._rows.read(RECORDS, only).items() if len(fields) == 1}
         self.only_versions = only
-
-    def _index_spellings(self, records: Iterable[Record]) -> None:
-        """Let a person find the Patients among these records. Repeats count, so that a replay indexes older ones."""
-        patients = list(filter(is_patient_record, records))
-        rows = system_rows(patients)
-        rows += [(NAMES, name, _field(each.key, each), b"") for each in patients for name in folded_names(each)]
-        if rows:
-            self._rows.write(rows)
 
     def _pin_readings(self, records: Iterable[Record]) -> None:
         """Pin the readings that these records bear on from outside their charts, since those may be packed."""

@@ -7,8 +7,8 @@ lower case. Only a number that is spelled in neither way, such as `Temp 12`, get
 
 from collections.abc import Iterable, Iterator
 
-from febris.shared.chart.facts import Record, identifier_in, is_derived, name_for
-from febris.shared.chart.numbers import first_public_number
+from febris.shared.chart.facts import Record, identifier_in, name_for
+from febris.shared.chart.numbers import shown_name
 from febris.shared.inert import inert
 from febris.shared.storage.ports import Row
 
@@ -42,10 +42,12 @@ def folded_names(record: Record) -> set[str]:
     """Return the further names under which a Patient must be indexed, which for most is none."""
     if not is_patient_record(record):
         return set()
-    numbers = [value for _, value in _identifiers(record)]
-    if not is_derived(record.key) and first_public_number(record.identifiers, record.private_numbers) is None:
-        numbers.append(record.key.removeprefix("Patient/"))  # The pages show this patient by their id.
-    return {_folded_name(number) for number in numbers if number not in _plain_spellings(number)}
+    numbers = {value for _, value in _identifiers(record) if value not in _plain_spellings(value)}
+    own_id = record.key.removeprefix("Patient/")
+    # An id needs a row only where the pages show it, for want of a number.
+    if own_id not in _plain_spellings(own_id) and shown_name(record.key, record) == own_id:
+        numbers.add(own_id)
+    return set(map(_folded_name, numbers))
 
 
 def system_rows(patients: Iterable[Record]) -> list[Row]:

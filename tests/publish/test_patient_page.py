@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 import pytest
 
 from febris.demo import records
+from febris.services.ingest.replay import replay
 from febris.shared.chart.time import DAY, HOUR
 from febris.shared.runtime.records import NAMES
 from tests.support.hl7v2 import ARRIVAL, Feed
@@ -66,6 +67,26 @@ def test_plain_numbers_cost_no_row_of_their_own(served, monkeypatch):
     send(served, patient("eXa3", ("urn:mrn", "E123"), ("urn:other", "ab-1")), patient("b", ("urn:mrn", "Temp 1")))
 
     assert [key for table, key, *_ in written if table == NAMES and "identifier" not in key] == ["Patient?folded=temp1"]
+
+
+def test_a_replay_indexes_patients_whom_an_earlier_release_stored(served, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("febris.shared.runtime.records._spelling_rows", lambda _: [])
+        send(served, patient("p", ("urn:mrn", "Tmp 1"), ("urn:other", "X2")))
+    assert (found(served, "Tmp 1"), found(served, "tmp1"), found(served, "x2")) == (["Tmp 1"], [], [])
+
+    replay(served.machine.log, served.machine.configuration.terms)
+    served.settle()
+
+    assert found(served, "tmp1") == found(served, "x2") == ["Tmp 1"]
+
+
+def test_erasure_takes_a_number_s_own_row_too(served):
+    send(served, patient("p", ("urn:mrn", "Tmp 1")))
+    store = served.machine.sources.lookup._store
+    removed = store.removal(store.versions(["Patient/p"])["Patient/p"])
+
+    assert (NAMES, "Patient?folded=tmp1", None) in [(table, key, value) for table, key, _, value in removed]
 
 
 def test_every_bearer_is_listed_and_a_former_one_is_marked(served):
@@ -161,8 +182,9 @@ def test_a_reassurance_that_has_not_run_out_is_not_passed_off_as_today_s(served)
     assert in_order(page_words(served, address("child")), "No urine culture was ordered", "From an earlier visit")
 
 
-def test_a_return_that_a_model_has_assessed_is_current_and_one_that_it_has_not_is_set_apart(served):
-    send(served, *(story := febrile_child(**CLEAN)), *child_with_viral_meningitis("child")[2:])
+@pytest.mark.parametrize("urine", [CLEAN, {"nitrite": "positive", "urine_wbc": 150}])
+def test_a_return_that_a_model_has_assessed_is_current_and_one_that_it_has_not_is_set_apart(served, urine):
+    send(served, *(story := febrile_child(**urine)), *child_with_viral_meningitis("child")[2:])
     send(served, returning(served, story, 5))
     words = page_words(served, address("child")).partition("child 4 years")[2]
 

@@ -147,24 +147,18 @@ def test_a_refresh_keeps_what_is_typed_with_the_caret(server, page, label):
 
 
 def test_a_refresh_keeps_the_focus_an_open_fold_and_the_place_on_the_screen(server, page):
-    def with_a_fold(route):
-        response = route.fetch()
-        fold = "<details><summary>More</summary>Folded</details>"
-        route.fulfill(response=response, body=response.text().replace(">viral</a>", f">viral</a>{fold}", 1))
-
-    page.route(f"{server.url}/", with_a_fold)
     page.set_viewport_size({"width": 390, "height": 400})
     page.goto("/")
-    page.get_by_text("More", exact=True).click()
     link = page.get_by_role("link", name="viral", exact=True)
+    row = page.locator("tr").filter(has=link)
+    row.get_by_text("More", exact=True).click()
     link.focus()
     top = link.bounding_box()["y"]
     admit_and_wait(server, page, "above")
 
     expect(link).to_be_focused()
-    expect(page.get_by_text("Folded")).to_be_visible()
+    expect(row.locator("details")).to_have_attribute("open", "")
     assert link.bounding_box()["y"] == pytest.approx(top, abs=2)
-    page.unroute_all(behavior="ignoreErrors")
 
 
 def test_a_page_says_so_while_it_cannot_refresh(server, page):
