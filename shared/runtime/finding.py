@@ -11,7 +11,7 @@ from febris.shared.chart.numbers import shown_name
 from febris.shared.chart.versions import winning_version
 from febris.shared.runtime.identity import Identities
 from febris.shared.runtime.records import RecordStore
-from febris.shared.runtime.spellings import folded, is_patient_record, names_to_try
+from febris.shared.runtime.spellings import folded, is_patient_key, names_to_try
 
 
 class Tie(IntEnum):
@@ -65,7 +65,7 @@ class NumberSearch:
 
     def _matches_through(self, key: str) -> Iterator[Match]:
         """Yield the ways in which the number leads through one Patient resource."""
-        if (latest := self._identities.patient(key)) is None or not is_patient_record(latest):
+        if (latest := self._identities.patient(key)) is None or not is_patient_key(key):
             return
         survivor, versions = self._identities.survivor(key), self._store.versions([key])[key]
         if any(map(self._bears_it, versions)):
@@ -82,7 +82,7 @@ class NumberSearch:
 
     def matches(self) -> list[Match]:
         """Return each patient once, with their first tie to the number. Those who have it now come first."""
-        own_keys = self._store.versions([name for name in self.names if name.startswith("Patient/")])
+        own_keys = self._store.versions(list(filter(is_patient_key, self.names)))
         keys = {*own_keys, *self._store.named(self.names)}
         found = (match for key in keys for match in self._matches_through(key))
         closest: dict[str, Match] = {}

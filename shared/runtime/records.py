@@ -25,7 +25,7 @@ from febris.shared.runtime.arrivals import Arrivals, Keeping, Reads, SortedOut, 
 from febris.shared.runtime.holdings import Holdings, keys_listed, listing, pin, removal_from_directory
 from febris.shared.runtime.messages import encode
 from febris.shared.runtime.pages import StoredPages, page_removal, stored_summaries
-from febris.shared.runtime.spellings import folded_names, is_patient_record, system_rows
+from febris.shared.runtime.spellings import folded_names, is_patient_key, system_rows
 from febris.shared.storage.ports import Row, Rows, State
 
 # These tables are part of the stored format. Each comment gives the row's key, then its field, then its value.
@@ -106,9 +106,8 @@ def _index_rows(record: Record) -> Iterator[Row]:
         yield RECORDS, place, field, encode(replace(record, facts=()))
 
 
-def _spelling_rows(records: Iterable[Record]) -> list[Row]:
-    """Return the rows by which a person can find the Patients among these records, however they spell a number."""
-    patients = list(filter(is_patient_record, records))
+def _spelling_rows(patients: Collection[Record]) -> list[Row]:
+    """Return the rows by which a person can find these Patients, however they spell a number."""
     named: list[Row] = [(NAMES, name, _field(each.key, each), b"") for each in patients for name in folded_names(each)]
     return named + system_rows(patients)
 
@@ -151,7 +150,9 @@ class RecordStore:
 
         sorted_out = arrivals.sorted_out(first_offset=messages[0][0] if messages else 0)
         firsts = arrivals.first_of_key.values()
-        self._write(arrivals.first_of_key, sorted_out)
+        # Versions that are stored already count too, so that a replay indexes those of an earlier release.
+        patients = [version for key in keys if is_patient_key(key) for version in arrivals.versions(key)]
+        self._write(arrivals.first_of_key, sorted_out, _spelling_rows(patients))
         self._flawed = {
             key
             for key in keys.difference(self.only_versions)
@@ -169,9 +170,9 @@ class RecordStore:
         found = self.versions(self._flawed)
         return {key: known for key, known in found.items() if len(known) > 1 and any(each.flaw for each in known)}
 
-    def _write(self, firsts: dict[str, Record], sorted_out: SortedOut) -> None:
-        """Write records with their indexes, and note which of the `firsts` are their resource's only version."""
-        rows: list[Row] = []
+    def _write(self, firsts: dict[str, Record], sorted_out: SortedOut, more: Iterable[Row]) -> None:
+        """Write records, their indexes and `more` rows. Note which `firsts` are their resource's only version."""
+        rows = list(more)
         only = firsts.copy()
         for record in chain(firsts.values(), sorted_out.to_write.values()):
             rows.append((RECORDS, record.key, _field(record.holder, record), encode(record)))
@@ -179,8 +180,6 @@ class RecordStore:
                 rows += _index_rows(record)
                 for place, _ in _cross_references(record):
                     only.pop(place, None)
-        # Repeats count, so that a replay indexes the patients whom an earlier release stored.
-        rows += _spelling_rows(chain(firsts.values(), sorted_out.to_write.values(), sorted_out.repeats.values()))
         rows += listing(
             chain(firsts.values(), sorted_out.unseen),
             (each for each in sorted_out.rewritten if each.key.startswith(PACKED_TYPES) and each.holder != DIRECTORY),

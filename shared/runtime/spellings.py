@@ -29,9 +29,9 @@ def _folded_name(number: str) -> str:
     return f"Patient?folded={folded(number)}"
 
 
-def is_patient_record(record: Record) -> bool:
-    """Tell whether a record is a version of a Patient."""
-    return record.key.startswith("Patient/")
+def is_patient_key(key: str) -> bool:
+    """Tell whether a key is that of a Patient resource."""
+    return key.startswith("Patient/")
 
 
 def _identifiers(record: Record) -> list[tuple[str, str]]:
@@ -40,7 +40,7 @@ def _identifiers(record: Record) -> list[tuple[str, str]]:
 
 def folded_names(record: Record) -> set[str]:
     """Return the further names under which a Patient must be indexed, which for most is none."""
-    if not is_patient_record(record):
+    if not is_patient_key(record.key):
         return set()
     numbers = {value for _, value in _identifiers(record) if value not in _plain_spellings(value)}
     own_id = record.key.removeprefix("Patient/")
