@@ -171,7 +171,7 @@ def _findings(
     for_viral = fired.in_words(values, VIRAL)
     if has_enterovirus(episode):
         for_viral.append("The CSF has enterovirus or parechovirus.")
-    return findings + [f"Outweighed: {each}" if verdict == BACTERIAL else each for each in for_viral]
+    return findings + [f"{each} This is outweighed." if verdict == BACTERIAL else each for each in for_viral]
 
 
 class MeningitisModel:

@@ -49,7 +49,7 @@ class MeningitisScore:
         elif may_reassure:
             risk, words = VERY_LOW_RISK, "is 0: a very low risk of bacterial meningitis."
         else:
-            risk, words = INSUFFICIENT_DATA, "does not apply: an exclusion, a guard or a gap stands in its way."
+            risk, words = INSUFFICIENT_DATA, "does not apply, because of another finding or a gap in the record."
         return Prediction(SCORE_OUTCOME.outcome, SCORE_OUTCOME.label, risk=risk, rationale=f"The {_NAME} {words}")
 
 

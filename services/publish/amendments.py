@@ -6,10 +6,10 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from febris.services.publish.explanation import FactWords, kind_of_record, told, with_article
+from febris.services.publish.explanation import FactWords, is_preliminary, kind_of_record, told, with_article
 from febris.services.publish.plain_words import lower_first
 from febris.shared.chart.chart import Chart
-from febris.shared.chart.facts import Fact, Kind, Rank, Record, Status
+from febris.shared.chart.facts import Fact, Kind, Rank, Record
 from febris.shared.chart.steps import current
 from febris.shared.chart.versions import is_only_skewed
 
@@ -82,7 +82,7 @@ class Amendments:
         return min(map(arrival_of, filter(self._chart.is_own, self._chart.versions_of(key))), default=None)
 
     def stated(self, key: str, at: float) -> str:
-        """Return what a resource said at a time, such as `urine nitrite positive`, or nothing if that is not kept."""
+        """Return what a resource said at a time, such as `urine nitrite (positive)`, or nothing if that is not kept."""
         states = [version for time, version in _states(self._chart.versions_of(key)) if time <= at]
         if states:
             return self._in_words(states[-1].facts) if self._chart.is_own(states[-1]) else ""
@@ -100,11 +100,12 @@ class Amendments:
         return times
 
     def _in_words(self, facts: Sequence[Fact]) -> str:
-        said = {
-            f"{lower_first(self._words.name(fact))} ({self._words.value(fact)})".removesuffix(" ()"): None
-            for fact in told(facts)
-        }
-        return ", ".join(list(said)[:_MOST_FACTS])
+        return ", ".join(list(dict.fromkeys(map(self._fact_in_words, told(facts))))[:_MOST_FACTS])
+
+    def _fact_in_words(self, fact: Fact) -> str:
+        name = lower_first(self._words.name(fact))
+        value = ", ".join(filter(None, (self._words.value(fact), "preliminary" if is_preliminary(fact) else "")))
+        return f"{name} ({value})" if value else name
 
     def _of(self, key: str) -> list[Amendment]:
         states = list(_states(self._chart.versions_of(key)))
@@ -124,12 +125,12 @@ class Amendments:
         before, after = told(old.facts), told(new.facts)
         if not (before or after):
             return None
-        was_provisional = any(fact.status is Status.PRELIMINARY for fact in before)
+        was_provisional = any(map(is_preliminary, before))
         if what := self._difference(before, after):
             was_settled = bool(before) and before[0].kind in _STATED_ONCE and not was_provisional
             is_correction = was_settled or new.rank is Rank.CORRECTED
             return Amendment(key, time, Happening.CORRECTED if is_correction else Happening.UPDATED, what)
-        if was_provisional and not any(fact.status is Status.PRELIMINARY for fact in after):
+        if was_provisional and not any(map(is_preliminary, after)):
             return Amendment(key, time, Happening.FINAL, self._in_words(after))
         return None
 

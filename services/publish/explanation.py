@@ -126,6 +126,11 @@ def is_named_by_ingest(name: str) -> bool:
     return name in _OWN_NAMES or name.startswith(_WORDS_FOR)
 
 
+def is_preliminary(fact: Fact) -> bool:
+    """Tell whether a result or a diagnosis is not final yet."""
+    return fact.status is Status.PRELIMINARY and fact.kind in (*_REPORTED, Kind.CONDITION)
+
+
 def is_on_a_day(fact: Fact) -> bool:
     """Tell whether only a fact's date is known. A time in the hour that the clocks change is less uncertain."""
     return fact.uncertainty > 3 * HOUR
@@ -203,8 +208,7 @@ class FactWords:
         if fact.concept in _NOT_UNDERSTOOD:
             problem = problem or "Febris has not understood this."
         sent = sent_in_words(fact) if fact.kind in _REPORTED else ""
-        is_preliminary = fact.status is Status.PRELIMINARY and fact.kind in (*_REPORTED, Kind.CONDITION)
-        statuses = {"preliminary": is_preliminary, "corrected": is_corrected}
+        statuses = {"preliminary": is_preliminary(fact), "corrected": is_corrected}
         return InputLine(
             self.name(fact),
             value,

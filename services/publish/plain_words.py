@@ -5,6 +5,7 @@ description of the record, and local time. This happens on reading, so it holds 
 """
 
 import re
+from datetime import UTC
 from functools import cached_property
 
 from dateutil.parser import parse
@@ -25,7 +26,7 @@ from febris.shared.chart.facts import UNKNOWN_DIAGNOSIS, UNKNOWN_RESULT, UNREADA
 
 _KEY = rf"""\b(?:{"|".join(RESOURCE_TYPES)})(?:/|\?identifier=)[^\s,;()"]*[^\s,;()".]"""
 _REFERENCE = re.compile(rf"""(?P<key>{_KEY}|urn:uuid:[-0-9a-fA-F]{{36}})(?: \("(?P<name>.*?)"\))?""")
-_UTC_TIME = re.compile(r"\b[12]\d{3}-\d\d-\d\d \d\d:\d\d UTC\b")
+_TIME = re.compile(r"(?<![\w/-])[12]\d{3}-\d\d-\d\d(?P<clock> \d\d:\d\d UTC)?(?![\w-])")
 _QUOTED_UNIT = re.compile(r'(?<= in ")[\w*^/\[\]]+(?=")|(?<= to )(?:Cel|mm\[Hg\]|10\*9/L|/\[HPF\]|/uL)')
 _UNNAMED = (UNKNOWN_RESULT, UNKNOWN_DIAGNOSIS, UNREADABLE, "encounter", "birth", "sex", "medicine")
 
@@ -49,13 +50,15 @@ class PlainWords:
 
     def __call__(self, text: str) -> str:
         """Return a text with its records described, its times local and its units as a doctor writes them."""
-        text = _UTC_TIME.sub(self._local, text)
+        text = _TIME.sub(self._local, text)
         text = _QUOTED_UNIT.sub(lambda unit: unit_in_words(unit[0]) or unit[0], text)
         return _REFERENCE.sub(self._described, text)
 
     def _local(self, found: re.Match[str]) -> str:
         try:
-            return local_time(parse(found[0]).timestamp(), self._zone)
+            instant = parse(found[0]).replace(tzinfo=UTC).timestamp()
+            # A date with no time is local already.
+            return local_time(instant, self._zone) if found["clock"] else local_time(instant, UTC, day_only=True)
         except ValueError:  # It is a sender's text that only looks like a time.
             return found[0]
 

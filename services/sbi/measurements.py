@@ -175,5 +175,5 @@ def measured(chart: Chart, admission: Admission, measure: Measure) -> Part:
         latest = max(results.late, key=lambda reading: (reading.milliseconds, reading.fact.source))
         part.with_late = measure.summarised(joined(results.totals, Readings.among(results.late)))
         value = amount_in_words(latest.fact, measure.unit)
-        part.notes = [f"Issued after the window, and so not counted: {measure.wording} {value}."]
+        part.notes = [f"Issued after the window, and so not in the probability: {measure.wording} {value}."]
     return part

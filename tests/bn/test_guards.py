@@ -30,7 +30,7 @@ def assert_guarded(child, words):
     assert assessment.verdict == "uncertain"
     assert words in " ".join([assessment.reason.partition(". The network")[0], *assessment.missing]).lower()
     assert [prediction.probability for prediction in assessment.predictions] == [None]
-    assert assessment.findings and all(finding.points is None for finding in assessment.findings)
+    assert {finding.points for finding in assessment.findings} == {None}
 
 
 @pytest.mark.parametrize(

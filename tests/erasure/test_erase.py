@@ -19,14 +19,13 @@ from febris.services.ingest.unmapped import Unmapped
 from febris.shared.chart.time import DAY, HOUR
 from febris.shared.config.settings import Settings
 from febris.shared.errors import FebrisError
-from tests.imaging.test_jobs import push, work
 from tests.support import feeds
 from tests.support.audit import trail
 from tests.support.erasure import NUMBER, SECRETS, hl7_feed, left_in, numbered, send_everyone
 from tests.support.hl7v2 import obx, segment
 from tests.support.hospital import NOW, terminology
 from tests.support.machine import InProcess
-from tests.support.scans import scan
+from tests.support.scans import push, scan, work
 from tests.support.servers import verdict
 from tests.support.stories import febrile_child
 

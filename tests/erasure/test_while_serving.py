@@ -8,9 +8,8 @@ from febris.demo import records
 from febris.services.imaging.simulated import as_file
 from febris.shared.chart.time import HOUR
 from febris.shared.config.settings import Settings
-from tests.imaging.test_jobs import push
 from tests.support.erasure import NUMBER, left_in, send_everyone
-from tests.support.scans import scan
+from tests.support.scans import push, scan
 from tests.support.servers import Server, eventually, febris, free_port
 from tests.support.stories import adult_at_high_risk
 

@@ -16,26 +16,11 @@ from febris.shared.storage.ports import Topic
 from febris.shared.storage.ports import scan as everything_in
 from tests.support.hospital import NOW, terminology
 from tests.support.machine import InProcess
-from tests.support.scans import imaging_study, orthanc, scan
+from tests.support.scans import imaging_study, orthanc, push, scan, work
 from tests.support.servers import Server, eventually, febris, free_port, verdict
 from tests.support.stories import adult_at_high_risk
 
 CHILD = records.child_after_a_uti("child", 4, NOW)
-
-
-def push(served, *files):
-    body = b"".join(b"--x\r\nContent-Type: application/dicom\r\n\r\n" + file + b"\r\n" for file in files) + b"--x--"
-    kind = 'multipart/related; type="application/dicom"; boundary=x'
-    return served.client.post("/dicomweb/studies", content=body, headers={"Content-Type": kind})
-
-
-def work(served):
-    """One try at each job that is due."""
-    served.settle()
-    (reader,) = (worker for worker in served.machine.workers if worker.name == "scan reader")
-    while reader._step():
-        pass
-    served.settle()
 
 
 def said(served):

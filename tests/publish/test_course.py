@@ -128,7 +128,7 @@ def test_a_merge_is_named_on_both_patients_assessments(served, story):
 def test_a_corrected_date_of_birth_is_a_cause(served, story):
     later(served, HOUR, story[0] | {"birthDate": iso(NOW - YEAR)[:10]})
 
-    assert "Corrected: date of birth from 2023-03-10 to 2026-03-10." in course(served)[0]
+    assert "Corrected: date of birth from 10 Mar 2023 to 10 Mar 2026." in course(served)[0]
 
 
 def test_a_window_that_closes_is_time_passing(served):

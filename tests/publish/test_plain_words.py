@@ -5,13 +5,18 @@ import re
 import pytest
 
 from febris.demo import records
+from febris.services.imaging.phantom_defects import Damage
+from febris.services.imaging.simulated import as_file
 from febris.shared.chart.time import DAY, HOUR, MINUTE, iso
 from tests.support.assessment_pages import in_new_york, page_of, words_in
 from tests.support.hooks import cards
 from tests.support.hospital import ARRIVAL, NOW
+from tests.support.machine import InProcess
 from tests.support.pages import send
 from tests.support.picu import well_child_in_picu
+from tests.support.scans import push, scan, work
 from tests.support.stories import adult_at_baseline, child_with_viral_meningitis, febrile_child
+from tests.support.therapy import Case
 
 TAKEN = ARRIVAL + 30 * MINUTE
 LEAKS = re.compile(r"\b(Observation|Condition|Encounter)/|None\b|True|\[deg|\[HPF|\bCel\b|10\*|10828004|UTC|\bbits\b")
@@ -136,7 +141,7 @@ def test_the_finding_that_decided_the_verdict_comes_first(served, model, story, 
 def test_a_viral_rule_is_marked_where_proof_of_bacteria_outweighs_it(served):
     send(served, *meningitis_with("csf_culture", "Neisseria meningitidis"))
 
-    assert page_of(served, "meningitis").rows("findings")[-1].startswith("Outweighed: Viral rule")
+    assert re.fullmatch(r"Viral rule: .* This is outweighed\.", page_of(served, "meningitis").rows("findings")[-1])
 
 
 def test_a_record_from_the_future_is_described_in_local_time(served):
@@ -150,3 +155,24 @@ def test_a_record_from_the_future_is_described_in_local_time(served):
 
     assert "arrived with a future time: the urine nitrite result of 10 Mar 2027, 08:00 EST" in words
     assert not LEAKS.search(words)
+
+
+def test_a_defect_that_overrules_an_even_split_comes_first_and_the_picture_is_described(tmp_path):
+    with InProcess(tmp_path, demo=None) as served:
+        send(served, *records.child_after_a_uti("child", 4, NOW))
+        push(served, as_file(scan(weaker=50, damage=Damage("lateral wedge", 0.12, ("left", "right")))))
+        work(served)
+        page = page_of(served, "dmsa")
+
+    assert page.rows("findings")[0] == "The split cannot reassure, as the image shows a cortical defect."
+    assert re.search(r'Check the scan</h2><figure>\s*<img alt="[^"]*cortical defects[^"]*network', page.markup)
+
+
+def test_an_unreadable_culture_comes_before_the_cover_that_it_overrules(served):
+    case = Case("child").culture(results={"cefalexin": "S"}).on("cefalexin").culture("Zorbin", material="blood")
+    send(served, *case.resources)
+    page = page_of(served, "therapy")
+
+    assert page.headline == "needs review"
+    assert "is covered" not in page.rows("findings")[0]
+    assert "the urine of 7 Mar 2027 is covered" in page.words

@@ -48,7 +48,8 @@ def test_it_gives_its_reasons_and_the_npv_that_it_can_claim(hospital):
     child = admitted(hospital, crp=190, procalcitonin=14, vitals=WELL | {"temperature": 39.8})
 
     assert (child.verdict, child.issued.probability > 0.5) == ("not-low-risk", True)
-    assert {"CRP 190 mg/L", "procalcitonin 14 ng/mL"} <= {f.text for f in child.assessment.findings if f.points > 0}
+    moved_by = [finding for finding in child.assessment.findings if finding.points is not None]
+    assert {"CRP 190 mg/L", "procalcitonin 14 ng/mL"} <= {f.text for f in moved_by if f.points > 0}
     assert "NPV of 99%" in child.assessment.reason
 
 

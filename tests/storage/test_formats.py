@@ -14,6 +14,7 @@ from febris.services.sbi.spec import SPEC as SBI
 from febris.shared.modelling.assessment import Grade, Lane
 from febris.shared.modelling.model import Context, DeployedModel
 from febris.shared.storage.ports import FORMAT
+from tests.support.assessment_pages import page_of
 from tests.support.audit import trail
 from tests.support.hospital import NOW, Hospital
 from tests.support.machine import InProcess
@@ -64,6 +65,17 @@ def test_charts_and_models_go_on_amending_the_same_assessments(opened):
     assert [(found["id"], verdict(found)) for found in opened.assessments("child")] == [
         (before["id"], "insufficient-data")
     ]
+
+
+def test_a_stored_assessment_s_page_tells_its_course(opened):
+    opened.settle()
+    opened.client.delete("/fhir/Observation/child-nitrite")
+    opened.settle()
+
+    newest, before, *_ = page_of(opened).rows("course")
+
+    assert "Retracted: urine nitrite" in newest
+    assert before.endswith("It rested on a record that has since been retracted.")
 
 
 def test_input_can_be_replayed(opened):

@@ -67,3 +67,18 @@ def orthanc(folder):
     (folder / "orthanc.json").write_text(json.dumps(settings))
     daemon.url = f"http://127.0.0.1:{port}/dicom-web"
     return daemon
+
+
+def push(served, *files):
+    body = b"".join(b"--x\r\nContent-Type: application/dicom\r\n\r\n" + file + b"\r\n" for file in files) + b"--x--"
+    kind = 'multipart/related; type="application/dicom"; boundary=x'
+    return served.client.post("/dicomweb/studies", content=body, headers={"Content-Type": kind})
+
+
+def work(served):
+    """One try at each job that is due."""
+    served.settle()
+    (reader,) = (worker for worker in served.machine.workers if worker.name == "scan reader")
+    while reader._step():
+        pass
+    served.settle()
