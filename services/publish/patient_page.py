@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from febris.services.publish import patient_labels
+from febris.services.publish.plain_words import PlainWords
 from febris.services.publish.ranking import Group
 from febris.services.publish.sources import Sources
 from febris.shared.chart.chart import Chart
@@ -102,7 +103,6 @@ def summary_of(sources: Sources, match: Match) -> PatientSummary:
     for name in sorted(sources.specs, key=lambda name: name not in with_episodes):
         if name not in standing or lately.get(name):
             reasons = stored.get(name, ""), lately.get(name, "")
-            summary.why_not[name] = _why_not_today(
-                sources, sources.specs[name], *reasons, has_episodes=name in with_episodes
-            )
+            why_not = _why_not_today(sources, sources.specs[name], *reasons, has_episodes=name in with_episodes)
+            summary.why_not[name] = PlainWords(sources, patient, chart)(why_not)
     return summary

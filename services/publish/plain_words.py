@@ -73,7 +73,7 @@ class PlainWords:
         key, kind = found["key"], kind_of_record(found["key"])
         facts = self._facts(key)
         if not facts and not found["name"]:
-            is_prose = found["key"].partition("/")[2].isalpha()  # such as a sender's "Specimen/Source"
+            is_prose = re.fullmatch("[A-Z][a-z]+", key.partition("/")[2])  # such as a sender's "Specimen/Source"
             return found[0] if is_prose else with_article(kind)
         what = self._called(kind, facts, found["name"] or "")
         time = self._chart.when(facts[0]) if facts and facts[0].kind is not Kind.PATIENT else None

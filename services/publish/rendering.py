@@ -15,6 +15,7 @@ from markupsafe import Markup
 from starlette.types import Scope
 
 from febris.services.publish import follow_ups, patient_labels, refusal_wording, wording, worklists
+from febris.services.publish.plain_words import PlainWords
 from febris.services.publish.sources import Sources
 from febris.shared.inert import inert
 from febris.shared.modelling.assessment import in_percent
@@ -70,6 +71,7 @@ class Renderer:
             "who": partial(patient_labels.who, sources),
             "address": partial(patient_labels.address_of, sources),
             "where": lambda revision: patient_labels.place_of(sources, revision.patient),
+            "reason": lambda revision: PlainWords(sources, revision.patient)(revision.assessment.reason),
             "urgency": sources.urgency,
             "opening_and_rest": _opening_and_rest,
             "by_group": lambda revisions: groupby(revisions, sources.group),

@@ -12,7 +12,7 @@ from tests.support.assessment_pages import in_new_york, page_of, words_in
 from tests.support.hooks import cards
 from tests.support.hospital import ARRIVAL, NOW
 from tests.support.machine import InProcess
-from tests.support.pages import send
+from tests.support.pages import page_words, send
 from tests.support.picu import well_child_in_picu
 from tests.support.scans import push, scan, work
 from tests.support.stories import adult_at_baseline, child_with_viral_meningitis, febrile_child
@@ -154,7 +154,7 @@ def test_a_record_from_the_future_is_described_in_local_time(served):
     words = page_of(served).words
 
     assert "arrived with a future time: the urine nitrite result of 10 Mar 2027, 08:00 EST" in words
-    assert not LEAKS.search(words)
+    assert not LEAKS.search(words + page_words(served, "/") + page_words(served, "/patients?number=child"))
 
 
 def test_a_defect_that_overrules_an_even_split_comes_first_and_the_picture_is_described(tmp_path):

@@ -174,7 +174,7 @@ def test_the_patient_s_page_says_it_in_place_of_why_not(served):
     served.post(records.bundle(chart))
 
     page = served.client.get("/patients?number=c").text
-    assert f"Results {SAYING}: Observation/c-" in page
+    assert f"Results {SAYING}: the " in page
     assert "No cerebrospinal fluid" not in page
     assert "No arrival in a PICU is on record" in page
 
