@@ -156,7 +156,11 @@ def test_a_note_stays_text(served):
     served.nurse.mark(note="</textarea><script>x</script>\u202e{{ 6 * 7 }}", name='"><img src=x>')
 
     for page in (served.nurse.read(served.nurse.list), served.nurse.read(served.nurse.form()[0])):
-        assert ("<script" in page.partition("</main>")[0], "<img" in page, "[U+202E]{{ 6 * 7 }}" in page) == (False, False, True)
+        assert ("<script" in page.partition("</main>")[0], "<img" in page, "[U+202E]{{ 6 * 7 }}" in page) == (
+            False,
+            False,
+            True,
+        )
 
 
 @pytest.mark.parametrize(
