@@ -49,7 +49,7 @@ def _notes(lane: Lane, judge: StoredJudge, episodes: Sequence[Episode], settings
     if settings.retention_days:
         notes.append(f"The server keeps only {settings.retention_days:g} days of input and assessments.")
     if not episodes:
-        notes.append(f"The {lane} lane has no episode to report. Choose the other with --lane.")
+        notes.append(f"The server has no {lane} episode to report. --lane chooses between silent and live ones.")
     return tuple(notes)
 
 

@@ -3,9 +3,12 @@
 import json
 import time
 from pathlib import Path
+from random import Random
 
 from febris import demo
-from febris.demo.export import export
+from febris.demo import records
+from febris.demo.export import child, export
+from febris.shared.chart.time import HOUR
 from febris.terminal import say
 
 _SAMPLES = Path(demo.__file__).with_name("samples")
@@ -19,8 +22,11 @@ def run(folder: Path) -> None:
     files = {path.relative_to(_SAMPLES): path.read_bytes() for path in _SAMPLES.rglob("*") if path.is_file()}
     lines = (f"{json.dumps(resource)}\n" for resource in export(time.time(), _CHILDREN, _ADULTS))
     files[Path("export", "hospital.ndjson")] = "".join(lines).encode()
+    arrived = child("new-child", "ed-child", time.time() - 4 * HOUR, Random(1), culture_after=None)
+    files[Path("new-child.json")] = json.dumps(records.bundle(list(arrived))).encode()
     for name, content in files.items():
         if not (path := folder / name).exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
-    say(f"{folder / 'records'} has three invented patients, and {folder / 'export'} a simulated hospital's past year.")
+    say(f"{folder / 'records'}/ has three invented patients.")
+    say(f"{folder / 'export'}/ has a simulated hospital's past year, and {folder / 'new-child.json'} a child of today.")

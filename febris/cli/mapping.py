@@ -60,5 +60,6 @@ def run(settings: Settings, paths: Sequence[Path], *, out: Path | None, as_json:
         sys.stdout.write(draft.to_toml())
     say(_summary(draft, tally), stderr=True)
     if out:
-        say(f"Wrote {out}. Confirm a line by removing the `# ` before it.", stderr=True)
+        advice = " Confirm a line by removing the `# ` before it." if any(draft.counts().values()) else ""
+        say(f"Wrote {out}.{advice}", stderr=True)
     files.require_all_readable()

@@ -254,6 +254,14 @@ def _refusal(error: msgspec.ValidationError, kind: type[Settings], origins: Mapp
     return f"{origins.get(name, f'{name} in {file}')} is wrong. {advice}"
 
 
+def _refuse_misplaced(in_file: Mapping[str, Any], kind: type[Settings], file: Path) -> None:
+    """Refuse a setting that was written under a table's heading. Under `[tokens]` its value would become a token."""
+    for table, entries in in_file.items():
+        for name in entries if isinstance(entries, dict) else ():
+            if "_" in name and name in kind.__struct_fields__:  # A single word such as `site` may name a client.
+                raise FebrisError(f"{name} in {file} is under [{table}]. Move it above the first table's heading.")
+
+
 def load_settings(
     environment: Mapping[str, str], models: Sequence[type[ModelSettings]] = (), **overrides: Any
 ) -> Settings:
@@ -268,6 +276,7 @@ def load_settings(
     values: dict[str, Any] = {"home": str(home)}
     if named_file or file.exists():
         values |= read_toml(file)
+        _refuse_misplaced(values, kind, file)
     values |= {name: _from_text(name, text) for name, text in variables.items()}
     values |= options
     try:

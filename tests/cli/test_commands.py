@@ -218,7 +218,8 @@ def test_examples_writes_the_repository_s_own_and_leaves_an_edited_one_alone(run
 
     own = Path(__file__).parents[2] / "examples"
     expected = {path.relative_to(own) for path in [*own.glob("*.*"), *own.glob("records/*")]}
-    assert {path.relative_to(folder) for path in folder.rglob("*.*")} == expected | {Path("export/hospital.ndjson")}
+    simulated = {Path("export/hospital.ndjson"), Path("new-child.json")}
+    assert {path.relative_to(folder) for path in folder.rglob("*.*")} == expected | simulated
     assert (folder / "site.toml").read_text() == "# edited"
 
 

@@ -169,7 +169,7 @@ def test_why_today_s_visit_is_not_assessed_comes_before_an_old_verdict(served):
     words = page_words(served, address("child"))
 
     assert in_order(
-        words, "is not assessed", "UTI No urine culture was ordered", "Earlier episodes", "Over", "unlikely"
+        words, "has no current assessment", "UTI No urine culture was ordered", "Earlier episodes", "Over", "unlikely"
     )
     assert 'tone-0"' not in served.client.get(address("child")).text
 
@@ -189,7 +189,7 @@ def test_a_return_that_a_model_has_assessed_is_current_and_one_that_it_has_not_i
     words = page_words(served, address("child")).partition("child 4 years")[2]
 
     assert in_order(words, "Current Assessment Verdict Why UTI", "From an earlier visit", "Meningitis from")
-    assert "is not assessed" not in words
+    assert "has no current assessment" not in words
 
 
 def test_a_child_who_has_since_turned_thirteen(served):

@@ -124,3 +124,15 @@ def test_a_reader_mistypes_a_token_lacks_a_right_and_changes_the_token(page):
     page.get_by_role("link", name="Sign in with another token").click()
     give_token(page, STATIC["token"])
     expect(page.get_by_role("link", name="Feed", exact=True)).to_have_attribute("aria-current", "page")
+
+
+def test_a_list_whose_session_has_ended_no_longer_shows_its_patients(page):
+    page.goto("/worklists/cultures")
+    give_token(page, TOKENS["ward"])
+    expect(page.get_by_role("link", name="rung")).to_be_visible()
+
+    page.context.clear_cookies()
+    page.evaluate("void refresh()")
+
+    expect(page.get_by_label("access token")).to_be_visible()
+    assert "rung" not in page.inner_text("body")

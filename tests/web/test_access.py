@@ -78,6 +78,14 @@ def test_nothing_is_disclosed_that_cannot_be_audited(served, monkeypatch):
     assert served.client.get("/fhir/RiskAssessment?patient=child").status_code == 503
 
 
+@pytest.mark.parametrize("table", ["tokens", "rights"])
+def test_a_setting_that_is_added_below_a_table_is_refused_and_never_becomes_a_token(tmp_path, table):
+    (tmp_path / "febris.toml").write_text(f'[{table}]\nehr_url = "https://ehr.example/fhir"\n')
+
+    with pytest.raises(FebrisError, match=rf"ehr_url in .* is under \[{table}\]"):
+        load_settings({"FEBRIS_HOME": str(tmp_path)})
+
+
 def test_variables_outrank_the_settings_file(tmp_path):
     (tmp_path / "febris.toml").write_text('port = 1\nsite = "mimic"\n')
 

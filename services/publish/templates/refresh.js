@@ -68,6 +68,8 @@ function show(fresh) {
 async function refreshOnce() {
   try {
     const response = await fetch(location.href, { redirect: "manual", signal: AbortSignal.timeout(LONGEST_ANSWER_MS) });
+    // Whoever has signed out in another tab must not leave patients on this one. The reload asks them to sign in.
+    if (response.status === 401 && document.querySelector("header .account")) location.reload();
     if (response.type === "opaqueredirect" || [401, 403].includes(response.status)) return "Your sign-in has lapsed.";
     if (response.status === 404) return "What it shows is no longer at this address.";
     if (!response.ok) return "Febris failed to refresh it.";
