@@ -25,6 +25,7 @@ _MOST_NAMED = 4
 _FIRST = "First assessment."
 _MERGE = "Two records of this patient were merged, or a merge was undone."
 _TIME_PASSED = "Time passed. No new record had arrived."
+_TIME_OR_REPLAY = "No new record had arrived. Time passed, or Febris read the same records afresh."
 _OTHER_RECORD = "Time passed, or a record arrived that is not among the inputs."
 _NOT_KEPT = "The records behind this change are no longer kept."
 _NO_EARLIER = "The version before this one is no longer kept."
@@ -137,9 +138,11 @@ class Causes:
             return [f"A new version of the model came into use: {after.version}, in place of {before.version}."]
         if not before.assessment.basis:
             return ["The patient was assessed again."] if assessment.basis else []
-        earlier_cuts, cuts = before.assessment.notes[-1:], assessment.notes[-1:]
-        if self._has_cuts and earlier_cuts and cuts and cuts != earlier_cuts and after.ended == before.ended:
-            return [f"The hospital changed the model's settings. {cuts[0]}"]
+        earlier, cuts = (each.notes[-1] if each.notes else "" for each in (before.assessment, assessment))
+        # A revision of an earlier release has no note of the cuts, and one that has ended has another note after it.
+        are_both_cuts = self._has_cuts and earlier.partition(":")[0] == cuts.partition(":")[0]
+        if are_both_cuts and cuts != earlier:
+            return [f"The hospital changed the model's settings. {cuts}"]
         return []
 
     def _in_records(self, before: Revision, after: Revision, span: _Span, amended: list[Amendment]) -> list[str]:
@@ -166,7 +169,10 @@ class Causes:
         has_news = any(map(_Span(before.as_of, after.as_of).holds, self._arrivals))
         dropped = (key for key in before.assessment.basis if key not in after.assessment.basis)
         lapsed = _sentence("No longer counted", (self._amendments.stated(key, before.as_of) for key in dropped))
-        return " ".join([_OTHER_RECORD if has_news else _TIME_PASSED, *lapsed])
+        # A replay or an upgrade leaves no trace in a revision, so time is named alone only where it shows.
+        has_window_closed = before.assessment.preliminary and not after.assessment.preliminary
+        without_news = _TIME_PASSED if lapsed or has_window_closed else _TIME_OR_REPLAY
+        return " ".join([_OTHER_RECORD if has_news else without_news, *lapsed])
 
 
 def stretches(course: Sequence[Pointer], now: float) -> tuple[list[Stretch], float]:
