@@ -129,7 +129,8 @@ def test_rescoring_an_uncached_patient_does_not_write_an_unchanged_state(monkeyp
 
     monkeypatch.setattr(state, "commit", noting)
     for stage in hospital.stages[:2]:
-        assert Sweep(stage, stage.claims.values()).step()
+        (sweep := Sweep(stage, stage.claims.values())).step()
+        assert not sweep.is_setting_timers
     hospital.settle()
 
     assert commits
