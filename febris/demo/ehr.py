@@ -17,7 +17,7 @@ _PAGE = """<!doctype html>
 body {{ font: 15px/1.4 system-ui, sans-serif; margin: 2rem auto; max-width: 75rem; padding: 0 1rem; color: #1c2330 }}
 table {{ border-collapse: collapse }} th, td {{ text-align: left; vertical-align: top; padding: .5rem .8rem }}
 td {{ border-top: 1px solid #d8dde5; white-space: nowrap }} td:last-child {{ white-space: normal }}
-.likely, .high-risk, .bacterial, .not-covered {{ color: #b3261e; font-weight: 600 }}
+.likely, .high-risk, .bacterial, .not-covered, .untreated {{ color: #b3261e; font-weight: 600 }}
 .uncertain, .raised-risk {{ color: #8a5a00; font-weight: 600 }}
 @media (max-width: 44rem) {{
   tr, td:last-child {{ display: block }} tr {{ border-top: 1px solid #d8dde5 }} tr:first-child {{ display: none }}

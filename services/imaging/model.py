@@ -235,7 +235,6 @@ class DmsaModel:
                 deciding = objection.replace("That cannot", "The split cannot", 1)
         if REFLUX in dangers:
             judgement = _with_reflux(judgement)
-        defects = [f"{_DEFECT}: {each}" for each in cortex.defects]
         if self._network and (picture := study.picture_by_network(self._network[0])):
             measured = replace(measured, picture=picture, notes=(*measured.notes, _WHERE_IT_LOOKED))
         return replace(
@@ -244,7 +243,7 @@ class DmsaModel:
             reason=_reason(study, split, cortex, judgement.reason),
             predictions=(replace(_RECURRENCE, probability=judgement.probability),),
             basis=basis_from([*facts_behind(dangers), *(doubt.fact for doubt in doubts)], *measured.basis),
-            findings=tuple(map(Finding, (deciding, *defects, *each_danger_in_words(dangers)))),
+            findings=tuple(map(Finding, (deciding, *cortex.defects, *each_danger_in_words(dangers)))),
             missing=tuple(doubt.missing for doubt in doubts),
             notes=(*measured.notes, *judgement.notes),
             dangers=(*dangers, _DEFECT) if cortex.defects else tuple(dangers),

@@ -6,7 +6,8 @@ The table is model-labelled, with no clinical review.
 _GRAM_NEGATIVE = ("e-coli", "other-gram-negative")
 _GRAM_NEGATIVE_COCCI = ("Neisseria", "Moraxella", "Branhamella", "Veillonella")
 _IN_CHAINS = ("Streptococcus", "Enterococcus")
-_GRAM_POSITIVE_COCCI = ("Staphylococcus", *_IN_CHAINS, "Micrococcus", "Aerococcus", "Gram-positive cocci in chains")
+_IN_PAIRS = (*_IN_CHAINS, "Gram-positive cocci in chains")
+_GRAM_POSITIVE_COCCI = ("Staphylococcus", *_IN_PAIRS, "Micrococcus", "Aerococcus", "Gram-positive diplococci")
 _GRAM_POSITIVE_RODS = (
     *("Listeria", "Corynebacterium", "Diphtheroids", "Bacillus", "Cutibacterium", "Propionibacterium"),
     *("Lactobacillus", "Clostridium", "Actinomyces"),
@@ -17,6 +18,7 @@ _COAGULASE_NEGATIVE = (
 
 MAY_BE: dict[str, tuple[str, ...]] = {
     "Gram-positive cocci in chains": _IN_CHAINS,
+    "Gram-positive diplococci": _IN_PAIRS,
     "Gram-positive cocci": _GRAM_POSITIVE_COCCI,
     "Gram-positive rods": _GRAM_POSITIVE_RODS,
     "Gram-positive bacteria": (

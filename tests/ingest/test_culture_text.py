@@ -250,6 +250,7 @@ def test_each_count_belongs_to_its_own_organism(text, lows):
         ("CoNS and E. coli", {SKIN_STAPH: True, E_COLI: False}),
         ("CoNS. Gram negative rods", {SKIN_STAPH: True, "Gram-negative rods": False}),
         ("CoNS. Gram positive cocci in chains", {SKIN_STAPH: True, "Gram-positive cocci in chains": False}),
+        ("CoNS. Gram-positive diplococci", {SKIN_STAPH: True, "Gram-positive diplococci": False}),
         ("CoNS and Zorbia fictiva", {SKIN_STAPH: True, "": False}),
     ],
 )
