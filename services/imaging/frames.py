@@ -175,9 +175,8 @@ def counts_of(dataset: Dataset) -> tuple[Array, tuple[float, float]]:
         wrong = "is not given" if spacing is None else f"is not from {_FINEST_MM} to {_COARSEST_MM:g} mm"
         raise UnusableImageError(f"Its pixel size, in {named('PixelSpacing')}, {wrong}.")
     highest_count = 2 ** min(whole_number(dataset, "BitsStored"), 32) - 1
-    whole_number(
-        dataset, "PixelRepresentation"
-    )  # so that it is named, should it be what keeps the pixels from decoding
+    # Reading this first has it named, should it be what keeps the pixels from decoding.
+    whole_number(dataset, "PixelRepresentation")
     if max(dataset.Rows * spacing[0], dataset.Columns * spacing[1]) > _WIDEST_MM:
         raise UnusableImageError("It is wider than any camera's field.")
     try:
