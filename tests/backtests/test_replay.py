@@ -8,6 +8,7 @@ import pytest
 
 import febris
 from febris.demo import records
+from febris.services.imaging.network import DEMO_FOLDER
 from febris.services.imaging.simulated import as_file
 from febris.shared.chart.time import DAY, HOUR, MINUTE, iso, moment
 from tests.support import hl7v2
@@ -108,6 +109,7 @@ def test_the_backtest_gives_at_each_moment_what_a_live_server_gave(seed, tmp_pat
         episode
         for delays in ({}, dict.fromkeys(names, "90m"), dict.fromkeys(names, "5d"))
         for episode in febris.backtest(source, demo_models=True, decide_after=delays).episodes
+        if episode.version != DEMO_FOLDER.name  # The hospital here runs only the paper's rule on scans.
     ]
     assert {episode.model for episode in episodes} == set(names)
 

@@ -28,7 +28,7 @@ ARGUMENTS = {
     **dict.fromkeys(("facts", "undated"), CONCEPTS),
     **dict.fromkeys(("between", "around"), SPANS),
     **dict.fromkeys(("resolve", "has", "is_coming", "withdrawn_at"), REFERENCES),
-    **dict.fromkeys(("identifiers_of", "versions_of", "ever_stated", "deciders"), KEYS),
+    **dict.fromkeys(("identifiers_of", "versions_of", "ever_stated", "deciders", "remover_of"), KEYS),
     **dict.fromkeys(("unusable_facts", "rival_facts", "waiting_versions", "shown_early", "died"), ((),)),
     **dict.fromkeys(("flawed_records", "packable", "concepts_with_unusable_readings"), ((),)),
     "facts_of": [(("crp", "lactate"),)],

@@ -84,7 +84,7 @@ def test_every_message_of_the_corpus_is_acknowledged_whole_or_in_pieces_and_acco
     assert len(messages) == 761
     assert [each.body for each in stored_inputs(listening.machine.log)][::2] == messages
     assert (status["parked"], status["entries"]["read"] > 50 * status["entries"]["set-aside"]) == (0, True)
-    assert "Febris failed" not in listening.client.get("/feed").text
+    assert "Febris failed on" not in listening.client.get("/feed").text
 
 
 def test_a_message_for_training_is_stored_and_its_acknowledgement_says_that_it_is_not_scored(listening, port):

@@ -150,10 +150,14 @@ def test_places_classes_and_drugs_are_listed_and_what_a_model_may_need_comes_fir
 @pytest.mark.parametrize(
     ("record", "false", "named"),
     [
-        (ORDER | {"code": local("U1", "Urine culture")}, "No urine culture", 'ServiceRequest/{} ("Urine culture")'),
-        (ORDER | {"code": local("77")}, "No urine culture", 'ServiceRequest/{} ("77")'),
-        (VISIT | {"class": {"system": "urn:adt", "code": "X7"}}, "No emergency visit", "Encounter/{}"),
-        (VISIT | {"location": [{"location": {"reference": "Location/9"}}]}, "No arrival in a PICU", "Location/9"),
+        (ORDER | {"code": local("U1", "Urine culture")}, "No urine culture", 'the order "Urine culture"'),
+        (ORDER | {"code": local("77")}, "No urine culture", "the order with the code 77"),
+        (VISIT | {"class": {"system": "urn:adt", "code": "X7"}}, "No emergency visit", 'the visit "X7"'),
+        (
+            VISIT | {"location": [{"location": {"reference": "Location/9"}}]},
+            "No arrival in a PICU",
+            "a place (not received)",
+        ),
     ],
 )
 def test_a_reason_names_the_record_that_could_be_what_it_misses(served, record, false, named):
@@ -162,5 +166,5 @@ def test_a_reason_names_the_record_that_could_be_what_it_misses(served, record, 
     page = page_words(served, "/patients?number=child")
 
     assert false not in page
-    assert f"has not understood {named.format(record['id'])}" in page
+    assert f"has not understood {named}" in page
     assert "No DMSA scan is on record." in page

@@ -21,7 +21,7 @@ from febris.services.publish.ehr import FailedError, FhirServer
 from febris.services.publish.flowsheet import Flowsheet
 from febris.shared.config.settings import Settings
 from febris.shared.hl7.wire import framed
-from febris.shared.web import smart, tokens
+from febris.shared.web import issuer_keys, smart, tokens
 from febris.shared.web.client import http_client
 from febris.shared.web.deadlines import DeadlineError, HungUpError, TooLongError, hang_up_all
 from tests.ingest.test_subscriptions import notification
@@ -143,7 +143,7 @@ def test_buying_a_token_has_a_deadline(tmp_path, monkeypatch):
 
 
 def test_callers_share_one_slow_fetch_of_an_issuer_s_keys(monkeypatch):
-    monkeypatch.setattr(tokens, "http_client", hurried)
+    monkeypatch.setattr(issuer_keys, "http_client", hurried)
     token = signed("ec-issuer", iss="issuer", aud="febris").encode()
 
     async def call_at_once(checker):

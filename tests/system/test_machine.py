@@ -27,6 +27,7 @@ def verdicts(served, patient="child", **parameters):
 
 
 def test_lag_counts_work_until_it_is_readable(served):
+    served.settle()  # Taking up the models at the start counts as lag too.
     served.client.post("/fhir", json=records.bundle(febrile_child()))
     lags = []
     for consumer in map(served.machine.consumers.get, served.machine.lags):
