@@ -101,7 +101,8 @@ def test_a_crowd_of_adults_waits_for_a_replay_and_a_child_does_not(backends, tmp
         adults = [each for number in range(300) for each in adult_at_high_risk(f"adult{number}", now)]
 
         def assessed():
-            return RedisState(redis, cluster.settings.prefix, "ledger").count("current")
+            patients = [f"Patient/{name}" for name in ("first", "second", *(f"adult{n}" for n in range(300)))]
+            return len(RedisState(redis, cluster.settings.prefix, "ledger").read("subjects", patients))
 
         with debts.lock().held():  # as by a replica that is replaying
             debts.owe("a new release", now, wait_seconds=0)
