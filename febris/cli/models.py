@@ -44,8 +44,7 @@ def list_models(settings: Settings) -> None:
     for spec in SPECS:
         modes = registry.index(spec.name).modes
         lanes = {chosen: _use_of(lane, modes) for lane, chosen in registry.chosen(spec, None).items()}
-        installed = [(grade, version) for version, grade in registry.index(spec.name).grades.items()]
-        for grade, version in (*spec.packaged_versions, *installed):
+        for version, grade in (spec.packaged_versions | registry.index(spec.name).grades).items():
             idle = "only with --demo-models" if grade is Grade.DEMO else "not in use"
             rows.append((spec.name, version, grade, lanes.get((grade, version), idle), spec.service_name, spec.title))
     show_table(("Model", "Version", "Grade", "Use", "Service", "Of"), rows)

@@ -124,11 +124,11 @@ def dose(resource_id: str, visit: Json, medicine: str, time: float) -> Json:
     return stated | {"context": reference(visit)} | given
 
 
-def prescription(resource_id: str, visit: Json, medicine: str, time: float, status: str = "active") -> Json:
+def prescription(resource_id: str, visit: Json, medicine: str, time: float) -> Json:
     """Return a MedicationRequest for a week of a medicine by mouth, which is named in words only."""
     week = {"boundsPeriod": {"start": iso(time), "end": iso(time + 7 * DAY)}}
     return _in_visit("MedicationRequest", resource_id, visit) | {
-        "status": status,
+        "status": "active",
         "intent": "order",
         "medicationCodeableConcept": {"text": medicine},
         "authoredOn": iso(time),

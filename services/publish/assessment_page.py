@@ -2,7 +2,6 @@
 
 import asyncio
 from base64 import b64encode
-from collections.abc import Callable
 from contextlib import suppress
 
 from fastapi import APIRouter, Request, Response
@@ -13,6 +12,7 @@ from febris.services.publish.amendments import Amendments
 from febris.services.publish.course import Causes, stretches
 from febris.services.publish.overrides import feedback_lines
 from febris.services.publish.plain_words import PlainWords
+from febris.services.publish.rendering import HEADERS, Renderer
 from febris.services.publish.sources import Sources
 from febris.services.publish.versions import Version
 from febris.shared.errors import FebrisError
@@ -30,10 +30,8 @@ _LAPSED = "This link has lapsed or is not valid. Open the patient in the EHR aga
 class AssessmentPage:
     """An AssessmentPage shows one assessment with its course and its inputs, and its model's report."""
 
-    def __init__(
-        self, sources: Sources, render: Callable[..., Response], warning: Callable[[], str], headers: dict[str, str]
-    ) -> None:
-        self._sources, self._render, self._warning, self._headers = sources, render, warning, headers
+    def __init__(self, sources: Sources, renderer: Renderer) -> None:
+        self._sources, self._renderer = sources, renderer
 
     def _in_lane(self, assessment_id: str, lane: Lane) -> Version | None:
         version = self._sources.ledger.current(assessment_id)
@@ -49,17 +47,17 @@ class AssessmentPage:
 
     def _build(self, assessment_id: str, path: str, alone: bool, lane: Lane) -> tuple[Response, list[str]]:
         """Return the page, and the patients whom it discloses."""
-        sources, warning = self._sources, self._warning()
+        sources, warning = self._sources, self._renderer.warning()
         if (version := self._in_lane(assessment_id, lane)) is None:
-            return self._render("message.html", 404, message=_NO_SUCH, alone=alone), []
+            return self._renderer.render("message.html", 404, message=_NO_SUCH, alone=alone), []
         revision, report = version.revision, self._report(version.revision)
         if path.endswith("/report") and report:
-            return HTMLResponse(inert(report.decode(errors="replace")), headers=self._headers), []
+            return HTMLResponse(inert(report.decode(errors="replace")), headers=HEADERS), []
         course, chart = sources.ledger.course(version), sources.lookup.chart(revision.patient, sources.clock())
         spec, amendments = sources.specs[revision.model], Amendments(chart, sources.fact_words)
         has_cuts = bool(sources.settings.of_model(spec.settings).cuts_in_words())
         picture = Blobs(sources.settings.home / PICTURES).get(revision.assessment.picture or "")
-        response = self._render(
+        response = self._renderer.render(
             "assessment.html",
             warning=warning,
             revision=revision,
@@ -102,7 +100,7 @@ class AssessmentPage:
         @router.get(LINKS + "{token}/report")
         async def linked(request: Request, token: str) -> Response:
             if (opened := await asyncio.to_thread(self._sources.links.opened, token)) is None:
-                return self._render("message.html", 403, message=_LAPSED, alone=True, warning="")
+                return self._renderer.render("message.html", 403, message=_LAPSED, alone=True, warning="")
             return await self._give(request, opened[0], holder=f"link for {opened[1]}")
 
         return router

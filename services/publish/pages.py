@@ -12,7 +12,7 @@ from febris.services.publish import patient_page, worklists
 from febris.services.publish.assessment_page import AssessmentPage
 from febris.services.publish.follow_up_page import FollowUpPage
 from febris.services.publish.paging import Paging, page_number
-from febris.services.publish.rendering import HEADERS, Renderer
+from febris.services.publish.rendering import Renderer
 from febris.services.publish.sources import Sources
 from febris.services.publish.units import UnitFilter
 from febris.shared.chart.facts import DIRECTORY
@@ -35,22 +35,22 @@ class Pages:
         """Render from `sources`. `own_systems` gives the systems of the site's record numbers."""
         self._sources, self._feed, self._own_systems = sources, feed, own_systems
         self._refresh = sources.settings.page_refresh_seconds
-        self._render, self._warning = renderer.render, renderer.warning
+        self._renderer = renderer
         self._worklists = [(spec.name, worklist) for spec in sources.specs.values() for worklist in spec.worklists]
 
     def _list(self, name: str, template: str, fill: Fill, unit: str, number: int) -> Built:
         units = UnitFilter(self._sources, unit)
-        warning, page = self._warning(), fill(units, number)
+        warning, page = self._renderer.warning(), fill(units, number)
         page.paging.require_in_range()
-        response = self._render(
+        response = self._renderer.render(
             template, warning=warning, page=page, rows=page.rows, units=units, here=name, refresh=self._refresh
         )
         return response, [row.revision.patient for row in page.rows]
 
     def _patient(self, asked: str) -> Built:
-        sources, warning = self._sources, self._warning()
+        sources, warning = self._sources, self._renderer.warning()
         matches = sources.lookup.search(asked, self._own_systems()) if asked else []
-        response = self._render(
+        response = self._renderer.render(
             "patient.html",
             404 if asked and not matches else 200,
             warning=warning,
@@ -67,7 +67,9 @@ class Pages:
         paging = Paging(number, max(len(report[name]) for name in ("refusals", "causes", "codes")))
         paging.require_in_range()
         modes = {name: sources.modes_of(spec).in_words(with_keys=False) for name, spec in sources.specs.items()}
-        return self._render("feed.html", here="feed", paging=paging, modes=modes, denials=denials(), **report), ()
+        return self._renderer.render(
+            "feed.html", here="feed", paging=paging, modes=modes, denials=denials(), **report
+        ), ()
 
     def set_aside_router(self, listed: Callable[[str, int | None], Json | None]) -> APIRouter:
         """Return the route of the records that are set aside for one cause. `listed` gives a page of them."""
@@ -78,10 +80,12 @@ class Pages:
             request: Request, cause_id: str, before: Annotated[int | None, Query(ge=1)] = None
         ) -> Response:
             if (found := await asyncio.to_thread(listed, cause_id, before)) is None:
-                return self._render("message.html", 404, message="Nothing is set aside for this cause any more.")
+                return self._renderer.render(
+                    "message.html", 404, message="Nothing is set aside for this cause any more."
+                )
             # The read is audited even where no row could be placed with a patient.
             await self._sources.audit.record(request, {each.holder for each in found["records"]} - {DIRECTORY})
-            return self._render("set_aside.html", here="feed", **found)
+            return self._renderer.render("set_aside.html", here="feed", **found)
 
         return router
 
@@ -94,8 +98,8 @@ class Pages:
     def router(self) -> APIRouter:
         """Return the routes of the pages, with one for each worklist that a model offers."""
         router = APIRouter(default_response_class=HTMLResponse)
-        router.include_router(FollowUpPage(self._sources, self._render).router())
-        router.include_router(AssessmentPage(self._sources, self._render, self._warning, HEADERS).router())
+        router.include_router(FollowUpPage(self._sources, self._renderer.render).router())
+        router.include_router(AssessmentPage(self._sources, self._renderer).router())
 
         def add_list(path: str, name: str, template: str, fill: Fill) -> None:
             @router.get(path, name=name)

@@ -228,9 +228,10 @@ class ModelSpec:
         return self.built_in[0] is not Grade.DEMO and not self.starts_live
 
     @property
-    def packaged_versions(self) -> list[tuple[Grade, str]]:
-        """Return the grade and version of all that comes with the model's code."""
-        return [self.built_in, (Grade.DEMO, self.demo_folder.name)] if self.demo_folder else [self.built_in]
+    def packaged_versions(self) -> dict[str, Grade]:
+        """Return the grade of each version that comes with the model's code, the built-in one first."""
+        grade, version = self.built_in
+        return {version: grade, self.demo_folder.name: Grade.DEMO} if self.demo_folder else {version: grade}
 
     def listed_until(self, chart: Chart) -> dict[str, float]:
         """Return, by the name of each of the model's PatientWorklists that a patient is on, until when."""

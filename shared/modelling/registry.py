@@ -74,8 +74,8 @@ class Index(msgspec.Struct):
             self.silent = None
 
     def grade_of(self, spec: ModelSpec, version: str) -> Grade:
-        """Return the grade of an installed version, or of the built-in one."""
-        return ({name: grade for grade, name in spec.packaged_versions} | self.grades).get(version, spec.built_in[0])
+        """Return the grade of an installed version, or of one that comes with the model's code."""
+        return (spec.packaged_versions | self.grades).get(version, spec.built_in[0])
 
     def chosen(self, spec: ModelSpec, demo: Lane | None) -> dict[Lane, tuple[Grade, str]]:
         """Return the grade and version that runs in each lane, as `Registry.chosen` does."""
@@ -107,7 +107,7 @@ class Index(msgspec.Struct):
             if self.grades.keys() - {live}:
                 advice += f" Or name one from `febris models list`, as in `febris models promote {spec.name} VERSION`."
             raise FebrisError(f"{spec.name} has no silent version to promote.{advice}")
-        if version not in self.grades and all(version != name for _, name in spec.packaged_versions):
+        if version not in self.grades and version not in spec.packaged_versions:
             raise FebrisError(f"{spec.name} has no version {version}. `febris models list` shows those that it has.")
         if self.grade_of(spec, version) is Grade.DEMO:
             raise FebrisError(f"{spec.name} {version} is demo-grade, and cannot be used on patients.")
