@@ -38,6 +38,14 @@ def sorting_key(fact: Fact) -> tuple[float, str]:
     return sorting_time(fact), fact.source
 
 
+def _age_order(record: Record) -> tuple[float, str]:
+    """Return the key by which the first record is chosen.
+
+    Pruning keeps that record for ever, so the choice among records of one time must not rest on the order of loading.
+    """
+    return record.time or 0.0, record.key
+
+
 def container_of(reference: str) -> str:
     """Return the key of the resource that holds a contained one: `Observation/7` for `Observation/7#specimen`."""
     return reference.rpartition("#")[0] or reference
@@ -165,7 +173,7 @@ class ChartIndex:
             self._note_versions(key, changes)
         if first_before and self.shown.get(first_before.key) is not first_before:
             dated = (record for record in self.shown.values() if record.time is not None)
-            self.first_record = min(dated, key=lambda record: record.time or 0.0, default=None)
+            self.first_record = min(dated, key=_age_order, default=None)
         if self.first_record is not first_before:
             changes.add_concept(FIRST_RECORD)
         if not self._asked_for.isdisjoint(changes.names):
@@ -226,7 +234,7 @@ class ChartIndex:
             if fact.concept:
                 self._insert(fact.concept, fact, changes)
         first = self.first_record
-        if record.time is not None and (first is None or first.time is None or record.time < first.time):
+        if record.time is not None and (first is None or _age_order(record) < _age_order(first)):
             self.first_record = record
 
     def _insert(self, concept: str, fact: Fact, changes: Changes) -> None:

@@ -1,9 +1,11 @@
 from febris.demo import records
 from febris.services.ingest.replay import replay
+from febris.shared.chart.chart import Chart
 from febris.shared.chart.time import DAY, HOUR
 from febris.shared.runtime.records import RECORDS
 from tests.support.fakes import FakeState
 from tests.support.hospital import YEAR, Hospital
+from tests.support.picu import admitted
 
 
 def pass_time(hospital, seconds):
@@ -27,6 +29,19 @@ def test_pruning_a_chart_leaves_its_past_assessment_as_it_was(hospital):
 
     assert not child.chart.facts("urine-nitrite")
     assert child.issued == before
+
+
+def test_the_record_that_is_kept_as_the_first_does_not_depend_on_the_order_of_loading(hospital):
+    child = admitted(hospital)  # The stay and all its results have the same time.
+    stored, firsts = child.chart, set()
+    resources = sorted(stored.versions.items())
+
+    for start in range(len(resources)):
+        chart = Chart(stored.patient, stored.aliases, stored.as_of)
+        chart.put(dict(resources[start:] + resources[:start]))
+        firsts.add(chart.first_record.key)
+
+    assert firsts == {records.reference(child.encounter)["reference"]}
 
 
 def test_a_replay_after_pruning_changes_nothing(hospital):
