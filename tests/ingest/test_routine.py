@@ -12,6 +12,7 @@ from febris.services.ingest.fhir.routine import RoutineReader
 from febris.services.ingest.hl7.reading import read_message
 from febris.services.ingest.terminology.site import Site
 from febris.services.ingest.terminology.terms import Terminology
+from febris.shared.chart.facts import UNKNOWN_RESULT
 from febris.shared.runtime.messages import Arrival, decode_event, encode
 from tests.ingest.reading import observation, read, read_json
 from tests.support.hl7v2 import Feed, obx
@@ -30,9 +31,24 @@ UNITS_BY_TEST = {
     "85354-9": ["mm[Hg]"],  # blood pressure panel
     "630-4": ["CFU/mL"],  # urine culture
     "18864-9": ["ug/mL"],  # ampicillin susceptibility
-    "0000-0": ["mg/L"],  # unknown
+    "0000-0": ["mg/L", "", "s", "/hpf", "CFU/mL"],  # unknown
 }
-NUMBERS = [0, -0.0, 0.4, 3, 9, 38.5, 99, 101.3, 1e5, -4, "12", None]
+UNKNOWN_TESTS = [
+    "Chloride",
+    "CSF white cells",
+    "C-reactive protein",
+    "Urine culture",
+    "Escherichia coli",
+    "Ampicillin",
+    "Gentamicin MIC",
+    "ESBL",
+    "Sepsis score",
+    "Specimen source",
+    "Urine colour",
+    "Capillary refill",
+    "Zeta factor",
+]
+NUMBERS = [0, -0.0, 0.4, 2, 3, 9, 38.5, 99, 101.3, 1e5, -4, "12", None]
 OTHER_VALUES = [
     {"valueString": "negative"},
     {"valueString": "110/70"},
@@ -40,11 +56,16 @@ OTHER_VALUES = [
     {"valueString": "E. coli"},
     {"valueInteger": 7},
     {"valueCodeableConcept": {"text": "not done"}},
+    {"valueCodeableConcept": records.coded("http://snomed.info/sct", "112283007")},  # E. coli
+    {"valueCodeableConcept": records.coded("http://snomed.info/sct", "260385009")},  # negative
     {"valueRange": {"low": {"value": 3}, "high": {"value": 5, "unit": "/[HPF]"}}},
     {"dataAbsentReason": {"text": "error"}},
 ]
 BESIDE_THE_VALUE = {
-    "interpretation": [[records.coded(INTERPRETATION, flag)] for flag in ("H", "LL", "N")],
+    "interpretation": [
+        *([records.coded(INTERPRETATION, flag)] for flag in ("H", "LL", "N", "R")),
+        [{"text": "resistant"}],
+    ],
     "referenceRange": [
         [{"high": {"value": 5}}],
         [{"low": {"value": 36, "unit": "Cel"}}],
@@ -150,6 +171,23 @@ def test_any_observation_gives_the_same_record_both_ways(both_ways, bases):
     assert routine > 750
 
 
+@pytest.mark.parametrize("name", UNKNOWN_TESTS)
+def test_an_unknown_test_raises_the_same_doubts_both_ways_whatever_came_before(both_ways, name):
+    rng, code = random.Random(name), records.coded("urn:lab", "1") | {"text": name}
+
+    def result(number):
+        beside = some_of(rng, BESIDE_THE_VALUE, 0.5) | (rng.choice(OTHER_VALUES) if rng.random() < 0.3 else {})
+        quantity = {"value": rng.choice(NUMBERS), "unit": rng.choice(UNITS_BY_TEST["0000-0"])}
+        quantity |= some_of(rng, {"comparator": ["<", ">"]}, 0.2)
+        return observation("", id=f"o{number}", code=code, valueQuantity=quantity) | beside
+
+    results = list(map(result, range(1000)))
+
+    routine = both_ways(lambda: read(*results))
+
+    assert routine > 100 or name in ("Gentamicin MIC", "ESBL")  # A susceptibility is always read in full.
+
+
 def test_results_in_hl7_give_the_same_records_both_ways(both_ways):
     message = Feed("H1", arrival=NOW).oru(obx("crp", 12), obx("crp", 80.5), obx("temperature", 39), collected=NOW)
 
@@ -161,7 +199,8 @@ def test_a_form_is_learnt_anew_under_another_terminology(both_ways):
     mapped = Terminology(Site(codes={"urn:lab": {"1": "crp"}}))
 
     assert both_ways(lambda: read(result, result, terms=mapped)) == 2
-    assert both_ways(lambda: read(result, terms=copy(terminology()))) == 0
+    assert read(result, terms=mapped).records[0].facts[0].concept == "crp"
+    assert read(result, terms=copy(terminology())).records[0].facts[0].concept == UNKNOWN_RESULT
 
 
 def test_the_forms_that_are_kept_are_few_and_small():

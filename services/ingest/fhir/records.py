@@ -158,8 +158,9 @@ class _BodyReader:
         self._references = references
         self._received = received
         self._via_hl7 = via_hl7
-        self._routine = RoutineReader(terms, references, received, via_hl7=via_hl7)
         self._unknown: list[Unknown] = []
+        """These are the unknown things of the entry that is being read."""
+        self._routine = RoutineReader(terms, references, received, self._unknown, via_hl7=via_hl7)
         self._undated_deletes: dict[str, Record] = {}
         """These deletes have no version or time, so that only their place in this body dates them."""
         self._unlinked: list[tuple[EntryOutcome, Record]] = []
@@ -173,11 +174,16 @@ class _BodyReader:
         try:
             record = self._routine.record_of(entry, entry.resource, len(records))
         except Exception:  # `read` meets the same fault, and deals with it
-            return False
+            record = None
         if record is None:
+            self._unknown.clear()
             return False
+        outcome = EntryOutcome(entry, _READ, record.key, [], record.position)
+        if self._unknown:
+            record = self._with_flaw(record, outcome, self._unknown)
+            self._count_unknown()
         records.append(record)
-        self.reading.outcomes.append(EntryOutcome(entry, _READ, record.key, [], record.position))
+        self.reading.outcomes.append(outcome)
         entry.resource = None  # frees its memory
         return True
 
@@ -201,9 +207,12 @@ class _BodyReader:
             key, mark = f"unread/{xxh3_64_hexdigest(entry.json)}", flaw_of(outcome.set_aside, ()).mark
             outcome.flawed = FlawedRecord(key, DIRECTORY, mark, self._received)
         if self._unknown:
-            self.reading.unknown.update([code for each in self._unknown for code in each.codes])
-            self._unknown.clear()
+            self._count_unknown()
         return outcome
+
+    def _count_unknown(self) -> None:
+        self.reading.unknown.update([code for each in self._unknown for code in each.codes])
+        self._unknown.clear()
 
     def _with_flaw(self, record: Record, outcome: EntryOutcome, unknown: Sequence[Unknown]) -> Record:
         """Return a record with its Flaw, and note in its outcome what is to be reported."""
@@ -419,17 +428,16 @@ def read_entries(
         budget.spend(len(entries) * ENTRY_BYTES)
     reader = _BodyReader(terms, References(terms.site, resources_by_url(entries)), received, via_hl7=via_hl7)
     reading = reader.reading
-    charged = 0
+    charged_records = charged_codes = 0
     for entry in entries:
         decode_entry(entry)
-        unused_items = 0
+        set_aside = 0
         if not reader.read_if_routine(entry):
-            unknown_before = len(reading.unknown)
-            unused_items = len(reader.read(entry).set_aside) + len(reading.unknown) - unknown_before
-        elif len(reading.records) - charged < _CHARGED_TOGETHER and entry is not entries[-1]:
+            set_aside = len(reader.read(entry).set_aside)
+        elif len(reading.records) - charged_records < _CHARGED_TOGETHER and entry is not entries[-1]:
             continue
         if budget:
-            charge(budget, reading.records[charged:], unused_items)
-        charged = len(reading.records)
+            charge(budget, reading.records[charged_records:], set_aside + len(reading.unknown) - charged_codes)
+        charged_records, charged_codes = len(reading.records), len(reading.unknown)
     reader.set_aside_unlinked()
     return reading

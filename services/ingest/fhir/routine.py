@@ -1,13 +1,14 @@
 """This module reads the routine Observations that make up most of a feed, in a third of the time that others take.
 
 A routine Observation names its patient, lists and contains no other resource, has only results of a known form, and
-has nothing wrong with it. Any other is declined, and `records.py` reads it in full. Both ways give the same record.
+has nothing wrong with it but perhaps an unknown code. Any other is declined, and `records.py` reads it in full. Both
+ways give the same record.
 """
 
 from msgspec.structs import replace
 
 from febris.services.ingest.fhir.body import BodyEntry
-from febris.services.ingest.fhir.meaning import level_of
+from febris.services.ingest.fhir.flaws import Unknown
 from febris.services.ingest.fhir.reader import EntryReader, distinct
 from febris.services.ingest.fhir.references import References, is_patient, names_of
 from febris.services.ingest.fhir.resources import Observation
@@ -25,9 +26,12 @@ _LONGEST_BYTES = 8 << 10
 class RoutineReader:
     """A RoutineReader makes the records of the routine Observations in one body."""
 
-    def __init__(self, terms: Terminology, references: References, received: float, *, via_hl7: bool) -> None:
-        self._reader = EntryReader(terms, references, "", "", "", "Observation", [])
-        """This serves every entry. It reports to nobody, since an entry with anything to report is declined."""
+    def __init__(
+        self, terms: Terminology, references: References, received: float, unknown: list[Unknown], *, via_hl7: bool
+    ) -> None:
+        """Prepare to read one body. A record's unknown codes are added to `unknown`, which the caller must empty."""
+        self._reader = EntryReader(terms, references, "", "", "", "Observation", unknown)
+        """This serves every entry, since one that has anything set aside is declined."""
         self._received = received
         self._via_hl7 = via_hl7
         self._patient = ""
@@ -77,11 +81,9 @@ class RoutineReader:
         for result in results:
             if (form := own_form if result is observation else form_of(result, status, (), reader)) is None:
                 return None
+            reader.unknown += form.unknown
             for blank in form.facts:
-                sent, low, high, level = blank.sent, blank.low, blank.high, blank.level
-                if form.has_number:
-                    sent = as_sent(result)
-                    level = level_of(result, reader.terms) if result.reference_range else level
+                sent, low, high = as_sent(result) if form.has_number else blank.sent, blank.low, blank.high
                 if form.scale and (given := result.value_quantity) and type(given.value) is float:
                     low, high = form.scale.interval(given.value, given.value, given.comparator)
                 fact = replace(
@@ -96,7 +98,6 @@ class RoutineReader:
                     encounter=encounter,
                     specimen=specimen,
                     part_of=origins,
-                    level=level,
                 )
                 facts.append(fact)
         return Record(

@@ -20,7 +20,7 @@ def as_component(observation: Observation) -> Component:
 def as_sent(result: Valued) -> str:
     """Return the value as a short text to show, such as `>182 mg/L`, or "" if there is none."""
     if (given := result.value_quantity) and given.value is not None:
-        number = f"{given.value:.10g}" if isinstance(given.value, float) else given.value
+        number = f"{given.value:z.10g}" if isinstance(given.value, float) else given.value
         return f"{given.comparator}{number} {given.unit or given.code}".strip()[:200]
     if coded := result.value_codeable_concept:
         return next(iter(coded.texts or [coding.code for coding in coded.coding]), "")[:200]
@@ -41,6 +41,12 @@ def text_of(result: Valued) -> str | None:
     if (ratio := result.value_ratio) and ratio.numerator.value == 1 and isinstance(ratio.denominator.value, float):
         return f"{ratio.numerator.comparator or ratio.denominator.comparator}1:{ratio.denominator.value:g}"
     return result.value_markdown
+
+
+def is_only_a_number(result: Valued) -> bool:
+    """Say whether the value is a quantity, with no words beside it."""
+    given = result.value_quantity
+    return given is not None and type(given.value) is float and text_of(result) is None
 
 
 def _bound(given: Quantity, default: float) -> float:

@@ -24,6 +24,7 @@ from febris.services.ingest.fhir.sent_values import (
     as_sent,
     has_unread_value,
     is_flagged,
+    is_only_a_number,
     is_panel,
     notes_of,
     text_of,
@@ -111,7 +112,7 @@ def is_negative(result: Valued, terms: Terminology) -> bool:
 
 def has_value(result: Valued, terms: Terminology) -> bool:
     """Say whether a result states anything but that it is pending or was not done."""
-    if is_flagged(result, terms) or has_unread_value(result):
+    if is_only_a_number(result) or is_flagged(result, terms) or has_unread_value(result):
         return True
     said = (text[:LONGEST_TEXT] for text in (text_of(result) or as_sent(result), *notes_of(result)) if text.strip())
     return any(not (terms.worded("absence", text) or is_only_a_comment(terms, text)) for text in said)
@@ -132,13 +133,16 @@ def _is_normal(result: Valued, terms: Terminology) -> bool:
     return (isinstance(low, float) or isinstance(high, float)) and is_above_low and is_below_high
 
 
+def is_a_normal_sign(result: Valued, terms: Terminology) -> bool:
+    """Say whether a value is normal whatever was examined, as "clear", "2 s" or "0 /hpf" is."""
+    return bool(terms.worded("plain", as_sent(result).strip(" .*")))
+
+
 def _is_plainly_normal(result: Valued, terms: Terminology) -> bool:
     """Say whether it is normal in words. A number is not enough: a drug level in range shows that it is taken."""
     if notes_of(result) or is_flagged(result, terms):
         return False
-    if terms.worded("plain", as_sent(result).strip(" .*")):
-        return True
-    return amount_of(result) is None and _is_normal(result, terms)
+    return is_a_normal_sign(result, terms) or (amount_of(result) is None and _is_normal(result, terms))
 
 
 def _isolates(result: Valued, terms: Terminology) -> list[Growth]:
