@@ -27,7 +27,7 @@ from febris.shared.chart.index import (
 from febris.shared.chart.numbers import preferred_identifier
 from febris.shared.chart.selection import Versions
 from febris.shared.chart.series import Series
-from febris.shared.chart.ties import is_odd_reading, packable
+from febris.shared.chart.ties import is_unusable_signal, packable
 from febris.shared.chart.time import DAY, FOREVER, MONTH, first_given, latest, soonest
 
 __all__ = ["FIRST_RECORD", "REFERENCES", "Chart"]
@@ -168,12 +168,12 @@ class Chart:
 
         A monitor's readings are left out, as there may be no end of them. See `concepts_with_unusable_readings`.
         """
-        facts = [fact for fact in self._loaded_unusable_facts() if not is_odd_reading(fact)]
+        facts = [fact for fact in self._loaded_unusable_facts() if not is_unusable_signal(fact)]
         return facts + self.series.gaps if self.series else facts
 
     def concepts_with_unusable_readings(self) -> set[str]:
         """Return the concepts of which a monitor's reading may have been set aside. `between` gives those readings."""
-        loaded = {fact.concept or "" for fact in self._loaded_unusable_facts() if is_odd_reading(fact)}
+        loaded = {fact.concept or "" for fact in self._loaded_unusable_facts() if is_unusable_signal(fact)}
         return loaded | self.series.set_aside if self.series else loaded
 
     def _loaded_unusable_facts(self) -> list[Fact]:

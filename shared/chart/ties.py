@@ -53,7 +53,7 @@ def corrects_by_identifier(record: Record) -> bool:
     return record.rank > _FINAL and bool(record.code) and record.key.startswith(PACKED_TYPES)
 
 
-def is_odd_reading(fact: Fact) -> bool:
+def is_unusable_signal(fact: Fact) -> bool:
     """Return whether a fact is set aside or unknown, and is of the kind that a monitor may send without end.
 
     Such a fact may be packed, so whatever raises doubts must read it by its concept and time.
@@ -66,9 +66,9 @@ def is_odd_reading(fact: Fact) -> bool:
 
 
 def resemblances_of(record: Record) -> set[str]:
-    """Return what a record with an unknown code resembles, less the signals that its odd readings already name."""
+    """Return what a record with an unknown code resembles, less what its unusable signals already name."""
     resembles = set(record.flaw.resembles if record.flaw else ())
-    return resembles - MONITORED if any(map(is_odd_reading, record.facts)) else resembles
+    return resembles - MONITORED if any(map(is_unusable_signal, record.facts)) else resembles
 
 
 def _is_reading(record: Record) -> bool:
@@ -82,7 +82,7 @@ def _is_reading(record: Record) -> bool:
         return False
     for fact in record.facts:
         is_usable = fact.concept in MONITORED and fact.kind is _RESULT and not (fact.problem or fact.specimen)
-        if not (is_usable or is_odd_reading(fact)) or fact.time != record.time or fact.source != record.key:
+        if not (is_usable or is_unusable_signal(fact)) or fact.time != record.time or fact.source != record.key:
             return False
     return record.key.startswith(PACKED_TYPES)
 

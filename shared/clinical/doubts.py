@@ -26,7 +26,7 @@ from febris.shared.chart.facts import (
 )
 from febris.shared.chart.postdated import postdated_in
 from febris.shared.chart.series import DROPPED
-from febris.shared.chart.ties import MONITORED, is_odd_reading
+from febris.shared.chart.ties import MONITORED, is_unusable_signal
 from febris.shared.chart.time import FOREVER, days
 from febris.shared.clinical.fluids import FLUID_TWINS
 from febris.shared.clinical.guards import Guard, Occasion
@@ -151,7 +151,7 @@ def _unusable(occasion: Occasion, scope: Scope) -> Iterator[Doubt]:
 
 
 def _first_set_aside(_: Chart, facts: Sequence[Fact], most: int) -> list[Fact]:
-    return list(islice(filter(is_odd_reading, facts), most))
+    return list(islice(filter(is_unusable_signal, facts), most))
 
 
 def _unusable_readings(occasion: Occasion, scope: Scope) -> Iterator[Doubt]:
@@ -188,7 +188,7 @@ def _first_that_could_matter(chart: Chart, unknown: Sequence[Fact], scope: Scope
     for test in each_traced(chart, unknown):
         fact = test.fact
         if _could_matter(test, scope):
-            is_of_its_own_time = is_odd_reading(fact) and test.collection == (fact.time,) * 3
+            is_of_its_own_time = is_unusable_signal(fact) and test.collection == (fact.time,) * 3
             counts[fact.answer] += is_of_its_own_time
             if not is_of_its_own_time or counts[fact.answer] <= MOST_DOUBTS:
                 kept.append(fact)

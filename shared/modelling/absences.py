@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.facts import UNKNOWN_RESULT, UNREADABLE, Fact, Record, type_of
-from febris.shared.chart.ties import MONITORED, is_odd_reading, resemblances_of
+from febris.shared.chart.ties import MONITORED, is_unusable_signal, resemblances_of
 from febris.shared.chart.time import FOREVER
 from febris.shared.clinical.sifting import sifted
 
@@ -35,7 +35,7 @@ class Absence(NamedTuple):
 
 def _is_like(record: Record, absence: Absence) -> bool:
     """Return whether a record's name, or what was set aside of it, points to the thing."""
-    unusable = (fact for fact in record.facts if fact.problem and not is_odd_reading(fact))
+    unusable = (fact for fact in record.facts if fact.problem and not is_unusable_signal(fact))
     set_aside = [name for fact in unusable for name in (fact.concept, fact.answer)]
     if type_of(record.key) == "Encounter":  # one with no start is set aside, although its facts have no problem
         set_aside += [fact.answer for fact in record.facts if fact.concept == "encounter" and fact.time is None]
@@ -59,11 +59,11 @@ def _cited(record: Record) -> str:
 
 
 def _first_like(_: Chart, facts: Sequence[Fact], signals: frozenset[str]) -> list[Fact]:
-    like = (fact for fact in facts if is_odd_reading(fact) and not signals.isdisjoint((fact.concept, fact.answer)))
+    like = (fact for fact in facts if is_unusable_signal(fact) and not signals.isdisjoint((fact.concept, fact.answer)))
     return list(islice(like, _MOST_NAMED))
 
 
-def _odd_readings(chart: Chart, absence: Absence) -> list[str]:
+def _unusable_signals(chart: Chart, absence: Absence) -> list[str]:
     """Name the first few of a monitor's readings that could be the thing. They may be packed."""
     if not (signals := MONITORED.intersection(absence.concepts)):
         return []
@@ -86,7 +86,7 @@ def _candidates(chart: Chart, absence: Absence) -> list[str]:
     likely = [record for record in flawed if _is_like(record, absence)]
     possible = [record for record in flawed if _may_be(chart, record, absence)]
     unsent = _unsent_places(chart) if "Location" in absence.types else []
-    return list(dict.fromkeys([*_odd_readings(chart, absence), *map(_cited, (*likely, *possible)), *unsent]))
+    return list(dict.fromkeys([*_unusable_signals(chart, absence), *map(_cited, (*likely, *possible)), *unsent]))
 
 
 def made_true(reason: str, chart: Chart, absences: Sequence[Absence]) -> str:
