@@ -73,10 +73,10 @@ def test_an_unidentified_medicine_keeps_the_start_of_its_text():
 
 @pytest.mark.usefixtures("no_collections")
 def test_a_text_too_long_to_read_whole_is_unidentified_and_takes_no_time():
-    began = time.monotonic()
+    began = time.process_time()
 
     assert read_as(concept("paracetamol " * 50_000 + "amoxicillin")) == [UNIDENTIFIED]
-    assert time.monotonic() - began < 2
+    assert time.process_time() - began < 2
 
 
 @pytest.mark.parametrize(

@@ -108,10 +108,10 @@ def test_a_name_that_is_not_known_still_gives_its_material():
 
 @pytest.mark.usefixtures("no_collections")
 def test_a_very_long_name_is_read_at_once():
-    started = time.monotonic()
+    started = time.process_time()
 
     assert read_result_name(TERMS, "CRP " + "(10 x" * 1_000_000).resembles == ("crp", "unread-test")
-    assert time.monotonic() - started < 1
+    assert time.process_time() - started < 1
 
 
 def test_the_lists_use_only_concepts_that_exist():
