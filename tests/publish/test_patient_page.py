@@ -5,11 +5,13 @@ from urllib.parse import urlencode
 
 import pytest
 
+from febris.cli import erase
 from febris.demo import records
 from febris.services.ingest.replay import replay
-from febris.shared.chart.time import DAY, HOUR
+from febris.shared.chart.time import DAY, HOUR, iso
+from febris.shared.config.settings import Settings
 from febris.shared.runtime.records import NAMES
-from tests.support.hl7v2 import ARRIVAL, Feed
+from tests.support.hl7v2 import ARRIVAL, Feed, obx
 from tests.support.hospital import NOW, YEAR
 from tests.support.machine import InProcess
 from tests.support.pages import later, page_words, send
@@ -128,6 +130,45 @@ def test_another_authority_s_number_and_an_adt_merge(served):
     send_hl7(served, own.merge(temporary))
 
     assert "The record Tmp9 was merged into this one, 1001." in page_words(served, address("tmp9"))
+
+
+def with_numbers(feed, numbers):
+    """Return the messages of a suspected UTI, with PID-3 in place of the feed's one number."""
+    messages = [*feed.suspected_uti(), feed.oru(obx("nitrite", "POS"))]
+    return [each.replace(f"{feed.number}^^^{feed.issuer}^MR", numbers) for each in messages]
+
+
+@pytest.mark.parametrize("site", ["", 'patient_identifier_system = "urn:own"', '[issuers]\nCHILDRENS = "urn:own"'])
+def test_every_number_in_pid_3_finds_its_patient_and_only_the_record_number_is_shown(tmp_path, site):
+    (tmp_path / "site.toml").write_text(site)
+    numbers = "Emp77^^^REGION^PI~1001^^^CHILDRENS^MR~987654321^^^SSA^SS~nb-4~R5^^^CLINIC^MR~999-99-9999^^^^SS"
+    with InProcess(tmp_path / "home", site=str(tmp_path / "site.toml")) as served:
+        send_hl7(served, *with_numbers(Feed(), numbers))
+
+        for typed in ("1001", "EMP77", "987654321", "NB-4", "r5"):
+            assert found(served, typed) == ["1001"], typed
+        assert found(served, "999-99-9999") == []
+        assert not re.search("987654321|Emp77", page_words(served, address("987654321")) + page_words(served, "/"))
+
+
+def test_a_further_number_is_not_shown_in_place_of_a_private_one(served):
+    send_hl7(served, *with_numbers(Feed(), "987654321^^^SSA^SS~P7^^^INSURER"))
+
+    assert found(served, "P7") == ["no number"]
+
+
+def test_twins_who_share_a_further_number_stay_apart_even_when_one_is_erased(tmp_path):
+    with InProcess(tmp_path) as served:
+        for number in ("1001", "1002"):
+            send_hl7(served, *with_numbers(Feed(number), f"{number}^^^CHILDRENS^MR~FAMILY7^^^INSURER^MB"))
+        send(served, patient("stranger", ("urn:mrn", "FAMILY7")) | {"birthDate": iso(ARRIVAL - 4 * YEAR)[:10]})
+        assert sorted(found(served, "family7")) == ["1001", "1002", "FAMILY7"]
+
+    erase.run(Settings(home=tmp_path), "1001", confirmed=True)
+
+    with InProcess(tmp_path) as served:
+        assert sorted(found(served, "family7")) == ["1002", "FAMILY7"]
+        assert "UTI is likely" in page_words(served, address("1002"))
 
 
 def test_a_social_security_number_finds_its_patient_and_is_never_shown(served):

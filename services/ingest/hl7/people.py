@@ -1,12 +1,14 @@
 """This module restates who a patient is (PID), their merges (MRG), and where they have been (PV1)."""
 
+import re
+
 from febris.services.ingest.fhir.references import digest, record_number
 from febris.services.ingest.hl7.message import ABSENT, FieldValue, Segment, find
 from febris.services.ingest.hl7.restating import Json, Restatement, code, coded, reference
 from febris.services.ingest.hl7.times import fhir_date, time_in_key
 from febris.services.ingest.terminology.site import Site
-from febris.shared.chart.facts import ISSUER, Rank, Step, identifier_in
-from febris.shared.chart.numbers import is_private_type
+from febris.shared.chart.facts import ISSUER, RECORD_NUMBER, Rank, Step, identifier_in, name_for
+from febris.shared.chart.numbers import is_private_type, public_identifiers
 from febris.shared.hl7.visits import visit_key
 
 WARDS = "HL70302"
@@ -24,6 +26,11 @@ STEPS = {
 }
 """This gives the step of a visit that each ADT trigger event reports."""
 _RECORD_NUMBERS = frozenset({"MR", "MRN", "MEDREC"})
+_FOR_SEARCH = f"{RECORD_NUMBER}:other"
+"""This is the system of a patient's further numbers. Siblings may share one, so they never join two records."""
+_MOST_FOR_SEARCH = 10
+_PLACEHOLDER = re.compile(r"[0\W]+|(?:9\W?){6,}|(?:1\W?){9,}|unk(?:nown)?|none|null|n/?a", re.IGNORECASE)
+"""A registration desk enters one of these for thousands of patients who have no such number."""
 _NAME_USES = {"L": "official", "D": "usual", "M": "maiden", "N": "nickname", "A": "nickname", "B": "old"}
 """This gives FHIR's use for each type of name in HL7 table 0200."""
 
@@ -49,7 +56,7 @@ def _system_of(number: FieldValue, site: Site) -> str | None:
 
 
 def _identifiers(numbers: list[FieldValue], site: Site) -> list[tuple[str, str]]:
-    """Return the system and the value of each identifier that the Patient gets.
+    """Return the system and the value of each identifier that says who the patient is.
 
     Where the site profile names no issuer, the number is taken on trust, and a second identifier marks it so.
     """
@@ -66,6 +73,21 @@ def _private_types(numbers: list[FieldValue], pid: Segment) -> dict[str, str]:
     """Return the type of each number that must not be shown. PID-19 and PID-20 hold such numbers with no type."""
     typed = {number[1]: number[5] for number in numbers if is_private_type([number[5]], [])}
     return {pid[19]: "SS", pid[20]: "DL"} | typed
+
+
+def _all_identifiers(numbers: list[FieldValue], pid: Segment, site: Site) -> list[Json]:
+    """Return the identifiers that say who the patient is, and then their other numbers, which only a search uses."""
+    given = _numbers(pid, 3, 2, 4)
+    own, private = _identifiers(numbers, site), _private_types(given, pid)
+    known = {value for _, value in own}
+    further = dict.fromkeys(each[1] for each in given if each[1] not in known and not _PLACEHOLDER.fullmatch(each[1]))
+    if not public_identifiers([name_for("Patient", *each) for each in own], private):
+        # Nothing says whose numbers the others are, so none may be shown or sent in place of a private one.
+        private = dict.fromkeys(further, "SS") | private
+    return [
+        {"system": system, "value": value} | ({"type": code("HL70203", private[value])} if value in private else {})
+        for system, value in (*own, *((_FOR_SEARCH, value) for value in list(further)[:_MOST_FOR_SEARCH]))
+    ]
 
 
 def _names(pid: Segment) -> list[Json]:
@@ -93,11 +115,7 @@ def restate_patient(pid: Segment, out: Restatement, site: Site, recorded: str) -
     }
     content = digest(repr([patient, recorded, pid.raw(3), pid[30]]).encode())
     patient["name"] = _names(pid)  # The digest leaves it out, so that a replay finds the versions stored without it.
-    private = _private_types(numbers, pid)
-    patient["identifier"] = [
-        {"system": system, "value": value} | ({"type": code("HL70203", private[value])} if value in private else {})
-        for system, value in _identifiers(numbers, site)
-    ]
+    patient["identifier"] = _all_identifiers(numbers, pid, site)
     step = Step.ALIVE if pid[30].upper() == "N" else Step.UPDATE
     key = out.key("Patient", _issuer(numbers[0]), numbers[0][1])
     out.patient = out.add(key, patient, recorded, digest=content, step=step)
