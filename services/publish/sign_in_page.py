@@ -169,7 +169,8 @@ class SignInPage:
     async def _go_to_issuer(self, request: Request, issuer: Issuer) -> Response:
         """Send a browser to the issuer. The attempt is kept in a cookie, so that nothing is stored of a stranger."""
         attempt, next_address = Attempt.new(), _next_in(request)
-        asks_again = caller_of(request).has_session or bool(self._cookies.get(request, _ASK_AGAIN))
+        # After a session that ran out, too, somebody else may be at this browser.
+        asks_again = self._sessions.has_cookie(request) or bool(self._cookies.get(request, _ASK_AGAIN))
         try:
             response = _redirect(await issuer.authorization_url(attempt, asks_again=asks_again))
         except DeniedError as error:

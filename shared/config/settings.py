@@ -106,7 +106,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     oidc_rights_claim: str = "roles"
     oidc_rights: dict[str, frozenset[Right]] = {}
     oidc_hosts: tuple[str, ...] = ()
-    session_hours: Annotated[float, msgspec.Meta(gt=0, le=8760)] = 12.0
+    session_hours: Annotated[float, msgspec.Meta(gt=0, le=24)] = 12.0
+    session_idle_minutes: Annotated[float, msgspec.Meta(ge=1, le=1440)] = 30.0
+    wall_display_tokens: tuple[str, ...] = ()
     cds_clients: dict[str, str] = {}
     cds_origins: tuple[Origin, ...] = ()
     public_url: str | None = None
@@ -173,6 +175,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
                 raise ValueError(f"{', '.join(names[:-1])} and {names[-1]} go together")
         if odd := self.tokens.keys() ^ (self.rights.keys() - ({"default"} - self.tokens.keys())):
             raise ValueError(f'"{min(odd)}" must be under both tokens and rights, which are any of {", ".join(Right)}')
+        if odd := {name for name in self.wall_display_tokens if self.rights.get(name) != frozenset({Right.READ})}:
+            raise ValueError(f'"{min(odd)}" in wall_display_tokens must name a token that has only the right to read')
         needed = {"flowsheet": "ehr_url", "oru": "ehr_mllp_url"}.get(self.write_back)
         if needed and getattr(self, needed) is None:
             raise ValueError(f"write_back = {self.write_back} needs {needed}")
@@ -233,7 +237,7 @@ def _with_fields_of(*models: type[ModelSettings]) -> type[Settings]:
 
 def _from_text(name: str, text: str) -> Any:
     """Turn the text of a variable into the list or table that its setting takes."""
-    if name in ("allowed_hosts", "cds_origins", "oidc_hosts", "pull_hosts", "pull_without"):
+    if name in ("allowed_hosts", "cds_origins", "oidc_hosts", "pull_hosts", "pull_without", "wall_display_tokens"):
         return [host.strip() for host in text.split(",")]
     if name in ("rights", "oidc_rights"):
         return {client: rights.lower().split("+") for client, rights in _from_text("tokens", text).items()}

@@ -14,7 +14,7 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
-from febris.shared.chart.time import HOUR, Clock
+from febris.shared.chart.time import DAY, HOUR, MINUTE, Clock
 from febris.shared.config.settings import Right, Settings
 from febris.shared.storage.ports import KeyValueStore
 from febris.shared.web.callers import Caller, static_caller
@@ -22,8 +22,11 @@ from febris.shared.web.cookies import Cookies
 
 _COOKIE = "session"
 _CLOCKS_DIFFER_SECONDS = 300
-_LONGEST_FOR_A_PERSON = 24 * HOUR
-"""Roles are read only at sign-in, so someone who has left the hospital must not stay signed in as a wall screen may."""
+_WALL_DISPLAY_SECONDS = 365 * DAY
+_UNATTENDED = "Febris-Unattended"
+"""A page's refresh has this header unless somebody has used the page since the last one."""
+_SLOTS = 10
+"""The store cannot replace a value, so use is noted under a new key in each such share of the idle time."""
 
 
 class _Session(msgspec.Struct, frozen=True):
@@ -47,6 +50,25 @@ class Sessions:
     def __init__(self, settings: Settings, key_values: Callable[[], KeyValueStore], clock: Clock) -> None:
         self._settings, self._key_values, self._clock = settings, key_values, clock
         self._cookies, self._seconds = Cookies(settings), settings.session_hours * HOUR
+        self._idle_seconds = settings.session_idle_minutes * MINUTE
+
+    def _is_wall_display(self, name: str, person: str) -> bool:
+        return not person and name in self._settings.wall_display_tokens
+
+    def _lifetime(self, name: str, person: str) -> float:
+        return _WALL_DISPLAY_SECONDS if self._is_wall_display(name, person) else self._seconds
+
+    def _is_in_use(self, secret: str, began: float, *, is_attended: bool) -> bool:
+        """Tell whether a session has been used within the idle time. If so, note the use of an attended request."""
+        now, store = self._clock(), self._key_values()
+        present = int(now * _SLOTS / self._idle_seconds)
+        keys = [f"{_key(secret)} used {present - back}" for back in range(_SLOTS + 1)]
+        latest = next((key for key in keys if store.get(key)), None)
+        if latest is None and now - began >= self._idle_seconds:
+            return False
+        if is_attended and latest != keys[0]:
+            store.set_if_absent(keys[0], b"1", 2 * self._idle_seconds)
+        return True
 
     def _seal(self, secret: str, name: str, person: str) -> bytes:
         """Return a digest of what admits a caller under the present settings. When that changes, their session ends."""
@@ -65,11 +87,14 @@ class Sessions:
         if not secret or (stored := await asyncio.to_thread(self._key_values().get, _key(secret))) is None:
             return None
         session = msgspec.msgpack.decode(stored, type=_Session)
-        lasts = min(self._seconds, _LONGEST_FOR_A_PERSON) if session.person else self._seconds
-        if not -_CLOCKS_DIFFER_SECONDS < self._clock() - session.began < lasts:
+        if not -_CLOCKS_DIFFER_SECONDS < self._clock() - session.began < self._lifetime(session.name, session.person):
             return None
         if not hmac.compare_digest(session.seal, self._seal(secret, session.name, session.person)):
             return None
+        if not self._is_wall_display(session.name, session.person):
+            is_attended = _UNATTENDED not in request.headers
+            if not await asyncio.to_thread(self._is_in_use, secret, session.began, is_attended=is_attended):
+                return None
         rights = session.rights if session.person else static_caller(self._settings, session.name).rights
         return Caller(session.name, rights, session.person, has_session=True)
 
@@ -79,7 +104,8 @@ class Sessions:
         secret = secrets.token_urlsafe(32)
         seal = self._seal(secret, caller.name, caller.person)
         stored = msgspec.msgpack.encode(_Session(caller.name, caller.person, caller.rights, self._clock(), seal))
-        await asyncio.to_thread(self._key_values().set_if_absent, _key(secret), stored, self._seconds)
+        lifetime = self._lifetime(caller.name, caller.person)
+        await asyncio.to_thread(self._key_values().set_if_absent, _key(secret), stored, lifetime)
         self._cookies.set(request, response, _COOKIE, secret)
 
     async def end(self, request: Request, response: Response) -> None:

@@ -136,3 +136,19 @@ def test_a_list_whose_session_has_ended_no_longer_shows_its_patients(page):
 
     expect(page.get_by_label("access token")).to_be_visible()
     assert "rung" not in page.inner_text("body")
+
+
+def test_a_refresh_counts_as_use_only_after_somebody_has_used_the_page(page):
+    def is_unattended():
+        with page.expect_request("**/worklists/cultures") as asked:
+            page.evaluate("refresh()")
+        return "febris-unattended" in asked.value.headers
+
+    page.goto("/worklists/cultures")
+    give_token(page, TOKENS["ward"])
+    expect(page.get_by_role("link", name="rung")).to_be_visible()
+    assert is_unattended()
+
+    page.keyboard.press("ArrowDown")
+
+    assert [is_unattended(), is_unattended()] == [False, True]

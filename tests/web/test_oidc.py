@@ -233,13 +233,15 @@ def test_a_public_client_or_a_posted_secret_and_a_nested_claim(tmp_path, issuer,
     assert {name: form[name] for name in form if name.startswith("client")} == {"client_id": "febris"} | sent
 
 
-def test_a_person_s_session_lasts_a_day_at_most_though_a_token_s_may_last_longer(tmp_path, issuer):
-    with InProcess(tmp_path, **issuer.settings(), **STATIC, session_hours=720) as served:
-        person, screen = Browser(served), Browser(served)
-        assert [person.sign_in_at(issuer).status_code, screen.sign_in("ward").status_code] == [200, 200]
-        served.now += 25 * HOUR
+def test_after_an_idle_session_the_issuer_must_ask_who_is_there(tmp_path, issuer):
+    with InProcess(tmp_path, **issuer.settings()) as served:
+        browser = Browser(served)
+        assert browser.sign_in_at(issuer).status_code == 200
+        assert "prompt" not in issuer.request
+        served.now += HOUR
 
-        assert [each.get("/").status_code for each in (person, screen)] == [401, 200]
+        assert browser.get("/").status_code == 401
+        assert browser.go_to_issuer("/")["prompt"] == "login"
 
 
 def test_a_session_outlives_a_restart_but_not_a_change_of_what_roles_may_do(tmp_path, issuer):

@@ -5,7 +5,8 @@ import re
 import pytest
 
 from febris.demo import records
-from febris.shared.chart.time import HOUR
+from febris.shared.chart.time import DAY, HOUR, MINUTE
+from febris.shared.config.settings import Settings
 from febris.shared.storage.ports import StorageError
 from tests.support.audit import trail
 from tests.support.follow_ups import child_at_home_with_growth
@@ -114,10 +115,46 @@ def test_signing_out_ends_every_copy_of_the_cookie(served, browser):
 @pytest.mark.parametrize(("hours", "status"), [(11.9, 200), (12.1, 401), (-1, 401)])
 def test_a_session_lasts_twelve_hours(served, browser, monkeypatch, hours, status):
     browser.sign_in("ward")
-    monkeypatch.setattr(served, "now", served.now + hours * HOUR)
-    page = browser.get("/")
+    for _ in range(25):
+        monkeypatch.setattr(served, "now", served.now + hours * HOUR / 25)
+        page = browser.get("/")
 
     assert (page.status_code, "Your session has ended" in page.text) == (status, status == 401)
+
+
+@pytest.mark.parametrize(
+    ("headers", "pauses", "statuses"),
+    [
+        ({}, [29, 29, 29, 34, 1], [200, 200, 200, 401, 401]),
+        ({}, [34], [401]),
+        ({"Febris-Unattended": "1"}, [14, 14, 6], [200, 200, 401]),
+    ],
+)
+def test_half_an_hour_without_use_ends_a_session_and_a_refresh_is_no_use(
+    served, browser, monkeypatch, headers, pauses, statuses
+):
+    browser.sign_in("ward")
+    found = []
+    for minutes in pauses:
+        monkeypatch.setattr(served, "now", served.now + minutes * MINUTE)
+        found.append(browser.get("/", headers=headers).status_code)
+
+    assert found == statuses
+
+
+def test_only_a_wall_display_stays_signed_in_unattended(tmp_path):
+    with InProcess(tmp_path, **STATIC, wall_display_tokens=("ward",)) as served:
+        screen, nurse = Browser(served), Browser(served)
+        assert [screen.sign_in("ward").status_code, nurse.sign_in("nurse").status_code] == [200, 200]
+        served.now += 30 * DAY
+
+        assert [each.get("/").status_code for each in (screen, nurse)] == [200, 401]
+
+
+@pytest.mark.parametrize("name", ["nurse", "default", "nobody"])
+def test_a_wall_display_s_token_may_only_read(tmp_path, name):
+    with pytest.raises(ValueError, match=f'"{name}" in wall_display_tokens'):
+        Settings(home=tmp_path, **STATIC, wall_display_tokens=(name,))
 
 
 def test_a_session_outlives_a_restart_but_not_its_token_and_follows_its_rights(tmp_path):

@@ -5,6 +5,7 @@ const notice = document.getElementById("not-current");
 const waitMs = 1000 * Number(notice.dataset.seconds);
 const LONGEST_ANSWER_MS = 15000;
 let timer;
+let wasUsed = false;
 
 // Two nodes with the same key are the same thing at two times. A row goes by its first link, and so by its patient.
 function keyOf(node) {
@@ -66,9 +67,13 @@ function show(fresh) {
 
 // Returns why the page could not be refreshed, or an empty text if it has been.
 async function refreshOnce() {
+  // A refresh keeps the session alive only if somebody has used the page since the last one.
+  const headers = wasUsed ? {} : { "Febris-Unattended": "1" };
+  wasUsed = false;
   try {
-    const response = await fetch(location.href, { redirect: "manual", signal: AbortSignal.timeout(LONGEST_ANSWER_MS) });
-    // Whoever has signed out in another tab must not leave patients on this one. The reload asks them to sign in.
+    const signal = AbortSignal.timeout(LONGEST_ANSWER_MS);
+    const response = await fetch(location.href, { headers, redirect: "manual", signal });
+    // A session that has ended must not leave patients on the screen. The reload shows the sign-in page.
     if (response.status === 401 && document.querySelector("header .account")) location.reload();
     if (response.type === "opaqueredirect" || [401, 403].includes(response.status)) return "Your sign-in has lapsed.";
     if (response.status === 404) return "What it shows is no longer at this address.";
@@ -94,6 +99,9 @@ async function refresh() {
 }
 
 timer = setTimeout(refresh, waitMs);
+for (const type of ["pointerdown", "keydown", "wheel"]) {
+  document.addEventListener(type, () => (wasUsed = true), { passive: true });
+}
 // A browser slows the timers of a hidden tab, and a computer that sleeps stops them.
 document.addEventListener("visibilitychange", () => {
   if (!document.hidden && timer !== undefined) refresh();
