@@ -161,9 +161,10 @@ def _findings(
     dangers: Dangers,
     verdict: str,
 ) -> list[str]:
-    """Return a sentence for each rule, score item and guard that holds. Those that speak for viral come last."""
+    """Return sentences for the rules, score items and guards that hold. Those that speak for viral come last."""
     findings = fired.in_words(values, BACTERIAL)
-    findings += [f"Bacterial Meningitis Score item: {item}." for item in score.items]
+    if score.items:
+        findings.append(score.prediction(may_reassure=False).rationale)
     if dangers and verdict != BACTERIAL:
         findings.append(f"Viral cannot be said with: {dangers_in_words(dangers)}.")
     elif viruses := _treatable_viruses(dangers):

@@ -1,6 +1,7 @@
 """Puts the records that an assessment rests on into a doctor's words: what each is, and the value that was used."""
 
 from collections.abc import Callable, Iterable
+from datetime import date
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -144,6 +145,15 @@ def _answer(fact: Fact) -> str:
     return _ANSWERS.get(fact.answer, fact.answer.replace("-", " "))
 
 
+def _day_in_words(sent: str) -> str:
+    """Return a date of birth or of death as the pages write a day. A year or a month alone stays as it was sent."""
+    try:
+        day = date.fromisoformat(sent)
+    except ValueError:
+        return sent
+    return f"{day.day} {day:%b %Y}"
+
+
 def _is_said_by(sent: str, value: str) -> bool:
     """Tell whether a value already says all that was sent, as `150 per field` does for `150`."""
     sent, value = (text.casefold().replace(",", "").strip("=.") for text in (sent, value))
@@ -172,7 +182,8 @@ class FactWords:
         if fact.concept == SCAN:
             return "on record"
         if fact.problem or fact.concept in _NOT_UNDERSTOOD:
-            return sent_in_words(fact) or _KINDS.get(fact.kind, "")
+            sent = sent_in_words(fact) or (f"the unknown code {fact.sent}" if fact.sent.strip() else "")
+            return sent or _KINDS.get(fact.kind, "")
         if unit := self._unit_of(fact.concept or ""):
             said = [amount_in_words(fact, unit_in_words(unit)) or _answer(fact) or sent_in_words(fact)]
         else:
@@ -188,7 +199,7 @@ class FactWords:
         """Return the parts of a value that is no measurement: an organism, a grade, a drug or a diagnosis."""
         name = "" if is_bare_code(fact.name) else fact.name
         if fact.kind is Kind.PATIENT:
-            return [fact.sent[:10] or _answer(fact) or "on record"]
+            return [_day_in_words(fact.sent[:10]) or _answer(fact) or "on record"]
         if fact.kind is Kind.ENCOUNTER:
             return [_answer(fact)]
         if fact.kind not in _REPORTED:

@@ -59,7 +59,7 @@ def rationale(revision: Revision) -> str:
     """Return the reason for a verdict, with what moved it most and what is missing."""
     assessment = revision.assessment
     sentences = [DEMO_WARNING, assessment.reason] if revision.grade is Grade.DEMO else [assessment.reason]
-    sentences += [each.rationale for each in assessment.predictions if each.rationale]
+    sentences += [each.rationale for each in assessment.predictions if each.rationale not in assessment.reason]
     if moves := [f"{each.text} ({each.points:+.1f} points)" for each in assessment.findings if each.points is not None]:
         sentences.append(f"Moved most by: {'; '.join(moves)}.")
     if assessment.missing:

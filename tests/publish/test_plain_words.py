@@ -12,7 +12,7 @@ from tests.support.assessment_pages import in_new_york, page_of, words_in
 from tests.support.hooks import cards
 from tests.support.hospital import ARRIVAL, NOW
 from tests.support.machine import InProcess
-from tests.support.pages import page_words, send
+from tests.support.pages import later, page_words, send
 from tests.support.picu import well_child_in_picu
 from tests.support.scans import push, scan, work
 from tests.support.stories import adult_at_baseline, child_with_viral_meningitis, febrile_child
@@ -120,7 +120,7 @@ def with_diagnosis(story, code, time):
     [
         ("meningitis", meningitis_with("csf_gram_stain", "Gram-negative diplococci"), "A Gram stain, culture, PCR"),
         ("meningitis", meningitis_with("csf_glucose", 10), "The cerebrospinal fluid is florid"),
-        ("meningitis", meningitis_with("csf_protein", 90), "Bacterial Meningitis Score item: CSF protein"),
+        ("meningitis", meningitis_with("csf_protein", 90), "Score is 1, for CSF protein"),
         ("meningitis", with_diagnosis(child_with_viral_meningitis(), "D69.2", NOW - 3 * HOUR), "Viral cannot be said"),
         ("meningitis", meningitis_with("crp", "9 U/L"), "Viral cannot be said while"),
         (
@@ -176,3 +176,52 @@ def test_an_unreadable_culture_comes_before_the_cover_that_it_overrules(served):
     assert page.headline == "needs review"
     assert "is covered" not in page.rows("findings")[0]
     assert "the urine of 7 Mar 2027 is covered" in page.words
+
+
+LOOKALIKES = [
+    "Ref 2026-11-12, Specimen/A2",
+    "see Observation/child-nitrite of 2026-03-04 10:00 UTC",
+    'Zorb ("x") Patient/7',
+    '5" Condition/rash',
+]
+
+
+@pytest.mark.parametrize("text", LOOKALIKES)
+def test_a_sender_s_name_or_value_that_looks_like_a_key_or_a_time_stays_as_it_was_sent(served, text):
+    story = febrile_child(nitrite="negative", urine_wbc=0, esterase="negative")
+    send(served, *story, result(story[1], "bacteria", code={"text": f"Zorbin {text}"}, valueString="raised"))
+    later(served, HOUR, result(story[1], "culture", valueString=f"Zorbax {text}"))
+    page = page_of(served)
+
+    assert f'"Zorbin {text}"' in page.words
+    assert page.words.count("Zorbin") == page.words.count(f"Zorbin {text}")
+    assert page.words.count("Zorbax") == page.words.count(f"Zorbax {text}") > 0
+    assert "Observation/bacteria" not in page.words
+
+
+@pytest.mark.parametrize("text", LOOKALIKES)
+def test_a_drug_or_an_allergy_that_looks_like_a_key_or_a_time_stays_as_it_was_sent(tmp_path, text):
+    case = Case("child").culture(results={"cefalexin": "S", "ampicillin": "R"}).on("ampicillin")
+    with InProcess(tmp_path) as served:
+        send(served, *case.on(f"Zorbamycin {text}").allergic_to(f"Penicillin {text}").resources)
+        words = page_of(served, "therapy").words
+
+    assert "the urine of 7 Mar 2027" in words
+    for name in ("Zorbamycin", "Penicillin"):
+        assert words.count(name) == words.count(f"{name} {text}") > 1
+
+
+def test_an_answer_with_an_unknown_code_is_said_to_be_one(served):
+    story = febrile_child(nitrite="positive")
+    send(served, *story, result(story[1], "bacteria", valueCodeableConcept=records.coded(records.LOINC, "LA99999-9")))
+
+    assert page_of(served).input("Bacteria on urine microscopy").startswith("the unknown code LA99999-9 Not used.")
+
+
+def test_a_card_names_the_meningitis_score_once_with_all_its_items(served):
+    story = meningitis_with("csf_protein", 145)
+    send(served, *story, records.result("blood", story[1], "neutrophils", 14, NOW - 3 * HOUR))
+    (card,) = cards(served, "child")
+
+    assert card["detail"].count("Bacterial Meningitis Score") == 1
+    assert "is 2, for CSF protein ≥ 80 mg/dL (here 145); blood neutrophils" in card["detail"]
