@@ -6,6 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from threading import Lock
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from febris.checks.report import NO_SUCH_PATIENTS, ModelCheck
 from febris.checks.survey import check_charts
 from febris.services.ingest.terminology.terms import Terminology
@@ -76,4 +78,6 @@ class ReadinessSampler:
         for model in models:
             if not model.funnel[-1].patients:  # A sample may well miss a rare kind of patient.
                 model.verdict = NO_SUCH_PATIENTS
+            if model.next:
+                model.next = replace(model.next, says=model.next.says.replace("The feed has", "The sample has", 1))
         self._latest = Sample(self._began, models)

@@ -29,10 +29,14 @@ def _in_words(found: Footprint) -> str:
     others = sorted(found.patient_keys - {found.patient})
     merged = f" (the same patient as {', '.join(others)})" if others else ""
     resources = sum(not identifier_in(name) for name in found.names)
-    return (
-        f"{found.label}{merged}, with {resources:,} other resources, {len(found.assessments):,} assessments, "
-        f"{len(found.files):,} scan files and {len(found.pictures):,} pictures"
-    )
+    counts = {
+        "other resource": resources,
+        "assessment": len(found.assessments),
+        "scan file": len(found.files),
+        "picture": len(found.pictures),
+    }
+    *first, last = (f"{count:,} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items())
+    return f"{found.label}{merged}, with {', '.join(first)} and {last}"
 
 
 def run(settings: Settings, patient: str, *, confirmed: bool) -> None:

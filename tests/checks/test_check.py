@@ -12,7 +12,9 @@ from febris.demo import hospital, records
 from febris.shared.web.markup import with_code
 from tests.support.hospital import NOW
 from tests.support.machine import InProcess
+from tests.support.servers import eventually
 from tests.support.settings import settings_with
+from tests.support.stories import febrile_child
 
 
 def ward(count=1):
@@ -95,6 +97,15 @@ def test_a_running_server_is_checked_by_the_command_and_on_its_page(tmp_path, mo
         assert of(febris.check(), "uti").verdict == "ready"
         sampled = f"From a sample of {len(hospital.STORIES)}"
         assert any(sampled in server.client.get("/feed").text for _ in range(200))
+
+
+def test_the_page_says_of_its_sample_only_what_the_sample_lacks(served):
+    served.post(records.bundle(febrile_child()))
+
+    page = eventually(lambda: "From a sample" in (text := served.client.get("/feed").text) and text)
+
+    assert "The sample has no scans." in page
+    assert "The feed has no" not in page
 
 
 def test_admissions_that_are_classed_by_how_they_began_are_noticed():

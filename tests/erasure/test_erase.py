@@ -143,7 +143,7 @@ def test_damaged_input_stops_naming_the_patient_and_stays_damaged_for_the_others
 def test_without_yes_it_says_what_would_go_and_changes_nothing(home):
     before = left_in(home), said(home), records_in(home)
 
-    with pytest.raises(FebrisError, match=r"would erase Patient/gone .*Patient/former.* 1 assessments.*--yes"):
+    with pytest.raises(FebrisError, match=r"would erase Patient/gone .*Patient/former.* 1 assessment, .*--yes"):
         run(Settings(home=home), "Patient/gone", confirmed=False)
     for unknown in ("Patient/nobody", f"Patient/{NUMBER}"):
         with pytest.raises(FebrisError, match="no such patient"):
