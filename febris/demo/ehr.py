@@ -11,7 +11,7 @@ from febris.shared.web.access import Access
 from febris.shared.web.outcomes import Json, fhir_response
 
 _PAGE = """<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta http-equiv="refresh" content="2"><title>Stand-in EHR</title>
+<html lang="en"><meta charset="utf-8"><title>Stand-in EHR</title>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <style>
 body {{ font: 15px/1.4 system-ui, sans-serif; margin: 2rem auto; max-width: 75rem; padding: 0 1rem; color: #1c2330 }}
@@ -24,9 +24,17 @@ td {{ border-top: 1px solid #d8dde5; white-space: nowrap }} td:last-child {{ whi
   td {{ display: inline-block; border: 0; padding: .2rem .8rem .2rem 0 }}
 }}
 </style>
-<h1>Stand-in EHR</h1>
+<main><h1>Stand-in EHR</h1>
 <p>RiskAssessments as Febris wrote them back, the latest first. Every patient is simulated.</p>
-<table><tr><th>Patient<th>Model<th>Verdict<th>Risk<th>Version<th>Why</tr>{rows}</table></html>"""
+<table><tr><th>Patient<th>Model<th>Verdict<th>Risk<th>State<th>Why</tr>{rows}</table></main>
+<script>
+setInterval(async () => {{
+  const page = await fetch("/").then((answer) => answer.text()).catch(() => "");  // The demo may have stopped.
+  const fresh = new DOMParser().parseFromString(page, "text/html").querySelector("table");
+  const shown = document.querySelector("table");
+  if (fresh && !shown.isEqualNode(fresh)) shown.replaceWith(fresh);
+}}, 2000);
+</script></html>"""
 
 _ROW = '<tr><td>{patient}<td>{model}<td class="{verdict}">{verdict}<td>{risk}<td>{version}<td>{rationale}'
 _ROWS_SHOWN = 40
@@ -39,7 +47,7 @@ def _row(resource: Json) -> str:
         model=escape(resource["method"]["coding"][0]["code"]),
         verdict=escape(verdict_in(resource)),
         risk=escape(figure_in(resource)),
-        version=escape(f"{resource['meta']['versionId']}, {resource['status']}"),
+        version=escape(f"version {resource['meta']['versionId']}, {resource['status']}"),
         rationale=escape(resource["prediction"][0]["rationale"]),
     )
 

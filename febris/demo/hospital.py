@@ -49,7 +49,8 @@ def infant_with_a_uti(name: str, now: float) -> Story:
     yield "dipstick: nitrite and large esterase", child.results(nitrite="POS", esterase="LG.")
     yield "microscopy: >182 white cells", child.results(urine_wbc=">182*.", bacteria="MANY")
     home = records.encounter(child.visit["id"], child.patient, "EMER", child.arrived, now - HOUR / 2)
-    amoxicillin = records.prescription(f"{name}-amoxicillin", child.visit, "Amoxicillin", now - HOUR)
+    week_by_mouth = records.lasting(now - HOUR, now - HOUR + 7 * DAY, route=records.coded(records.SNOMED, "26643006"))
+    amoxicillin = records.prescription(f"{name}-amoxicillin", child.visit, "Amoxicillin", now - HOUR) | week_by_mouth
     yield "goes home on amoxicillin", [home, amoxicillin]
     (culture,) = child.results(culture="Escherichia coli >100,000 CFU/mL")
     tested = {"ampicillin": "R", "cefalexin": "S", "ceftriaxone": "S"}

@@ -11,8 +11,8 @@ from febris.services.ingest.loading import Sender
 from febris.shared.modelling.assessment import in_percent
 from febris.terminal import say
 
-STORY_SECONDS = 110
-"""The stories take this long in all, unless the demo is to stop sooner."""
+STORY_SECONDS = 100
+"""The stories take this long, unless the demo is to stop sooner. With the start and a fetch, that is two minutes."""
 
 _HEADINGS = {
     "infant": "A urinary infection, and a drug that does not cover it",

@@ -124,16 +124,19 @@ def dose(resource_id: str, visit: Json, medicine: str, time: float) -> Json:
     return stated | {"context": reference(visit)} | given
 
 
-def prescription(resource_id: str, visit: Json, medicine: str, time: float) -> Json:
-    """Return a MedicationRequest for a week of a medicine by mouth, which is named in words only."""
-    week = {"boundsPeriod": {"start": iso(time), "end": iso(time + 7 * DAY)}}
-    return _in_visit("MedicationRequest", resource_id, visit) | {
-        "status": "active",
-        "intent": "order",
-        "medicationCodeableConcept": {"text": medicine},
-        "authoredOn": iso(time),
-        "dosageInstruction": [{"route": coded(SNOMED, "26643006"), "timing": {"repeat": week}}],
-    }
+def prescription(
+    resource_id: str, visit: Json, medicine: str, written: float | str | None, status: str = "active", **more: Any
+) -> Json:
+    """Return a MedicationRequest for a medicine that is named in words only. `written` may be a FHIR date."""
+    order = {"status": status, "intent": "order", "medicationCodeableConcept": {"text": medicine}}
+    when = {"authoredOn": written if isinstance(written, str) else iso(written)} if written else {}
+    return _in_visit("MedicationRequest", resource_id, visit) | order | when | more
+
+
+def lasting(start: float, end: float, **dosage: Json) -> Json:
+    """Return the field of a prescription that says from when until when it is to be taken."""
+    period = {"start": iso(start), "end": iso(end)}
+    return {"dosageInstruction": [{"timing": {"repeat": {"boundsPeriod": period}}} | dosage]}
 
 
 def susceptibility(culture: Json, drug: str, interpretation: str) -> Json:

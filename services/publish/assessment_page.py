@@ -62,6 +62,7 @@ class AssessmentPage:
             warning=warning,
             revision=revision,
             alone=alone,
+            refresh=None if alone else sources.settings.page_refresh_seconds,
             plain=PlainWords(sources, revision.patient, chart),
             plot=stretches(course.points, sources.clock()),
             course=course,

@@ -3,11 +3,12 @@
 import pytest
 
 from febris.demo import records
+from febris.demo.records import lasting, prescription
 from febris.shared.chart.time import DAY, HOUR
 from febris.shared.modelling.assessment import Lane
 from tests.support.hospital import NOW
 from tests.support.machine import InProcess
-from tests.support.pages import lasting, later, page_words, prescription, rows_of, send
+from tests.support.pages import later, page_words, rows_of, send
 from tests.support.picu import well_child_in_picu
 
 ARRIVAL = NOW - 3 * HOUR

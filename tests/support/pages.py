@@ -36,15 +36,3 @@ def later(served, seconds, *resources):
     served.wait(seconds)
     if resources:
         send(served, *(each | {"meta": {"lastUpdated": iso(served.now)}} for each in resources))
-
-
-def prescription(name, visit, medicine, written, status="active", **more):
-    order = {"resourceType": "MedicationRequest", "id": name, "status": status, "intent": "order"}
-    when = {"authoredOn": written if isinstance(written, str) else iso(written)} if written else {}
-    about = {"subject": visit["subject"], "encounter": records.reference(visit)}
-    return order | about | {"medicationCodeableConcept": {"text": medicine}} | when | more
-
-
-def lasting(start, end):
-    period = {"start": iso(start), "end": iso(end)}
-    return {"dosageInstruction": [{"timing": {"repeat": {"boundsPeriod": period}}}]}

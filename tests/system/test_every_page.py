@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import subprocess
+import sys
 import time
 
 import pytest
@@ -21,7 +23,7 @@ from tests.support.load import home_with_a_live_network
 from tests.support.needs import need
 from tests.support.picu import install_simulated_model, well_child_in_picu
 from tests.support.scans import scan
-from tests.support.servers import Server, febris
+from tests.support.servers import Server, environment, febris
 
 LONG = "ABCDEFGHIJ0123456789" * 4
 
@@ -179,3 +181,30 @@ def test_a_page_says_so_while_it_cannot_refresh(server, page):
     page.unroute_all()
 
     expect(notice).to_be_hidden()
+
+
+def test_an_open_assessment_follows_a_correction(server, page):
+    story = stories.child_with_viral_meningitis("watched", time.time())
+    server.client.post("/fhir", json=records.bundle(story))
+    server.settle()
+    page.goto(f"/assessments/{server.assessments('watched')[0]['id']}")
+    expect(page.locator(".lead")).to_have_text("viral")
+
+    stain = next(each for each in story if each.get("valueString") == "No organisms seen")
+    server.client.post("/fhir", json=stain | {"status": "corrected", "valueString": "Gram-negative diplococci"})
+
+    expect(page.locator(".lead")).to_have_text("bacterial", timeout=20_000)
+    expect(page.locator(".course .superseded")).to_contain_text("viral")
+
+
+def test_the_demo_s_stand_in_ehr_fills_by_itself_passes_axe_and_fits_a_phone(page, tmp_path):
+    command = [sys.executable, "-u", "-m", "febris", "demo", "--no-fetch", "--port", "0"]
+    with subprocess.Popen(command, env=environment(tmp_path), stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            page.goto(next(found[1] for line in demo.stdout if (found := re.search(r"back, is at (\S+)\.", line))))
+            expect(page.locator(".likely")).to_be_visible(timeout=60_000)
+            for width in (1280, 390):
+                page.set_viewport_size({"width": width, "height": 800})
+                assert serious_findings(page) + cut_off(page) == []
+        finally:
+            demo.terminate()

@@ -7,6 +7,7 @@ import pytest
 from febris.catalogue import spec_named
 from febris.cli import erase
 from febris.demo import records
+from febris.demo.records import lasting, prescription
 from febris.shared.chart.time import DAY, HOUR, MINUTE, iso
 from febris.shared.config.settings import Settings
 from febris.shared.modelling.registry import Registry
@@ -17,7 +18,7 @@ from tests.support.follow_ups import Nurse
 from tests.support.hooks import call
 from tests.support.hospital import NOW, YEAR
 from tests.support.machine import InProcess
-from tests.support.pages import lasting, later, page_words, prescription, rows_of, send
+from tests.support.pages import later, page_words, rows_of, send
 
 CAME = NOW - 3 * DAY
 TAKEN, LEFT, REPORTED = CAME + HOUR, CAME + 4 * HOUR, NOW - DAY
