@@ -201,7 +201,7 @@ class FactWords:
         if fact.kind is Kind.PATIENT:
             return [_day_in_words(fact.sent[:10]) or _answer(fact) or "on record"]
         if fact.kind is Kind.ENCOUNTER:
-            return [_answer(fact)]
+            return ["outpatient or other" if fact.answer == "other" else _answer(fact)]
         if fact.kind not in _REPORTED:
             return [name or _answer(fact)]
         if fact.concept in BACTERIOLOGY and fact.answer not in NOTHING_GREW:

@@ -34,6 +34,8 @@ class PatientSummary:
     place: str
     visit: Fact | None
     """This is the latest encounter, if it is open or recent."""
+    setting: str = ""
+    """This says what kind of visit that is, since most models cover only some kinds."""
     current: list[Revision] = field(default_factory=list)
     of_earlier_visits: list[Revision] = field(default_factory=list)
     """These are not over, but the patient has come back since. An acute danger stays among the current."""
@@ -76,6 +78,8 @@ def summary_of(sources: Sources, match: Match) -> PatientSummary:
     chart = sources.lookup.chart(patient, now)
     number, about = patient_labels.described(sources, patient)
     summary = PatientSummary(match, number, about, patient_labels.place_of(sources, patient), _present_visit(chart))
+    if summary.visit:
+        summary.setting = sources.fact_words.value(summary.visit)
     revisions = [version.revision for version in sources.ledger.of_subject(patient)]
     revisions = [each for each in revisions if sources.is_for_clinicians(each) and not each.recalled]
     with_episodes = {each.model for each in revisions if not each.withdrawn}

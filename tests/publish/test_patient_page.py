@@ -233,6 +233,14 @@ def test_a_return_that_a_model_has_assessed_is_current_and_one_that_it_has_not_i
     assert "has no current assessment" not in words
 
 
+@pytest.mark.parametrize(("setting", "words"), [("AMB", "outpatient or other"), ("IMP", "inpatient")])
+def test_an_unassessed_visit_is_named_with_its_setting(served, setting, words):
+    story = febrile_child(now=NOW - 40 * DAY, **CLEAN)
+    send(served, *story, records.encounter("today", story[0], setting, NOW - HOUR))
+
+    assert f"The visit ({words}) that began on 10 Mar 2027, 11:00" in page_words(served, address("child"))
+
+
 def test_a_child_who_has_since_turned_thirteen(served):
     story = febrile_child(**CLEAN)
     story[0] = records.patient("child", NOW - 13 * YEAR + 10 * DAY)
