@@ -1,11 +1,13 @@
 """Writes `episodes.csv`, and the files with which Epic's seismometer opens it."""
 
 import csv
+import io
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from febris.backtests.episodes import DERIVED, LABELS, Episode
+from febris.pages.files import write_private
 from febris.shared.chart.facts import identifier_in
 from febris.shared.chart.time import iso
 from febris.shared.modelling.model import Urgency
@@ -45,13 +47,12 @@ def _row(episode: Episode) -> dict[str, object]:
 
 
 def write_table(episodes: Iterable[Episode], out: Path) -> Path:
-    """Write a row for each episode into the folder, and return the file."""
-    with (out / TABLE).open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, COLUMNS)
-        writer.writeheader()
-        for row in map(_row, episodes):
-            writer.writerow({name: as_text_cell(cell) if isinstance(cell, str) else cell for name, cell in row.items()})
-    return out / TABLE
+    """Write a row for each episode into the folder, for its owner alone, and return the file."""
+    writer = csv.DictWriter(text := io.StringIO(), COLUMNS)
+    writer.writeheader()
+    for row in map(_row, episodes):
+        writer.writerow({name: as_text_cell(cell) if isinstance(cell, str) else cell for name, cell in row.items()})
+    return write_private(out / TABLE, text.getvalue().encode())
 
 
 def _usage(model: str, scored: Sequence[Episode]) -> dict[str, object]:

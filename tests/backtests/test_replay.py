@@ -145,6 +145,7 @@ def test_clean_urine_that_grows_is_a_false_reassurance_which_assess_cannot_see(f
     assert (episode.decided, episode.outcome_known) == (NOW + 4 * HOUR, NOW + 20 * MINUTE + 2 * DAY)
     (row,) = csv.DictReader((tmp_path / "episodes.csv").read_text().splitlines())
     assert (row["model"], row["patient"], row["verdict"], row["outcome"]) == ("uti", "Patient/child", "unlikely", "1")
+    assert (tmp_path / "episodes.csv").stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize(
