@@ -199,7 +199,8 @@ def _hl7_part(message: bytes, terms: Terminology, received: intake.Input) -> Pat
     restated = Restatement(parsed.segments[0], parsed.guessed_encoding)
     people.restate_patient(find(parsed.segments, "PID"), restated, terms.site, "")
     patients = read_entries(restated.entries, terms, received.received).records
-    return PatientPart([], {name for patient in patients for name in (patient.key, *patient.identifiers)})
+    names = (name for patient in patients for name in (patient.key, *patient.identifiers))
+    return PatientPart([], {name for name in names if not people.is_only_for_search(name)})
 
 
 def _hl7_without(received: intake.Input, numbers: Collection[int]) -> intake.Input:

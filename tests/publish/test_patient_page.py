@@ -7,6 +7,7 @@ import pytest
 
 from febris.cli import erase
 from febris.demo import records
+from febris.services.ingest.intake import stored_inputs
 from febris.services.ingest.replay import replay
 from febris.shared.chart.time import DAY, HOUR, iso
 from febris.shared.config.settings import Settings
@@ -169,6 +170,20 @@ def test_twins_who_share_a_further_number_stay_apart_even_when_one_is_erased(tmp
     with InProcess(tmp_path) as served:
         assert sorted(found(served, "family7")) == ["1002", "FAMILY7"]
         assert "UTI is likely" in page_words(served, address("1002"))
+
+
+def test_erasing_a_twin_keeps_the_other_s_messages_of_a_type_that_is_not_read(tmp_path):
+    with InProcess(tmp_path) as served:
+        for number in ("1001", "1002"):
+            feed, numbers = Feed(number), f"{number}^^^CHILDRENS^MR~FAMILY7^^^INSURER^MB"
+            booking = feed.message("SIU^S12", ARRIVAL, f"NTE|||booking for {number}")
+            send_hl7(served, *with_numbers(feed, numbers), booking.replace(f"{number}^^^CHILDRENS^MR", numbers))
+
+    erase.run(Settings(home=tmp_path), "1001", confirmed=True)
+
+    with InProcess(tmp_path) as served:
+        kept = b"".join(each.body for each in stored_inputs(served.machine.log))
+    assert (b"booking for 1001" in kept, b"booking for 1002" in kept) == (False, True)
 
 
 def test_a_social_security_number_finds_its_patient_and_is_never_shown(served):

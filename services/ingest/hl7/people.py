@@ -75,6 +75,11 @@ def _private_types(numbers: list[FieldValue], pid: Segment) -> dict[str, str]:
     return {pid[19]: "SS", pid[20]: "DL"} | typed
 
 
+def is_only_for_search(name: str) -> bool:
+    """Say whether an identifier is one of a patient's further numbers, which do not say who the patient is."""
+    return name.startswith(name_for("Patient", _FOR_SEARCH, ""))
+
+
 def _all_identifiers(numbers: list[FieldValue], pid: Segment, site: Site) -> list[Json]:
     """Return the identifiers that say who the patient is, and then their other numbers, which only a search uses."""
     given = _numbers(pid, 3, 2, 4)
