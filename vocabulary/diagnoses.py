@@ -45,9 +45,9 @@ def harmless_words(
     irrelevant = [
         name
         for code, (name, tag) in named.items()
-        if meanings.get(code) == (IRRELEVANT,) and tag in (DISORDER, PROCEDURE)
+        if IRRELEVANT in meanings.get(code, ()) and tag in (DISORDER, PROCEDURE)
     ]
-    relevant = _words_in(named[code][0] for code, meant in meanings.items() if meant != (IRRELEVANT,))
+    relevant = _words_in(named[code][0] for code, meant in meanings.items() if IRRELEVANT not in meant)
     things = {word for word in _words_in(irrelevant) if _NAMES_A_THING.fullmatch(word)}
     things |= _words_in(name for name in irrelevant if re.fullmatch(r"\w+|\S+ syndrome", name))
     places = _words_in(name for name, tag in named.values() if tag == "body structure")

@@ -178,6 +178,7 @@ def test_an_orders_reason_is_a_doubt_only_if_it_resembles_something():
     assert {(fact.concept, fact.answer) for fact in found if fact.kind is Kind.INDICATION} == {
         (UNKNOWN_DIAGNOSIS, "uti-possible"),
         (UNKNOWN_DIAGNOSIS, "uti"),
+        (UNKNOWN_DIAGNOSIS, "pyelonephritis"),
     }
 
 

@@ -34,7 +34,7 @@ def read_diagnosis_name(terms, name):
         "Gastro-oesophageal reflux disease",
         "Otitis media with effusion",
         "Oral thrush",
-        "Acne vulgaris",
+        "Psoriasis",
         "Iron deficiency anaemia",
         "Cow's milk protein allergy",
         "Penicillin allergy",
@@ -168,7 +168,7 @@ def test_words_give_the_weeks_of_gestation(name, weeks):
     "name", ["28 weeks gestation of pregnancy", "Baby, 26 weeks old", "Term infant born at 40 weeks"]
 )
 def test_other_weeks_are_not_prematurity(name):
-    assert meanings_in(name) == ()
+    assert set(meanings_in(name)) <= {"resembles:pregnancy"}
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,8 @@ _LASTING = frozenset({
 """A history of one of these still holds."""
 _OVER_WHEN_PAST = frozenset({
     "bacterial-infection", "lyme-disease", "meningitis", "non-viral-meningitis", "other-infection", "pneumonia",
-    "sepsis", "septic-shock", "shock", "tuberculosis", "uti",
+    "often-given-antibiotics", "pregnancy", "pyelonephritis", "sepsis", "septic-shock", "shock", "surgery",
+    "tuberculosis", "uti",
 })  # fmt: skip
 """A history of one of these is no present illness. Any other history raises a doubt, as "history of fever" must."""
 
@@ -71,17 +72,22 @@ class _MatchedText:
         """These rules are not switched off. Each comes with the place at which its words start."""
         self._named: set[int] = set()
         """A rule has taken the words at these places, whether or not it then held."""
+        self._explained: set[int] = set()
+        """A rule that is no aside has taken the words at these places."""
         for rule, label in self._candidates():
             self._match(rule, label)
 
     def _match(self, rule: DiagnosisRule, label: str) -> None:
-        self._named |= self.places(label, *rule.needs)
+        taken = self.places(label, *rule.needs)
         switched_off = {self.words[place].clause for place in self.places(rule.unless)}
         starts = [span.start for span in self.found[label]]
         holding = [start for start in starts if self.words[start].clause not in switched_off]
         self._matches += [(rule, start) for start in holding]
         if len(holding) < len(starts):
-            self._named |= self.places(rule.unless)
+            taken |= self.places(rule.unless)
+        self._named |= taken
+        if not rule.is_aside:
+            self._explained |= taken
 
     def places(self, *labels: str) -> set[int]:
         """Return the place of every word that is in a phrase with one of these labels."""
@@ -147,7 +153,7 @@ class _MatchedText:
     def is_understood(self, names_something: bool) -> bool:
         """Return whether every word is known, and either the text names a thing or `names_something` is set."""
         derived, family = _derived_words(), self._statements_opened_by("family")
-        things = self._named | self.places(THINGS, TESTS)
+        things = self._explained | self.places(THINGS, TESTS)
         for place, word in enumerate(self.words):
             if word.statement in family or derived.get(word.text) == THINGS:
                 things.add(place)

@@ -3,6 +3,7 @@
 import re
 
 from febris.services.ingest.terminology.codes import IRRELEVANT
+from febris.services.ingest.terminology.diagnoses.rules import rules
 from febris.services.ingest.terminology.diagnoses.words import read_words
 
 DISORDER, PROCEDURE = "disorder", "procedure"
@@ -24,14 +25,14 @@ def split_tag(fully_specified_name: str) -> tuple[str, str]:
 def meanings_by_name(name: str, tag: str) -> tuple[str, ...]:
     """Return what a concept means, by its name and its semantic tag.
 
-    A name that no rule takes is irrelevant, unless it is of a test or may be of a test's result. An Observation may
-    have such a code, and calling it irrelevant would hide the result.
+    A name that no rule takes, other than an aside, is irrelevant, unless it is of a test or may be of a test's result.
+    An Observation may have such a code, and calling it irrelevant would hide the result.
     """
     reading = read_words(name)
     if tag == PROCEDURE and reading.is_an_enquiry:
         return (A_TEST,)
-    if reading.meanings:
+    if not rules().asides.issuperset(reading.meanings):
         return reading.meanings
     if tag != DISORDER and reading.may_be_a_result:
         return (A_TEST,) if tag == PROCEDURE else ()
-    return (IRRELEVANT,)
+    return IRRELEVANT, *reading.meanings
