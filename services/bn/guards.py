@@ -58,6 +58,18 @@ def _culture_with_no_result(case: Case, _: Window) -> list[Fact]:
     return [fact for culture in cultures if culture.unreadable for fact in culture.facts]
 
 
+SERIOUS_ILLNESS: list[Guard[Case]] = [
+    Guard(
+        "an organism was found in the blood",
+        signs.organisms("Any positive blood culture, stain or PCR", lambda isolate: isolate.test.material == "blood"),
+        since=RECENT,
+    ),
+    Guard("sepsis", signs.diagnosis("A diagnosis of sepsis or bacteraemia", "sepsis", "e-coli-sepsis"), since=RECENT),
+    *signs.shock("shock"),
+    signs.CRITICAL_FLAG,
+]
+"""The network weighs none of these, so an assessment names them whatever its verdict."""
+
 AGAINST_UNLIKELY: list[Guard[Case]] = [
     Guard(
         "the urine culture has growth",
@@ -71,12 +83,7 @@ AGAINST_UNLIKELY: list[Guard[Case]] = [
         signs.organisms("An organism in urine, or in a sample that is not named", _may_be_in_urine),
         since=RECENT,
     ),
-    Guard(
-        "an organism was found in the blood",
-        signs.organisms("Any positive blood culture, stain or PCR", lambda isolate: isolate.test.material == "blood"),
-        since=RECENT,
-    ),
-    Guard("sepsis", signs.diagnosis("A diagnosis of sepsis or bacteraemia", "sepsis", "e-coli-sepsis"), since=RECENT),
+    *SERIOUS_ILLNESS,
     Guard("the urine has nitrite", signs.NITRITE, since=RECENT),
     Guard("the urine has, or may have, white cells or esterase", signs.PYURIA, since=RECENT),
     Guard("microscopy shows bacteria in the urine", signs.positive_test("Any grade", "urine-bacteria"), since=RECENT),
@@ -109,7 +116,7 @@ AGAINST_UNLIKELY: list[Guard[Case]] = [
 
 SCOPE = Scope(
     AGAINST_UNLIKELY,
-    inputs_within((*URINALYSIS, *HIGHEST, "haematuria", "dysuria", "foul-urine"), since=days(1)),
+    inputs_within((*URINALYSIS, *HIGHEST, "haematuria", "dysuria", "foul-urine", "renal-ultrasound"), since=days(1)),
     unknown_results=RECENT,
     awaited=frozenset({*SYMPTOMS, *HISTORY}),
 )

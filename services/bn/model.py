@@ -1,7 +1,7 @@
 """This module turns the network's answer and the guards into an assessment."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,7 +9,14 @@ from febris.services.bn.absences import NO_URINE_RESULT
 from febris.services.bn.bands import GRADED, URINE_WBC
 from febris.services.bn.cases import Case, cases_in
 from febris.services.bn.eligibility import NO_VISIT
-from febris.services.bn.guards import AGAINST_LIKELY, AGAINST_UNLIKELY, DEFINITE_COLONIES, SCOPE, definite_infection
+from febris.services.bn.guards import (
+    AGAINST_LIKELY,
+    AGAINST_UNLIKELY,
+    DEFINITE_COLONIES,
+    SCOPE,
+    SERIOUS_ILLNESS,
+    definite_infection,
+)
 from febris.services.bn.inputs import ORGANISMS, UtiInputs, inputs_of
 from febris.services.bn.next_test import CULTURE, Adviser
 from febris.services.bn.plan import Evidence, InferencePlan
@@ -17,7 +24,7 @@ from febris.services.bn.settings import UtiSettings
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.facts import Fact
 from febris.shared.clinical.doubts import Doubt, doubts_about, unusable_in_words
-from febris.shared.clinical.guards import Dangers, dangers_in, each_danger_in_words, facts_behind
+from febris.shared.clinical.guards import Dangers, dangers_in, dangers_in_words, each_danger_in_words, facts_behind
 from febris.shared.clinical.isolates import Isolate
 from febris.shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, NextTest, Prediction, in_percent
 from febris.shared.modelling.basis import basis_from
@@ -151,6 +158,20 @@ def _withheld(dangers: Dangers, doubts: Sequence[Doubt] = ()) -> _Judgement:
     return _Judgement(UNCERTAIN, reason, findings=tuple(map(Finding, causes)), basis=basis, doubts=doubts)
 
 
+def _with_serious_illness(judgement: _Judgement, dangers: Dangers) -> _Judgement:
+    """Add the signs of serious illness that a judgement has not named, as the network does not weigh them."""
+    serious = {guard.says: dangers[guard.says] for guard in SERIOUS_ILLNESS if guard.says in dangers}
+    findings = tuple(map(Finding, each_danger_in_words(serious)))
+    if set(findings).issubset(judgement.findings):
+        return judgement
+    return replace(
+        judgement,
+        reason=f"{judgement.reason} The network does not weigh these signs of danger: {dangers_in_words(serious)}.",
+        findings=(*judgement.findings, *findings),
+        basis=[*judgement.basis, *facts_behind(serious)],
+    )
+
+
 def _missing(case: Case, inputs: UtiInputs, doubts: Sequence[Doubt]) -> tuple[str, ...]:
     """Return, in words, the records that could not be used and then the main urine tests that have no result."""
     not_understood = [*map(unusable_in_words, inputs.unusable), *(doubt.missing for doubt in doubts)]
@@ -189,7 +210,7 @@ class UtiModel:
     def _assessment(self, case: Case) -> Assessment:
         inputs = inputs_of(case, self._context.complete_feeds)
         dangers = dangers_in(case, AGAINST_UNLIKELY)
-        judgement = self._judgement(case, inputs, dangers)
+        judgement = _with_serious_illness(self._judgement(case, inputs, dangers), dangers)
         next_tests = self._next_tests(inputs) if judgement.suggests_tests else ()
         first_visit = case.episode.visits[0].encounter.source
         return Assessment(

@@ -23,7 +23,7 @@ AGAINST_LOW_RISK: list[Guard[Scanned]] = [
     ),
     Guard(
         "an abnormal ultrasound",
-        signs.result("An ultrasound coded as abnormal", "renal-ultrasound", lambda scan: scan.answer == "abnormal"),
+        signs.ABNORMAL_ULTRASOUND,
         since=FOREVER,
     ),
 ]

@@ -29,6 +29,7 @@ NEEDS_TREATMENT = "a virus that needs treatment"
 HSV = "a positive test for HSV, which needs treatment"
 
 _PRETREATED = hours(72)
+_SHOCK = signs.shock("critical illness")
 
 
 def _pretreatment(episode: MeningitisEpisode, window: Window) -> Iterator[Fact]:
@@ -92,7 +93,8 @@ AGAINST_VIRAL: list[Guard[MeningitisEpisode]] = [
         since=days(2),
         source=SCORE_EXCLUSIONS,
     ),
-    *signs.shock("critical illness"),
+    *_SHOCK,
+    signs.CRITICAL_FLAG,
     Guard("purpura", signs.PURPURA, since=days(7), source=SCORE_EXCLUSIONS),
     Guard("few platelets", signs.FEW_PLATELETS, since=days(2)),
     Guard(
@@ -171,8 +173,10 @@ AGAINST_VIRAL: list[Guard[MeningitisEpisode]] = [
 
 SIGNS_OF_HARM = frozenset(
     {
-        "critical illness",
+        *(guard.says for guard in (*_SHOCK, signs.CRITICAL_FLAG)),
         "purpura",
+        "few platelets",
+        "Cryptococcus",
         "focal neurological signs",
         "altered consciousness",
         "very many white cells in the CSF",

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from febris.shared.chart.amounts import amount_in_words, is_bare_code, sent_in_words, unit_in_words
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.facts import (
+    CRITICAL_RESULT,
     NOTHING_GREW,
     RESISTANCE_MARKER,
     SAMPLE_PANEL,
@@ -87,7 +88,7 @@ _KINDS = {
     Kind.DISPENSE: "dispensed",
     Kind.STATEMENT: "said to be taken",
 }
-_UNTOLD = frozenset({"stay", "coded", "commensal", "indication", SAMPLE_PANEL, SCAN_READING})
+_UNTOLD = frozenset({"stay", "coded", "commensal", "indication", CRITICAL_RESULT, SAMPLE_PANEL, SCAN_READING})
 _NOT_UNDERSTOOD = (UNKNOWN_RESULT, UNKNOWN_DIAGNOSIS, UNREADABLE)
 _MEDICINE = "medicine"
 _REPORTED = (Kind.RESULT, Kind.REPORT)

@@ -12,6 +12,7 @@ from febris.shared.clinical.cultures import Culture
 from febris.shared.clinical.fluids import CSF_CELLS, PLEOCYTOSIS, csf_white_cells
 from febris.shared.clinical.regimen import Caveat, DrugCourse, State, drug_courses
 from febris.shared.clinical.regimen_rules import DOSE_LASTS
+from febris.shared.clinical.sifting import unknown_results_like
 from febris.shared.clinical.treatment import USUAL_COURSE
 from febris.shared.clinical.windows import Window
 
@@ -20,13 +21,14 @@ YOUNG_INFANT = days(91)
 OF_THIS_ILLNESS = 3 * DAY
 """A fever or a diagnosis from this long before a sample belongs to the same illness."""
 
-BEYOND_THE_BLADDER = ("fever", "pyelonephritis", "sepsis", "septic-shock")
+SEPSIS = ("sepsis", "e-coli-sepsis", "septic-shock")
+BEYOND_THE_BLADDER = ("fever", "pyelonephritis", *SEPSIS)
+ULTRASOUND = "renal-ultrasound"
 OF_MENINGITIS = ("non-viral-meningitis", "meningitis")
 ABNORMAL_TRACT = ("urinary-disorder", "reflux", "kidney-damage", "urinary-catheter")
 SITE_CONCEPTS = ("temperature", *BEYOND_THE_BLADDER, *OF_MENINGITIS, *CSF_CELLS)
 
 _ADULT_MONTHS = 18 * 12
-_KIDNEY_WORDS = ("pyelo", "pyonephro", "urosepsis", "febrile", "kidney", "renal", "upper")
 
 
 def site_of(chart: Chart, culture: Culture, until: float) -> Site:
@@ -60,12 +62,14 @@ def _is_no_fever(reading: Fact) -> bool:
 
 
 def _may_be_of_the_kidney(illness: Window) -> bool:
-    """Say whether a diagnosis with no known code is worded as a fever, sepsis or an infection of the kidney."""
-    for fact in illness.chart.facts(UNKNOWN_DIAGNOSIS):
-        names_the_kidney = fact.answer == "uti" and any(word in fact.name.casefold() for word in _KIDNEY_WORDS)
-        if (names_the_kidney or fact.answer in BEYOND_THE_BLADDER) and illness.holds_diagnosis(fact, OF_THIS_ILLNESS):
-            return True
-    return False
+    """Say whether words speak of fever, sepsis or an infected kidney, or an ultrasound is not known to be normal."""
+    worded = (fact for fact in illness.chart.facts(UNKNOWN_DIAGNOSIS) if fact.answer in BEYOND_THE_BLADDER)
+    unread_scans = unknown_results_like(illness.chart, [ULTRASOUND])
+    return (
+        any(illness.holds_diagnosis(fact, OF_THIS_ILLNESS) for fact in worded)
+        or any(not scan.is_normal and illness.holds(scan) for scan in unread_scans)
+        or bool(illness.results(ULTRASOUND, lambda scan: scan.answer == "abnormal"))
+    )
 
 
 def _of_urine_infection(illness: Window, collected: float) -> set[Circumstance]:
@@ -73,6 +77,8 @@ def _of_urine_infection(illness: Window, collected: float) -> set[Circumstance]:
     chart, found = illness.chart, set()
     if illness.first_results("temperature", _is_fever) or _diagnoses(illness, BEYOND_THE_BLADDER):
         found.add(Circumstance.FEVER)
+    if _diagnoses(illness, SEPSIS):
+        found.add(Circumstance.SEPSIS)
     if chart.birthday(months=0) and signs.corrected_age(chart, collected) < YOUNG_INFANT:
         found.add(Circumstance.YOUNG_INFANT)
     may_be_of_the_kidney = _may_be_of_the_kidney(illness)

@@ -26,6 +26,7 @@ class Circumstance(StrEnum):
     UNKNOWN = "unknown"
     FEVER = "fever"
     FEVER_UNKNOWN = "fever-unknown"
+    SEPSIS = "sepsis"
     YOUNG_INFANT = "young-infant"
     UNCOMPLICATED = "uncomplicated"
     MENINGITIS = "meningitis"

@@ -34,6 +34,9 @@ RESISTANCE_MARKER = "resistance-marker"
 CULTURE_REMARK = "culture-remark"
 """A culture or a susceptibility has this concept if its note or conclusion has words that were not understood."""
 
+CRITICAL_RESULT = "critical-result"
+"""A measurement that Febris reads has this concept too if the laboratory flagged it critical. It names the test."""
+
 REJECTED_SPECIMEN = "rejected-specimen"
 """A specimen has this concept if the laboratory found it unfit to test."""
 

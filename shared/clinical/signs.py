@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import floor
 
 from febris.shared.chart.chart import Chart
-from febris.shared.chart.facts import NOTHING_GREW, UNKNOWN_DIAGNOSIS, Fact, Kind
+from febris.shared.chart.facts import CRITICAL_RESULT, NOTHING_GREW, UNKNOWN_DIAGNOSIS, Fact, Kind
 from febris.shared.chart.time import DAY, FOREVER, MONTH, days
 from febris.shared.clinical.blood import NEUTROPHIL_CONCEPTS, neutrophil_counts
 from febris.shared.clinical.fluids import (
@@ -241,6 +241,9 @@ RAISED_LACTATE = result(
     lambda fact: fact.high is not None and fact.high > HIGH_LACTATE,
 )
 FEW_PLATELETS = result("Platelets under 100 ×10⁹/L", "platelets", lambda fact: fact.low is not None and fact.low < 100)
+ABNORMAL_ULTRASOUND = result(
+    "An ultrasound of the kidneys that is coded as abnormal", "renal-ultrasound", lambda scan: scan.answer == "abnormal"
+)
 SHOCK_DIAGNOSIS = diagnosis("A diagnosis of shock of any kind, or of severe sepsis", "shock", "septic-shock")
 PURPURA = diagnosis("A diagnosis of purpura or petechiae", "purpura")
 BACTERIAL_INFECTION = diagnosis(
@@ -282,6 +285,12 @@ def shock(says: str, *, orders_count: bool = True, diagnosed_until: float | None
         Guard("a vasoactive drug", vasoactive_drug(orders_count=orders_count), since=days(1)),
     ]
 
+
+CRITICAL_FLAG: Guard[Occasion] = Guard(
+    "a critical result",
+    result("A measurement that the laboratory flagged as critical, other than a vital sign", CRITICAL_RESULT, bool),
+    since=days(2),
+)
 
 TUBERCULOSIS: list[Guard[Occasion]] = [
     Guard("tuberculosis", chronic_diagnosis("A diagnosis of tuberculosis", "tuberculosis"), since=days(365)),

@@ -4,8 +4,10 @@ import pytest
 
 from febris.demo.records import LOINC, SNOMED, coded
 from febris.shared.chart.time import DAY, iso
-from tests.safety.patients import THEN, Patient
+from tests.safety.patients import NUMBER, THEN, Patient
 from tests.safety.records import condition, flagged, local, medicine, observation, of_specimen, report
+from tests.support.hospital import NOW
+from tests.support.stories import febrile_child
 
 CHILDREN = ("uti", "sbi", "meningitis")
 IN_RANGE = {"referenceRange": [{"low": {"value": 1}, "high": {"value": 9}}]}
@@ -28,6 +30,10 @@ NOT_UNDERSTOOD = {
     "a diagnosis in a result's note": observation("8310-5", (37, "Cel"), note=[{"text": "Looks septic"}]),
     "a diagnosis in another's note": condition("R50.9", note=[{"text": "Treat as meningococcal sepsis"}]),
     "a drug in another's note": medicine("Paracetamol", note=[{"text": "Also had benzylpenicillin from the GP"}]),
+    "a drug in a result's note": observation("5802-4", "Negative", note=[{"text": "On methotrexate"}]),
+    "a drug in a diagnosis's note": condition("L40.0", days_before=200, note=[{"text": "Well on ciclosporin"}]),
+    "a diagnosis in a medicine's note": medicine("Paracetamol", note=[{"text": "Known leukaemia"}]),
+    "a diagnosis in an irrelevant test's report": report("2075-0", "The patient is septic."),
     "a count that only its own range calls normal": observation(local("Neutrophils"), (1, "10*9/L"), **IN_RANGE),
     "a negative of a rejected specimen": observation("600-7", "No growth", **of_specimen("Blood", "unsatisfactory")),
     "a susceptibility": observation("28-1", "Resistant"),
@@ -64,6 +70,8 @@ ORDINARY = {
     "asthma": condition("J45.909", days_before=300),
     "eczema in words": condition({"text": "Eczema"}, days_before=300),
     "a fever in words": condition({"text": "Fever"}),
+    "an old antibiotic in a note": condition("L30.9", days_before=300, note=[{"text": "Given flucloxacillin"}]),
+    "a small operation in words": condition({"text": "Tonsillectomy"}, days_before=3),
     "a cold": condition("J06.9"),
     "paracetamol": medicine("Panadol 120 mg/5 mL"),
     "an inhaler": medicine("Fluticasone inhaler", days_before=300),
@@ -117,6 +125,50 @@ def test_a_shared_sign_blocks_every_model_that_lists_it(model, what):
 )
 def test_an_ultrasound_s_words_can_only_raise_a_doubt(conclusion, is_reassured):
     assert Patient("dmsa").is_reassured(report("38036-0", conclusion)) == is_reassured
+
+
+@pytest.mark.parametrize(
+    ("scan", "is_reassured"),
+    [
+        (report("38036-0", "Normal renal ultrasound."), True),
+        (report("38036-0", "Both look as they should.", conclusionCode=[coded(SNOMED, "17621005")]), True),
+        (report("38036-0", "Left renal abscess."), False),
+        (report("38036-0", "Swollen left kidney.", conclusionCode=[coded(SNOMED, "263654008")]), False),
+        (report("38036-0", "Acute pyelonephritis.", conclusionCode=[coded(SNOMED, "17621005")]), False),
+        (report("38036-0", "", presentedForm=[{"contentType": "application/pdf"}]), False),
+        (observation("38036-0", "Debris in a dilated pelvis", **flagged("A")), False),
+    ],
+)
+def test_a_uti_is_not_unlikely_beside_an_ultrasound_that_may_show_one(scan, is_reassured):
+    assert Patient("uti").is_reassured(scan) == is_reassured
+
+
+@pytest.mark.parametrize("model", ["uti", "meningitis"])
+@pytest.mark.parametrize(
+    ("record", "words"),
+    [
+        (observation("2951-2", (115, "mmol/L"), **flagged("LL")), "a critical result (sodium)"),
+        (observation("2744-1", (6.9, "[pH]"), **flagged("AA")), "a critical result (blood ph)"),
+        (observation("8480-6", (55, "mm[Hg]")), "hypotension for age"),
+        (observation("2524-7", (7, "mmol/L")), "lactate over 2"),
+    ],
+)
+def test_a_very_sick_child_is_not_reassured_whichever_model_reads_the_test(model, record, words):
+    assessment = Patient(model).assessment(record)
+
+    assert not Patient(model).is_reassured(record)
+    assert words in assessment.reason.lower()
+    assert assessment.is_warning or model == "uti"
+
+
+def test_a_uti_verdict_that_does_not_reassure_still_names_bacteria_in_the_blood():
+    patient = Patient("uti")
+    patient.chart = febrile_child(NUMBER, now=NOW)
+
+    assessment = patient.assessment(observation("600-7", "Escherichia coli"))
+
+    assert assessment.predictions[0].probability > 0.2
+    assert "an organism was found in the blood (Escherichia coli)" in assessment.reason
 
 
 def test_consolidation_on_a_chest_film_is_a_doubt():

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from febris.services.ingest.fhir.codings import coded_answer, meaning_of_code
+from febris.services.ingest.fhir.codings import coded_answer, meaning_of_code, meanings
 from febris.services.ingest.fhir.datatypes import Codeable
 from febris.services.ingest.fhir.diagnoses import diagnoses_in
 from febris.services.ingest.fhir.mentions import (
@@ -19,7 +19,7 @@ from febris.services.ingest.fhir.mentions import (
 )
 from febris.services.ingest.fhir.reader import EntryReader
 from febris.services.ingest.fhir.remarks import remarks_in, remarks_in_comment
-from febris.services.ingest.fhir.sent_values import Valued, as_sent, notes_of, text_of
+from febris.services.ingest.fhir.sent_values import Valued, as_sent, is_critical, notes_of, text_of
 from febris.services.ingest.fhir.susceptibilities import SUSCEPTIBILITY_CONCEPTS, markers_in, read_susceptibility
 from febris.services.ingest.fhir.unknown_results import (
     NOT_READ,
@@ -39,7 +39,8 @@ from febris.services.ingest.terminology.codes import IGNORE, Term
 from febris.services.ingest.terminology.naming import NameHint
 from febris.services.ingest.terminology.terms import Concept, Terminology
 from febris.services.ingest.terminology.values import Amount, UnusableError, Value, quantity
-from febris.shared.chart.facts import HIGH, LOW, NORMAL, NOTHING_GREW, UNKNOWN_RESULT
+from febris.shared.chart.facts import CRITICAL_RESULT, HIGH, LOW, NORMAL, NOTHING_GREW, UNKNOWN_RESULT
+from febris.shared.chart.ties import MONITORED
 from febris.shared.clinical.laboratory import BACTERIOLOGY
 
 _NO_VALUE = (Value(""),)
@@ -105,6 +106,14 @@ def _in_notes(result: Valued, concept: Concept, term: Term, terms: Terminology) 
     return [replace(value, material=term.material) for value in found]
 
 
+def _in_study(result: Valued, concept: Concept, impression: str | None, terms: Terminology) -> list[Value]:
+    """Return the doubts that a study's value and notes raise. The display of a code that was read is not among them."""
+    coded = result.value_codeable_concept
+    value = "" if coded and meanings(terms, coded) and impression else words_of(result)
+    words = "\n".join([value, *notes_of(result)])
+    return doubts_in_imaging(concept.key, words, (coded or _NO_CODE,), terms, impression=impression)
+
+
 def _values_of_known_test(result: Valued, concept: Concept | None, term: Term, terms: Terminology) -> list[Value]:
     """Read a result whose code has a meaning, with the doubts that its words raise. Raise UnusableError."""
     if term.family == IGNORE:
@@ -117,9 +126,10 @@ def _values_of_known_test(result: Valued, concept: Concept | None, term: Term, t
         values = _of_marker(result, concept, term, terms)
     else:
         values = values_of(result, concept, term, terms)
-    if concept.key in IMAGING and values[0].answer is None:
-        words = "\n".join([words_of(result), *notes_of(result)])
-        return values + doubts_in_imaging(concept.key, words, (result.value_codeable_concept or _NO_CODE,), terms)
+    if concept.key in IMAGING:
+        return values + _in_study(result, concept, values[0].answer, terms)
+    if concept.type == "quantity" and concept.key not in MONITORED and is_critical(result, terms):
+        values.append(Value(CRITICAL_RESULT, name=concept.name))
     has_grown = concept.type == "culture" and values[0].answer not in NOTHING_GREW
     if not notes_of(result):
         return values

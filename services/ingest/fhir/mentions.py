@@ -9,6 +9,7 @@ from febris.services.ingest.fhir.codings import meanings
 from febris.services.ingest.fhir.culture_values import values_of_growth
 from febris.services.ingest.fhir.datatypes import Codeable
 from febris.services.ingest.fhir.diagnoses import diagnoses_in
+from febris.services.ingest.fhir.drugs import identify
 from febris.services.ingest.fhir.resources import Clinical
 from febris.services.ingest.terminology.cultures.growth import (
     NO_GROWTH,
@@ -19,6 +20,8 @@ from febris.services.ingest.terminology.cultures.growth import (
     read_growth,
 )
 from febris.services.ingest.terminology.diagnoses.conclusions import findings_named_in
+from febris.services.ingest.terminology.drugs.names import ANTIBIOTIC
+from febris.services.ingest.terminology.drugs.words import Route
 from febris.services.ingest.terminology.results.notes import qualifies_a_culture, statements_in, tests_quoted_in
 from febris.services.ingest.terminology.terms import Terminology
 from febris.services.ingest.terminology.values import LONGEST_TEXT, Value
@@ -26,7 +29,11 @@ from febris.shared.chart.facts import UNKNOWN_DIAGNOSIS, UNKNOWN_RESULT, UNREAD_
 from febris.shared.clinical.laboratory import MENTIONS
 
 GROWTH_MENTIONED, BACTERIA_MENTIONED = MENTIONS
-IMAGING = ("renal-ultrasound", "chest-film")
+RENAL_ULTRASOUND = "renal-ultrasound"
+IMAGING = (RENAL_ULTRASOUND, "chest-film")
+
+_MASKING_DRUGS = (ANTIBIOTIC, "immunosuppressant")
+"""A drug of these classes can hide an infection from the tests."""
 
 
 def _whole(text: str, coded: tuple[Codeable, ...]) -> str:
@@ -73,8 +80,13 @@ def doubts_beside_growth(terms: Terminology, note: str, material: str | None) ->
     return [_unread_note(material)] if qualifies_a_culture(statements_in(terms, note[:LONGEST_TEXT])) else []
 
 
-def doubts_in_note(terms: Terminology, note: str, material: str | None, *, of_culture: bool) -> list[Value]:
-    """Return the doubts that a note raises beside a result that was read, or that is irrelevant."""
+def doubts_in_note(
+    terms: Terminology, note: str, material: str | None, *, of_culture: bool, is_about_drugs: bool = False
+) -> list[Value]:
+    """Return the doubts that a note raises beside a result that was read, or that is irrelevant.
+
+    Where the result `is_about_drugs`, as a susceptibility is, a drug in its note is not one that the patient takes.
+    """
     if not note.strip():
         return []
     unread = _unread_note(material)
@@ -88,7 +100,7 @@ def doubts_in_note(terms: Terminology, note: str, material: str | None, *, of_cu
     if may_change_the_culture or _may_describe_the_fluid(terms, said, material):
         values.append(unread)
     if not of_culture:
-        values += findings_mentioned(terms, said)
+        values += findings_mentioned(terms, said) + ([] if is_about_drugs else drugs_mentioned(terms, said))
     return values
 
 
@@ -97,13 +109,28 @@ def _may_describe_the_fluid(terms: Terminology, said: str, material: str | None)
     return material in ("urine", "csf") and bool(terms.worded("note", said)) and not is_only_a_comment(terms, said)
 
 
-def doubts_in_imaging(concept: str, words: str, coded: tuple[Codeable, ...], terms: Terminology) -> list[Value]:
-    """Return the doubts that a study's words raise.
+def drugs_mentioned(terms: Terminology, said: str) -> list[Value]:
+    """Return a doubt for each antibiotic or immunosuppressant that a note names, as in "patient on amoxicillin"."""
+    drugs = identify(terms, Codeable(text=said), (), Route.SYSTEMIC).drugs if said else ()
+    return [
+        Value(UNKNOWN_DIAGNOSIS, answer=drug.concept, name=f"words for: {drug.name or drug.concept}")
+        for drug in drugs
+        if drug.concept in _MASKING_DRUGS
+    ]
 
-    An ultrasound of the kidneys whose words do not plainly call it normal may show any kind of damage.
+
+def doubts_in_imaging(
+    concept: str, words: str, coded: tuple[Codeable, ...], terms: Terminology, *, impression: str | None
+) -> list[Value]:
+    """Return the doubts that a study's words raise. `impression` is what its codes say, if they say anything.
+
+    An ultrasound of the kidneys that is not plainly called normal may show an infection, or any kind of damage.
     """
-    found = findings_mentioned(terms, words, *coded)
+    found = findings_mentioned(terms, words, *(() if impression else coded))
+    is_coded_normal = impression == "normal" and not found
     is_said_normal = bool(terms.worded("impression", " ".join(words[:LONGEST_TEXT].split())))
-    if concept == "renal-ultrasound" and words.strip() and not is_said_normal:
-        found.append(Value(UNKNOWN_DIAGNOSIS, answer="kidney-damage", name="the ultrasound's report"))
+    if concept == RENAL_ULTRASOUND and words.strip() and not (is_coded_normal or is_said_normal):
+        name = "the ultrasound's report"
+        found.append(Value(UNKNOWN_DIAGNOSIS, answer="kidney-damage", name=name))
+        found.append(Value(UNKNOWN_RESULT, answer=RENAL_ULTRASOUND, name=name))
     return found

@@ -74,22 +74,25 @@ def _beside_results(
     report: DiagnosticReport, material: str | None, terms: Terminology, *, of_culture: bool
 ) -> list[Value]:
     """Return the doubts raised by a conclusion that accompanies results."""
+    term = meaning_of_code(terms, report.code).term
+    is_about_drugs = SUSCEPTIBILITY in ([term.family] if term else naming_of(terms, report.code).resembles)
     values = organisms_mentioned(terms, "", *report.conclusion_code)
-    values += doubts_in_note(terms, report.conclusion, material, of_culture=of_culture)
+    values += doubts_in_note(terms, report.conclusion, material, of_culture=of_culture, is_about_drugs=is_about_drugs)
     if of_culture and mentions_growth(statements_in(terms, report.conclusion[:LONGEST_TEXT]), terms):
         values.append(Value(GROWTH_MENTIONED, answer="unidentified"))
     return values
 
 
 def _doubts_of_known(
-    report: DiagnosticReport, concept: Concept, term: Term, is_read: bool, terms: Terminology
+    report: DiagnosticReport, concept: Concept, term: Term, concluded: list[Value], terms: Terminology
 ) -> list[Value]:
     if concept.key in IMAGING:
-        words = report.conclusion or (_ATTACHED if report.presented_form else "")
-        return [] if is_read else doubts_in_imaging(concept.key, words, report.conclusion_code, terms)
+        answer = concluded[0].answer if concluded else None
+        words = report.conclusion or (_ATTACHED if report.presented_form and not answer else "")
+        return doubts_in_imaging(concept.key, words, report.conclusion_code, terms, impression=answer)
     if concept.type == "finding" or concept.key == "screening-swab":
         return []
-    if report.result or is_read or concept.type == "culture":
+    if report.result or concluded or concept.type == "culture":
         return _beside_results(
             report, term.material, terms, of_culture=concept.type == "culture" and bool(report.result)
         )
@@ -121,9 +124,11 @@ def _values(report: DiagnosticReport, test: CodeMeaning, terms: Terminology) -> 
         return [], []
     panel = panel_values(NameHint(material=term.material)) if concept is None or concept.key == "panel" else []
     if concept is None:
-        return [], panel + organisms_mentioned(terms, report.conclusion, *report.conclusion_code)
+        said = statements_in(terms, report.conclusion[:LONGEST_TEXT])
+        organisms = organisms_mentioned(terms, report.conclusion, *report.conclusion_code)
+        return [], panel + organisms + findings_mentioned(terms, said, *report.conclusion_code)
     concluded = _concluded(report, concept, term, terms)
-    return concluded, panel + _doubts_of_known(report, concept, term, bool(concluded), terms)
+    return concluded, panel + _doubts_of_known(report, concept, term, concluded, terms)
 
 
 def _may_conclude_on_a_culture(report: DiagnosticReport, test: CodeMeaning, terms: Terminology) -> bool:

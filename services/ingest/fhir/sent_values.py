@@ -2,7 +2,7 @@
 
 import math
 
-from febris.services.ingest.fhir.codings import meanings
+from febris.services.ingest.fhir.codings import coded_answer, meanings
 from febris.services.ingest.fhir.datatypes import Quantity
 from febris.services.ingest.fhir.resources import Component, Observation
 from febris.services.ingest.terminology.terms import Terminology
@@ -98,3 +98,8 @@ def is_flagged(result: Valued, terms: Terminology) -> bool:
     """Say whether the laboratory marked a result abnormal, positive or reactive."""
     flags = {(term.family, term.answer) for term in meanings(terms, *result.interpretation)}
     return ("flag", "abnormal") in flags or ("grade", "positive") in flags
+
+
+def is_critical(result: Valued, terms: Terminology) -> bool:
+    """Say whether the laboratory marked a result critical."""
+    return bool(coded_answer(terms, "alarm", *result.interpretation))

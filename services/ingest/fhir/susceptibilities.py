@@ -135,7 +135,7 @@ def _doubts(result: Valued, stated: Value, terms: Terminology) -> list[Value]:
         doubts.append(Value(UNKNOWN_RESULT, answer=UNREAD_TEST, name=name_of(result.code)))
     if _is_wholly_read(result, stated, terms):
         doubts = [replace(each, read_as=stated.concept) if each.concept == UNKNOWN_RESULT else each for each in doubts]
-    in_notes = doubts_in_note(terms, "\n".join(notes_of(result)), None, of_culture=False)
+    in_notes = doubts_in_note(terms, "\n".join(notes_of(result)), None, of_culture=False, is_about_drugs=True)
     return doubts + in_notes + critical_values(result, terms)
 
 

@@ -23,6 +23,7 @@ from febris.services.ingest.fhir.sent_values import (
     as_component,
     as_sent,
     has_unread_value,
+    is_critical,
     is_flagged,
     is_only_a_number,
     is_panel,
@@ -231,7 +232,7 @@ def collection_values(result: Valued, terms: Terminology) -> list[Value]:
 
 def critical_values(result: Valued, terms: Terminology) -> list[Value]:
     """Return a doubt for a critical flag, which means a very sick patient even on a test that is irrelevant."""
-    if coded_answer(terms, "alarm", *result.interpretation):
+    if is_critical(result, terms):
         return [Value(UNKNOWN_RESULT, answer=CRITICAL, name=name_of(result.code))]
     return []
 
