@@ -6,7 +6,7 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from febris.services.publish.explanation import FactWords, is_preliminary, kind_of_record, told, with_article
+from febris.services.publish.explanation import FactWords, is_preliminary, kind_of_record, with_article, worth_a_line
 from febris.services.publish.plain_words import lower_first
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.facts import Fact, Kind, Rank, Record
@@ -100,7 +100,7 @@ class Amendments:
         return times
 
     def _in_words(self, facts: Sequence[Fact]) -> str:
-        return ", ".join(list(dict.fromkeys(map(self._fact_in_words, told(facts))))[:_MOST_FACTS])
+        return ", ".join(list(dict.fromkeys(map(self._fact_in_words, worth_a_line(facts))))[:_MOST_FACTS])
 
     def _fact_in_words(self, fact: Fact) -> str:
         name = lower_first(self._words.name(fact))
@@ -122,7 +122,7 @@ class Amendments:
         if new.retracted or not self._chart.is_own(new):
             what = self._in_words(old.facts) or with_article(kind_of_record(key))
             return Amendment(key, time, Happening.RETRACTED if new.retracted else Happening.MOVED, what)
-        before, after = told(old.facts), told(new.facts)
+        before, after = worth_a_line(old.facts), worth_a_line(new.facts)
         if not (before or after):
             return None
         was_provisional = any(map(is_preliminary, before))

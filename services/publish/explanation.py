@@ -118,7 +118,7 @@ def with_article(noun: str) -> str:
     return f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
 
 
-def told(facts: Iterable[Fact]) -> list[Fact]:
+def worth_a_line(facts: Iterable[Fact]) -> list[Fact]:
     """Return the facts that are worth a line. A doubt is left out if another fact states all that it says."""
     return [fact for fact in facts if fact.concept and fact.concept not in _UNTOLD and not fact.read_as]
 
@@ -245,7 +245,9 @@ def inputs(revision: Revision, chart: Chart, words: FactWords, is_corrected: Cal
     found: dict[InputLine, None] = {}
     for key in revision.assessment.basis:
         corrected = _is_marked_corrected(chart, key) or is_corrected(key)
-        found |= dict.fromkeys(words.line(fact, chart, is_corrected=corrected) for fact in told(chart.resolve(key)))
+        found |= dict.fromkeys(
+            words.line(fact, chart, is_corrected=corrected) for fact in worth_a_line(chart.resolve(key))
+        )
         if not chart.has(key):
             found[InputLine(with_article(kind_of_record(key)).capitalize(), "no longer kept, or changed since")] = None
     # A report that only lists its results adds nothing beside them.

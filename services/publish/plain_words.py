@@ -18,8 +18,8 @@ from febris.services.publish.explanation import (
     is_named_by_ingest,
     is_on_a_day,
     kind_of_record,
-    told,
     with_article,
+    worth_a_line,
 )
 from febris.services.publish.sources import Sources
 from febris.services.publish.wording import local_time
@@ -111,5 +111,5 @@ class PlainWords:
         names = (fact.name for fact in facts if fact.concept == UNKNOWN_RESULT and not is_named_by_ingest(fact.name))
         if name := quoted or next(filter(None, names), ""):
             return f"the {kind} with the code {name}" if is_bare_code(name) else f'the {kind} "{name}"'
-        known = [fact for fact in told(facts) if fact.concept not in _UNNAMED]
+        known = [fact for fact in worth_a_line(facts) if fact.concept not in _UNNAMED]
         return f"the {lower_first(self._sources.fact_words.name(known[0]))} {kind}" if known else f"the {kind}"
