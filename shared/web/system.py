@@ -5,13 +5,15 @@ import gc
 import math
 import platform
 import sys
+import time
 from contextlib import suppress
 
 if sys.platform != "win32":
     import resource
 
 _WANTED_FILES = 4096
-_BLOCKS_BETWEEN_COLLECTIONS = 1_500_000  # about 100 MiB
+_GROWTH_IN_A_LULL, _GROWTH_WHILE_BUSY = 1_500_000, 4_500_000  # in allocated blocks: about 100 and 300 MiB
+_BUSY_SHARE = 0.1  # of one core
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
@@ -45,15 +47,23 @@ class GarbageWatch:
     """A GarbageWatch collects old cycles when memory has grown. A server has no other full collections.
 
     Python's own schedule counts containers. It does not see the facts in them, and so comes gigabytes too late.
+    A full collection stops every thread for up to a second, so it waits for a lull as long as memory allows.
     """
 
     def __init__(self) -> None:
         self._fewest_blocks = sys.getallocatedblocks()
+        self._checked_at, self._cpu_used = time.monotonic(), time.process_time()
+
+    def _was_busy(self) -> bool:
+        """Tell whether the process has been busy since this was last asked."""
+        checked_at, cpu_used = self._checked_at, self._cpu_used
+        self._checked_at, self._cpu_used = time.monotonic(), time.process_time()
+        return self._cpu_used - cpu_used > _BUSY_SHARE * (self._checked_at - checked_at)
 
     def check(self) -> None:
-        """Run a full collection if about 100 MiB more is allocated than at the lowest point since the last."""
+        """Run a full collection if enough more is allocated than at the lowest point since the last."""
         blocks = sys.getallocatedblocks()
         self._fewest_blocks = min(self._fewest_blocks, blocks)
-        if blocks - self._fewest_blocks > _BLOCKS_BETWEEN_COLLECTIONS:
+        if blocks - self._fewest_blocks > (_GROWTH_WHILE_BUSY if self._was_busy() else _GROWTH_IN_A_LULL):
             gc.collect()
             self._fewest_blocks = sys.getallocatedblocks()

@@ -11,6 +11,7 @@ import urllib.error
 import urllib.request
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -205,16 +206,23 @@ def test_long_codes_are_not_kept_in_the_caches():
     assert kept < 600_000
 
 
-def test_cycles_are_collected_once_memory_has_grown(monkeypatch):
+@pytest.mark.parametrize(
+    ("cpu_share", "blocks", "is_collected"),
+    [(0.0, 20_000, False), (0.0, 200_000, True), (0.5, 200_000, False), (0.5, 400_000, True)],
+)
+@pytest.mark.usefixtures("no_collections")
+def test_cycles_are_collected_once_memory_has_grown_but_later_while_busy(monkeypatch, cpu_share, blocks, is_collected):
     class Chart:
         def __init__(self):
-            self.itself, self.facts = self, [str(n) for n in range(200_000)]
+            self.itself, self.facts = self, [str(n) for n in range(blocks)]
 
-    monkeypatch.setattr(system, "_BLOCKS_BETWEEN_COLLECTIONS", 100_000)
+    monkeypatch.setattr(system, "_GROWTH_IN_A_LULL", 100_000)
+    monkeypatch.setattr(system, "_GROWTH_WHILE_BUSY", 300_000)
+    clocks = SimpleNamespace(monotonic=iter([0, 1]).__next__, process_time=iter([0, cpu_share]).__next__)
+    monkeypatch.setattr(system, "time", clocks)
     gc.collect()
     watch, dropped = system.GarbageWatch(), weakref.ref(Chart())
-    assert dropped() is not None
 
     watch.check()
 
-    assert dropped() is None
+    assert (dropped() is None) == is_collected
