@@ -48,13 +48,6 @@ def indications(order: Clinical, of: Fact, reader: EntryReader) -> list[Fact]:
     return facts
 
 
-def findings_in_notes(use: Clinical, of: Fact, reader: EntryReader) -> list[Fact]:
-    """Return a doubt for each diagnosis that the notes on a medicine name, as "for pyelonephritis" does."""
-    time = first_given(of.noted, of.time)
-    reason = Fact(of.source, Kind.INDICATION, time=time, encounter=of.encounter)
-    return [_as_fact(doubt, reason) for doubt in findings_mentioned(reader.terms, statements_of(use, reader.terms))]
-
-
 def _one_for_each_finding(fact: Fact, code: Codeable, reader: EntryReader) -> list[Fact]:
     """Return a copy of a fact for each finding or doubt that a code gives, or else the fact alone."""
     reader.note_unknown(code)

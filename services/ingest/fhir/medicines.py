@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from febris.services.ingest.fhir.care import findings_in_notes, indications, rank_of_progress
+from febris.services.ingest.fhir.care import indications, rank_of_progress
 from febris.services.ingest.fhir.codings import coded_or_worded_answer, codes_of
 from febris.services.ingest.fhir.datatypes import Codeable, Coding
 from febris.services.ingest.fhir.dosing import (
@@ -181,8 +181,6 @@ def _read_use(
         facts = _facts_of_use(medicine, base, dosages, dosing.orders, reader)
         facts = _with_dosing(facts, medicine, dosages, dosing, reader)
         facts += _drugs_in_notes(medicine, base, {fact.name for fact in facts}, reader)
-        if medicine.note:
-            facts += findings_in_notes(medicine, base, reader)
         if base.kind is Kind.PRESCRIPTION:
             facts += indications(medicine, base, reader)
     code = reader.refer(medicine.medication_reference, "Medication") or next(iter(base.codes), "")

@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
+from febris.services.ingest.fhir.asides import doubts_in_passing
 from febris.services.ingest.fhir.body import BodyEntry
 from febris.services.ingest.fhir.costs import ENTRY_BYTES, charge
 from febris.services.ingest.fhir.decoding import READERS
@@ -296,6 +297,7 @@ class _BodyReader:
         updated = reader.time(stamp) if stamp else None
 
         stated = READERS[entry.type](resource, reader)
+        stated.facts += doubts_in_passing(resource, stated, reader)
         holder, belongs_with = self._holder(entry.type, resource, stated, reader)
         is_placed = holder != DIRECTORY or bool(belongs_with) or not reader.flaw
         if reader.flaw:
