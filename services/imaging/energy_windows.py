@@ -47,11 +47,13 @@ def window_numbers(dataset: Dataset) -> list[int]:
 def windows_of(dataset: Dataset) -> list[Window | None]:
     """Return each frame's kind of window, or None where that cannot be told.
 
-    An object's only window is taken for the photopeak unless its range or its name says otherwise.
+    An object's only window is taken for the photopeak unless its range or its name says otherwise. So is the only one
+    that is left when its scatter windows are set aside.
     """
     described, stated = items(dataset, "EnergyWindowInformationSequence"), window_numbers(dataset)
-    window_count = max(len(described), len(set(stated)), *whole_numbers(dataset, "NumberOfEnergyWindows"), 1)
+    window_count = max(len(described), len(set(stated)), *stated, *whole_numbers(dataset, "NumberOfEnergyWindows"), 1)
     if window_count == 1:
         return [_kind_of(described[0] if described else Dataset(), is_only=True)] * frame_count(dataset)
-    kinds = {number: _kind_of(window, is_only=False) for number, window in enumerate(described, 1)}
+    is_one_left = sum(_kind_of(window, is_only=False) == "other-window" for window in described) == window_count - 1
+    kinds = {number: _kind_of(window, is_only=is_one_left) for number, window in enumerate(described, 1)}
     return [kinds.get(number) for number in stated or [0] * frame_count(dataset)]

@@ -25,6 +25,14 @@ def weaker_percent(left_percent: float) -> float:
     return min(left_percent, 100 - left_percent)
 
 
+def _start_of_day(date: str) -> float | None:
+    """Return when a DICOM date, YYYYMMDD, began in UTC, or None if there is no such day."""
+    try:
+        return datetime.fromisoformat(date).replace(tzinfo=UTC).timestamp() if re.fullmatch(r"\d{8}", date) else None
+    except ValueError:
+        return None
+
+
 @dataclass
 class Study:
     """A Study is one DICOM study in a chart, with every record that names it and every reading of its files."""
@@ -52,10 +60,7 @@ class Study:
     def time(self) -> float | None:
         """Return when the scan was taken, by its records or else by its files, or None if neither says."""
         stated = soonest(*(source.time for source in self.sources))
-        dates = [each.taken for each in self.instances if len(each.taken) == 8 and each.taken.isdigit()]
-        if stated is None and dates:
-            return datetime.fromisoformat(min(dates)).replace(tzinfo=UTC).timestamp()
-        return stated
+        return stated if stated is not None else soonest(*(_start_of_day(each.taken) for each in self.instances))
 
     def frames(self, view: str | None) -> list[Frame]:
         """Return the frames of one view, starting with the one that has the most counts."""
@@ -71,6 +76,7 @@ class Study:
     def picture(self) -> str:
         """Return the picture of the posterior frame that shows the most defects, and else of the best one."""
         frames = self.frames("posterior")
+        frames = [frame for frame in frames if frame.split] or frames
         return max(frames, key=lambda frame: len(frame.cortex.defects) if frame.cortex else 0).picture if frames else ""
 
     def picture_by_network(self, version: str) -> str | None:

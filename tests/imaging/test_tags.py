@@ -44,6 +44,7 @@ def with_scatter_first(scatter, photopeak, **changes):
         (window("Tc99m", (154, 170)), window("Tc99m", (130, 151))),
         (window("Tc99m_SC"), window("Tc99m_EM")),
         (window("Lower scatter"), window("Photopeak", (0, 0))),
+        (window("Scatter"), window("Primary")),
     ],
 )
 def test_only_the_photopeak_is_measured(assessed, windows):
@@ -63,6 +64,7 @@ def test_one_detector_with_two_windows_needs_no_detector_vector(assessed):
 UNTOLD = {
     "nameless": lambda: with_scatter_first(window("W1"), window("W2")),
     "no vector": lambda: with_scatter_first(window("SC"), window("Peak"), EnergyWindowVector=None, NumberOfDetectors=2),
+    "not described": lambda: scan(EnergyWindowInformationSequence=[window("Peak")], EnergyWindowVector=[2, 2]),
     "at odds": lambda: scan(EnergyWindowInformationSequence=[window("Scatter", (126, 154))]),
 }
 
@@ -117,3 +119,7 @@ def test_a_malformed_element_is_named_by_its_tag_and_not_quoted(assessed, keywor
 
     assert verdict(found) == "needs-review"
     assert (f"{Tag(keyword)} is malformed" in reason(found), "secret" in reason(found)) == (True, False)
+
+
+def test_a_study_date_that_is_no_day_is_taken_as_no_date(assessed):
+    assert assessed(file_with("StudyDate", "DA", b"20261345")) == assessed(scan(StudyDate=None)) == []
