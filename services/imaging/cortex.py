@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from febris.services.imaging.inputs import Study
-from febris.services.imaging.limits import SHORT_FOR_AGE, usual_length_mm
+from febris.services.imaging.limits import is_short_for_age, usual_length_mm
+from febris.services.imaging.reading import Cortex
 
 _NEVER_SEARCHED = (
     "It was read before Febris looked for cortical defects. "
@@ -35,18 +36,31 @@ class CortexOfStudy(NamedTuple):
         return _NOT_SEARCHED if self.why_unsearched else _NONE_FOUND
 
 
-def cortex_of(study: Study, age_in_months: float | None) -> CortexOfStudy:
-    """Return the defects of every posterior frame. The frame with the most counts must have been searched in full."""
-    searches = [frame.cortex for frame in study.frames("posterior") if frame.split]
-    made = [search for search in searches if search is not None]
+def _defects_in_words(searches: list[Cortex]) -> list[str]:
     defects = []
     for side in ("left", "right"):
-        if found := dict.fromkeys(each.in_words for search in made for each in search.defects if each.side == side):
-            defects.append(f"{side} kidney, {' and '.join(found)}")
-    if len(made) < len(searches) or not made:
+        found = (each.in_words for search in searches for each in search.defects if each.side == side)
+        if distinct := dict.fromkeys(found):
+            defects.append(f"{side} kidney, {' and '.join(distinct)}")
+    return defects
+
+
+def cortex_of(study: Study, age_in_months: float | None) -> CortexOfStudy:
+    """Return the defects of every posterior frame. The frame with the most counts must have been searched in full."""
+    frames = [frame for frame in study.frames("posterior") if frame.split]
+    made = [frame.cortex for frame in frames if frame.cortex]
+    defects = _defects_in_words(made)
+    if len(made) < len(frames) or not made:
         return CortexOfStudy(defects, _NEVER_SEARCHED)
-    if age_in_months is not None:
-        longer, usual = made[0].longer_mm, usual_length_mm(age_in_months)
-        if longer < SHORT_FOR_AGE * usual:
-            defects.append(f"both kidneys, small for the age (at most {longer} mm long, where {usual:.0f} mm is usual)")
+    longer = made[0].longer_mm
+    if age_in_months is None or not is_short_for_age(longer, age_in_months):
+        return CortexOfStudy(defects, made[0].problem)
+    usual = usual_length_mm(age_in_months)
+    defects.append(f"both kidneys, small for the age (at most {longer} mm long, where {usual:.0f} mm is usual)")
     return CortexOfStudy(defects, made[0].problem)
+
+
+def cortex_of_lone_kidney(study: Study) -> CortexOfStudy:
+    """Return the defects in a study that has no split function. There are none unless it shows a lone kidney."""
+    made = [frame.cortex for frame in study.frames("posterior") if frame.cortex]
+    return CortexOfStudy(_defects_in_words(made), made[0].problem if made else "")

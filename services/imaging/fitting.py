@@ -21,13 +21,14 @@ _PULL_TO_USUAL = 4  # neighbouring points err together, so the usual values must
 _LUMPS, _LUMPS_AT_HILUM = 0.03, 0.15  # a normal kidney is this far from smooth, as a share of its peak
 _CORTEX_BEGINS = 0.5  # of the way from the centre to the margin. The medulla within that may dip
 _NUDGE = 2e-3
-_MOST_STEPS, _LEAST_GAIN = 8, 0.01
+_MOST_STEPS, _LEAST_GAIN = 8, 0.025
 _DAMPINGS = np.array([1e-4, 0.01, 0.3, 5])
 
 _PLACES = np.radians(np.arange(-120, 121, 15))  # around the margin from outwards, leaving out the hilum
 _TRIAL_WEDGES = ((25, 0.77), (25, 0.5), (45, 0.6), (45, 0.38), (90, 0.3))  # half-angle in degrees, and depth
 _WEDGE_LEEWAY = Wedge(apex_outwards=0.6, apex_down=0.6, direction=0.8, half_angle=0.8, loss=0.6)
-_CUT_LEEWAY = Wedge(apex_outwards=0.3, apex_down=0.5, direction=0.4, half_angle=0.15, loss=0.1)
+_POLE_LEEWAY = Wedge(apex_outwards=0.3, apex_down=0.5, direction=0.4, half_angle=0.15, loss=0.1)
+_MARGIN_LEEWAY = _POLE_LEEWAY._replace(apex_outwards=0.5, apex_down=0.3)
 
 
 def _columns(rows: Array) -> Array:
@@ -166,7 +167,16 @@ class Fit:
         bean = self.bean
         cut = Wedge(0, bean.centre_down + 0.88 * end * bean.half_length, end * np.pi / 2, np.pi / 2, loss=0.97)
         longer = bean._replace(centre_down=bean.centre_down + 0.16 * end, half_length=bean.half_length + 0.14)
-        return self._less(cut, _CUT_LEEWAY, longer._replace(taper=0, bluntness=NORMAL.bluntness[0]))
+        return self._less(cut, _POLE_LEEWAY, longer._replace(taper=0, bluntness=NORMAL.bluntness[0]))
+
+    def less_margin(self) -> "MissingPiece":
+        """Fit the kidney again as a wider one that is cut straight down its outer margin."""
+        bean, usual = self.bean, Bean(*_USUAL)
+        cut = Wedge(bean.centre_outwards + 0.85 * bean.half_width, 0, 0, np.pi / 2, loss=0.97)
+        wider = bean._replace(
+            centre_outwards=bean.centre_outwards + 0.15 * bean.half_width, half_width=1.2 * bean.half_width
+        )
+        return self._less(cut, _MARGIN_LEEWAY, wider._replace(bend=usual.bend, bluntness=usual.bluntness))
 
     def _less(self, wedge: Wedge[float], leeway: Wedge[float], start: Bean[float]) -> "MissingPiece":
         usual, leeways = np.append(_USUAL, wedge), np.append(_LEEWAY, leeway)

@@ -22,6 +22,7 @@ _SMOOTHING, _COARSE_SMOOTHING = 1.3, 2.5
 _WIDER_THAN_A_KIDNEY = 41
 _EDGE = 0.36  # the outline runs this share of the way from a kidney's surroundings to its peak
 _FAINTEST = 0.07  # a second kidney needs this share of the first one's counts
+_NO_BACKGROUND = 0.001  # of a kidney's peak
 _MOST_REGIONS = 8
 _SMALLEST_MM2, _LARGEST_MM2 = 200, 12_000  # the area of a kidney
 _NEAREST_MM, _FARTHEST_MM = 35, 200  # from the centre of one kidney across to the other's
@@ -57,6 +58,8 @@ class Kidney:
     other_counts: tuple[float, float]
     """These are the counts within a tighter outline and a looser one."""
     peak: float
+    surroundings: float
+    """The peak and the surroundings are in counts for each pixel."""
 
     @property
     def corners(self) -> list[tuple[int, int]]:
@@ -199,7 +202,8 @@ def _outlined(counts: Array, smooth: Array, flat: Array, region: Region, own_sid
     outline = np.zeros(counts.shape, bool)
     outline[box] = inside
     with_blur = _dilated(inside, 4) & side
-    net_counts = raw[with_blur].sum() - np.median(smooth[box][ring]) * with_blur.sum()
+    background = float(np.median(smooth[box][ring]))
+    net_counts = raw[with_blur].sum() - background * with_blur.sum()
     tighter, looser = outline_at(_EDGE + 0.08, surroundings), outline_at(_EDGE - 0.08, surroundings)
     return Kidney(
         outline=outline,
@@ -207,6 +211,7 @@ def _outlined(counts: Array, smooth: Array, flat: Array, region: Region, own_sid
         net_counts=max(float(net_counts), 0.0),
         other_counts=(float(raw[tighter].sum()), float(raw[looser].sum())),
         peak=float(smooth[box][core].max()),
+        surroundings=background,
     )
 
 
@@ -252,6 +257,16 @@ def _border(smooth: Array, left: Region, right: Region) -> tuple[Flags, float]:
     return is_left, float(levels[darkest])
 
 
+def _field_of_view(counts: Array, kidney: Kidney) -> Flags:
+    """Return the pixels that lie within the edge of what the camera saw.
+
+    Rows and columns with no counts are padding, except in an image with no background at all, such as a test object's.
+    """
+    has_background = kidney.surroundings > _NO_BACKGROUND * kidney.peak
+    seen = np.outer(counts.any(1), counts.any(0)) if has_background else np.ones(counts.shape, bool)
+    return np.asarray(ndimage.binary_erosion(seen))
+
+
 def _require_two_whole_kidneys(counts: Array, kidneys: tuple[Kidney, Kidney], level_between: float) -> None:
     weak, strong = sorted(kidneys, key=lambda kidney: kidney.peak)
     if weak.counts < _FAINTEST * strong.counts:
@@ -260,7 +275,7 @@ def _require_two_whole_kidneys(counts: Array, kidneys: tuple[Kidney, Kidney], le
         raise NotTwoKidneysError(f"{ONE_KIDNEY} told from the tissue around it.")
     if level_between > 0.85 * weak.peak:
         raise NotTwoKidneysError("The kidneys cannot be told apart.")
-    field_of_view = ndimage.binary_erosion(np.outer(counts.any(1), counts.any(0)))
+    field_of_view = _field_of_view(counts, strong)
     if any((kidney.outline & ~field_of_view).any() for kidney in kidneys):
         raise NotTwoKidneysError("A kidney is cut off by the edge of the image.")
 
@@ -291,3 +306,15 @@ def find_lone_kidney(counts: Array) -> Kidney | None:
         return _outlined(counts, smooth, smooth - background, region, own_side=everywhere, reach=0.4 * region.height)
     except NotTwoKidneysError:
         return None
+
+
+def lengths_from_midline(counts: Array, kidney: Kidney) -> float:
+    """Return how many of its lengths a kidney lies to the right of the body's middle, or 0 if no body can be seen.
+
+    No pixel counts for more than the tissue around the kidney does, so that a bright liver cannot move the middle.
+    """
+    rows, columns = np.nonzero(kidney.outline)
+    body = np.minimum(ndimage.gaussian_filter(counts, _COARSE_SMOOTHING), kidney.surroundings / 2).sum(0)
+    if not body.any():
+        return 0.0
+    return float((columns.mean() - np.average(np.arange(len(body)), weights=body)) / (4 * rows.std()))

@@ -9,7 +9,7 @@ from pydicom import Dataset
 from threadpoolctl import ThreadpoolController
 
 from febris.services.imaging import frames
-from febris.services.imaging.defects import Search, search_cortex
+from febris.services.imaging.defects import Search, search_cortex, search_lone_cortex
 from febris.services.imaging.energy_windows import Window, windows_of
 from febris.services.imaging.evidence_picture import with_evidence
 from febris.services.imaging.kidneys import Kidney, NotTwoKidneysError, find_kidneys, find_lone_kidney, resampled
@@ -142,14 +142,21 @@ def _split_of(measured: Measured, answers: Mapping[str, Answer]) -> SplitFunctio
     )
 
 
+def _frame_with_no_split(frame: Frame, counts: Array, keep: Callable[[bytes], str]) -> Frame:
+    """Return a posterior frame that could not be measured, with its picture. A lone kidney in it is still searched."""
+    lone = find_lone_kidney(counts) if frame.problem.startswith(ONE_KIDNEY) else None
+    search = search_lone_cortex(counts, lone) if lone else None
+    picture = picture_of_whole_image(counts, lone, search.findings if search else [])
+    return Frame(frame.view, frame.problem, picture=keep(picture), cortex=search.cortex if search else None)
+
+
 def _stored_frame(found: MeasuredFrame, networks: Mapping[str, Network], keep: Callable[[bytes], str]) -> Frame:
     """Return a frame with its split. Only a posterior view is searched, shown to the networks, and drawn."""
     frame, counts, measured = found
     if frame.view != "posterior" or counts is None:
         return Frame(frame.view, frame.problem, _split_of(measured, {}) if measured else None)
     if measured is None:
-        lone = find_lone_kidney(counts) if frame.problem.startswith(ONE_KIDNEY) else None
-        return Frame(frame.view, frame.problem, picture=keep(picture_of_whole_image(counts, lone)))
+        return _frame_with_no_split(frame, counts, keep)
     answers = {version: network.answer(measured.crop) for version, network in networks.items()}
     split, search = _split_of(measured, answers), measured.search()
     picture = picture_of_both(counts, measured.left, measured.right, split.left_percent, search.findings)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from febris.services.imaging.absences import NO_SCAN
-from febris.services.imaging.cortex import CortexOfStudy, cortex_of
+from febris.services.imaging.cortex import CortexOfStudy, cortex_of, cortex_of_lone_kidney
 from febris.services.imaging.eligibility import Scanned, treated_uti, why_outside
 from febris.services.imaging.guards import AGAINST_LOW_RISK, REFLUX, SCOPE
 from febris.services.imaging.inputs import UNMEASURABLE, Study, studies_in, why_unreadable
@@ -179,6 +179,16 @@ def _unmeasured(chart: Chart, study: Study, scanned: float, unreadable: str | No
     )
 
 
+def _with_lone_kidney(unmeasured: Assessment, study: Study) -> Assessment:
+    """Add what was found in a lone kidney to the assessment of a scan that could not be measured."""
+    cortex = cortex_of_lone_kidney(study)
+    return replace(
+        unmeasured,
+        reason=f"{unmeasured.reason} {cortex.in_words}".strip(),
+        dangers=(_DEFECT,) if cortex.defects else (),
+    )
+
+
 class DmsaModel:
     """The DmsaModel judges each scan by the paper's rule, or by a network."""
 
@@ -215,7 +225,7 @@ class DmsaModel:
         unmeasured = _unmeasured(chart, study, scanned, unreadable)
         split = study.split("posterior")
         if unreadable is not None or split is None:
-            return unmeasured
+            return _with_lone_kidney(unmeasured, study) if unmeasured.picture else unmeasured
 
         # Report the split and the defects. A child whom the paper did not cover gets those, and no estimate of risk.
         cortex = cortex_of(study, chart.age_in_months(scanned))

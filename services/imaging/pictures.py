@@ -1,10 +1,11 @@
 """This module draws a posterior view for a clinician to check, with its kidneys' outlines and any defects."""
 
 from collections.abc import Sequence
+from functools import cache
 from io import BytesIO
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
@@ -19,6 +20,7 @@ _ZOOM = 3
 _SIDE = 440  # of a picture of two kidneys
 _ABOVE_KIDNEYS = 170
 _MARGIN, _LINE = 8, 17
+_font = cache(ImageFont.load_default)
 
 
 def as_png(image: Image.Image) -> bytes:
@@ -46,7 +48,7 @@ class _Picture:
         self._write((width - _MARGIN, _MARGIN), "R", LABEL_COLOUR, "rt")
 
     def _write(self, at: tuple[float, float], words: str, colour: str, anchor: str, size: int = 16) -> None:
-        self._drawing.text(at, words, fill=colour, anchor=anchor, font_size=size, stroke_width=1, stroke_fill="black")
+        self._drawing.text(at, words, fill=colour, anchor=anchor, font=_font(size), stroke_width=1, stroke_fill="black")
 
     def outline(self, corners: Array, colour: str) -> None:
         """Draw a polygon whose corners are columns and rows of the image."""
@@ -74,27 +76,36 @@ def _around(pixels: Array) -> Array:
     return points[ConvexHull(points, qhull_options="QJ").vertices] if len(points) > 3 else points
 
 
+def _draw_kidney(picture: _Picture, kidney: Kidney, label: str, found: list[Finding]) -> None:
+    """Draw a kidney's outline, its label and its defects. One that falls short as a whole is outlined as a defect."""
+    colour = DEFECT_COLOUR if any(finding.pixels is None for finding in found) else OUTLINE_COLOUR
+    outline = np.array(kidney.corners)
+    marks = [_around(finding.pixels) for finding in found if finding.pixels is not None]
+    picture.outline(outline, colour)
+    for mark in marks:
+        picture.outline(mark, DEFECT_COLOUR)
+    picture.label_below(np.vstack([outline, *marks]), label, colour)
+
+
+def _name_defects(picture: _Picture, found: list[Finding]) -> None:
+    picture.caption([f"{each.defect.side.title()} kidney: {each.defect.in_words}" for each in found], DEFECT_COLOUR)
+
+
 def picture_of_both(counts: Array, left: Kidney, right: Kidney, left_percent: float, found: list[Finding]) -> bytes:
-    """Return a PNG of two kidneys with their shares. A kidney that falls short as a whole is outlined as a defect."""
+    """Return a PNG of two kidneys with their shares and their defects."""
     row, column = np.argwhere(left.outline | right.outline).mean(0).round().astype(int).tolist()
     picture = _Picture(counts, (column - _SIDE // 2 // _ZOOM, row - _ABOVE_KIDNEYS // _ZOOM), (_SIDE, _SIDE))
     for side, kidney, share in zip(("left", "right"), (left, right), shares_as_shown(left_percent), strict=True):
-        places = [pixels for defect, pixels in found if defect.side == side]
-        colour = DEFECT_COLOUR if any(pixels is None for pixels in places) else OUTLINE_COLOUR
-        outline = np.array(kidney.corners)
-        marks = [_around(pixels) for pixels in places if pixels is not None]
-        picture.outline(outline, colour)
-        for mark in marks:
-            picture.outline(mark, DEFECT_COLOUR)
-        picture.label_below(np.vstack([outline, *marks]), f"{side[0].upper()} {share:.1f}%", colour)
-    picture.caption([f"{defect.side.title()} kidney: {defect.in_words}" for defect, _ in found], DEFECT_COLOUR)
+        own = [finding for finding in found if finding.defect.side == side]
+        _draw_kidney(picture, kidney, f"{side[0].upper()} {share:.1f}%", own)
+    _name_defects(picture, found)
     return picture.png()
 
 
-def picture_of_whole_image(counts: Array, lone: Kidney | None) -> bytes:
-    """Return a PNG of an image that could not be measured, with the outline of its kidney if it shows only one."""
+def picture_of_whole_image(counts: Array, lone: Kidney | None, found: list[Finding]) -> bytes:
+    """Return a PNG of an image that could not be measured, with its kidney and its defects if it shows only one."""
     picture = _Picture(counts, (0, 0), (_ZOOM * counts.shape[1], _ZOOM * len(counts)))
     if lone:
-        picture.outline(np.array(lone.corners), OUTLINE_COLOUR)
-        picture.label_below(np.array(lone.corners), "The one kidney found", OUTLINE_COLOUR)
+        _draw_kidney(picture, lone, "The one kidney found", found)
+        _name_defects(picture, found)
     return picture.png()

@@ -81,7 +81,10 @@ class Frame(Struct, frozen=True, omit_defaults=True):
     picture: str = ""
     """This names the blob that holds a picture of the frame. Only a posterior view has one."""
     cortex: Cortex | None = None
-    """A posterior view with a split has this, unless release 0.1.0 read it, which did not look for defects."""
+    """A posterior view with a split has this, unless release 0.1.0 read it, which did not look for defects.
+
+    So does one that shows a lone kidney.
+    """
     network_pictures: dict[str, str] = {}
     """For each version of the network, this names a picture that also shows where it looked."""
 

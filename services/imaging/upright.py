@@ -10,6 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from febris.services.imaging.kidneys import PIXEL_MM, Kidney, box_around
+from febris.services.imaging.reading import Side
 from febris.shared.inference.arrays import Array, Flags
 
 STEP = 1 / 12
@@ -21,6 +22,7 @@ DOWN, OUTWARDS = (axis.astype(np.float32) * STEP for axis in np.mgrid[-16:17, -1
 _MOST_TILT = np.radians(53)  # a longest axis that leans further is not the line from pole to pole
 _SURROUNDINGS = (3.3, 5.1)  # grid steps from the outline
 _CLEAR_OF_OTHER_KIDNEY = 4  # pixels
+_LEAST_BLUR = 1.5  # grid steps, as a standard deviation
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,23 @@ def _axes(points: Array, outwards: int) -> tuple[Array, Array]:
     return down, outwards * np.array([-down[1], down[0]])
 
 
-def upright(counts: Array, kidney: Kidney, other: Kidney) -> UprightKidney:
-    """Return one of the two kidneys in a resampled image, on the standard grid."""
+def _softened(uptake: Array, inside: Flags) -> Array:
+    """Return an uptake whose margin is no sharper than a fitted shape's can be. Most scans are that soft already.
+
+    A sharper margin would leave a rim of misfit all round the kidney, which would pass for a defect.
+    """
+    margin = inside & ~ndimage.binary_erosion(inside)
+    steepness = np.percentile(np.hypot(*np.gradient(uptake))[margin], 75)
+    blur = 1 / (np.sqrt(2 * np.pi) * max(steepness, 0.01))  # a step that is blurred this much is that steep
+    return np.asarray(ndimage.gaussian_filter(uptake, np.sqrt(max(_LEAST_BLUR**2 - blur**2, 0))))
+
+
+def upright(counts: Array, side: Side, kidney: Kidney, other: Kidney | None = None) -> UprightKidney:
+    """Return a kidney of a resampled posterior image on the standard grid, keeping clear of any other."""
     box = box_around(kidney.outline, 24)
     points, corner = np.argwhere(kidney.outline).astype(float), np.array([box[0].start, box[1].start])
     centre = points.mean(0)
-    down, across = _axes(points, outwards=1 if centre[1] > np.argwhere(other.outline)[:, 1].mean() else -1)
+    down, across = _axes(points, outwards=1 if side == "right" else -1)
     half_length, half_width = (2 * float(np.std(points @ axis)) for axis in (down, across))
     pixels = centre[:, None, None] + half_length * (down[:, None, None] * DOWN + across[:, None, None] * OUTWARDS)
 
@@ -65,14 +78,15 @@ def upright(counts: Array, kidney: Kidney, other: Kidney) -> UprightKidney:
     pixels_a_step = max(half_length * STEP, 0.5)
     level = on_grid(ndimage.gaussian_filter(counts[box], max(pixels_a_step / 2, 0.5)))
     inside = on_grid(kidney.outline[box].astype(float)) > 0.5
-    near_other = ndimage.binary_dilation(other.outline[box], iterations=_CLEAR_OF_OTHER_KIDNEY)
+    others_outline = other.outline[box] if other else np.zeros_like(kidney.outline[box])
+    near_other = ndimage.binary_dilation(others_outline, iterations=_CLEAR_OF_OTHER_KIDNEY)
     distance = ndimage.distance_transform_edt(~inside)
     nearby = inside | ((distance <= _SURROUNDINGS[1]) & (on_grid(near_other.astype(float)) < 0.5))
     peak = float(np.percentile(level[inside], 90))
     surroundings = float(np.median(level[nearby & (distance > _SURROUNDINGS[0])]))
     excess = max(peak - surroundings, 1.0)
     return UprightKidney(
-        uptake=(level - surroundings) / excess,
+        uptake=_softened((level - surroundings) / excess, inside),
         variance=np.maximum(level, 1) / (pixels_a_step * excess) ** 2,
         inside=inside,
         nearby=nearby,

@@ -126,3 +126,12 @@ def test_the_picture_of_one_kidney_has_its_outline_and_the_view_s_labels(assesse
     labels = np.array_split(pixels_of(LABEL_COLOUR, tmp_path)[:30], 9, axis=1)
     assert [labels[part].any() for part in (0, 4, 8)] == [True] * 3
     assert pixels_of(OUTLINE_COLOUR, tmp_path).sum() > 300
+
+
+@pytest.mark.parametrize(("damage", "is_scarred"), [(NORMAL, False), (WEDGES, True)])
+def test_a_lone_kidney_is_searched_and_its_defect_is_named_and_drawn(assessed, tmp_path, damage, is_scarred):
+    (found,) = assessed(scan(weaker=0, damage=damage))
+
+    assert (verdict(found), "Only one kidney" in reason(found)) == ("needs-review", True)
+    assert ("right kidney, a defect at the" in reason(found)) == is_scarred
+    assert pixels_of(DEFECT_COLOUR, tmp_path)[:-30].any() == is_scarred
