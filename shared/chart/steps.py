@@ -3,17 +3,31 @@
 Nothing here depends on the order in which the versions arrived.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from febris.shared.chart.facts import NOTHING_GREW, Fact, Halt, Kind, Rank, Record, Status, Step, type_of
+from febris.shared.chart.facts import (
+    NOTHING_GREW,
+    UNKNOWN_DIAGNOSIS,
+    Fact,
+    Halt,
+    Kind,
+    Pattern,
+    Rank,
+    Record,
+    Status,
+    Step,
+    type_of,
+)
 from febris.shared.chart.time import FOREVER, clock_change_in, first_given, soonest
 from febris.shared.chart.versions import CLOCK_SKEW, UNDOING, in_order, order, winning_version
 
 _MOVES = Step.ADMIT, Step.TRANSFER
+_IN_PASSING = Kind.REASON, Kind.INDICATION, Kind.STATEMENT
+"""These are the kinds of a reason, of what a note names, and of another medicine that a medicine's note names."""
 
 
 class _Move(NamedTuple):
@@ -174,30 +188,82 @@ def _stays(key: str, moves: list[_Move], start: float, end: float | None) -> lis
     return stays
 
 
+def _is_said_in_passing(fact: Fact) -> bool:
+    """Tell whether a fact comes from a reason or a note, which a later message need not repeat."""
+    is_named_beside_a_diagnosis = fact.kind in (Kind.CONDITION, Kind.PROCEDURE) and fact.concept == UNKNOWN_DIAGNOSIS
+    return fact.kind in _IN_PASSING or (is_named_beside_a_diagnosis and fact.answer is not None)
+
+
+def _meaning(fact: Fact) -> tuple[object, ...]:
+    """Return what tells a fact from others of its resource. All doubts share a concept, so that is not enough."""
+    return fact.kind, fact.concept, fact.answer, fact.name, fact.low, fact.high
+
+
+def _said_in_passing(versions: Iterable[Record]) -> list[Fact]:
+    """Return all that the versions' reasons and notes say, each thing as it was last said."""
+    facts = (fact for version in versions for fact in version.facts if _is_said_in_passing(fact))
+    return list({_meaning(fact): fact for fact in facts}.values())
+
+
+def _with_earlier_words(latest: Record, versions: Sequence[Record]) -> Record:
+    """Add what the reasons and notes of other versions said, unless a retraction or a refutation has come since."""
+    standing: list[Record] = []
+    for version in versions:
+        if version.retracted or any(f.kind is Kind.CONDITION and f.answer == "absent" for f in version.facts):
+            standing.clear()
+        elif version.via_hl7:
+            standing.append(version)
+    repeated = set(map(_meaning, latest.facts))
+    left_out = [fact for fact in _said_in_passing(standing) if _meaning(fact) not in repeated]
+    if not left_out or not latest.facts:
+        return latest
+    own = latest.facts[0]  # What went on with the problem or the order ends with it.
+    kept = (
+        replace(fact, status=own.status, end=soonest(fact.end, own.end)) if fact.status is Status.ACTIVE else fact
+        for fact in left_out
+    )
+    return replace(latest, facts=(*latest.facts, *kept))
+
+
+def _since_the_visit_began(steps: list[Record]) -> list[Record]:
+    """Return the steps after the last cancellation that left no admission, and so withdrew the whole visit."""
+    for number in reversed(range(len(steps))):
+        if steps[number].step is Step.CANCEL_ADMIT and not _has_admission(_uncancelled(steps[: number + 1])):
+            return steps[number + 1 :]
+    return steps
+
+
+def _has_admission(steps: list[Record]) -> bool:
+    return any(step.step is Step.ADMIT for step in steps)
+
+
 def _takes_back_a_death(step: Record) -> bool:
     """Tell whether a step cancels the discharge, or says anew how the patient left."""
     return step.step is Step.CANCEL_DISCHARGE or any(fact.concept == "stay" and fact.sent for fact in step.facts)
 
 
 def _lasting_facts(steps: list[Record]) -> list[Fact]:
-    """Return the latest fact of each concept and kind, leaving out the stays that are worked out from the moves."""
-    lasting: dict[tuple[str | None, Kind], Fact] = {}
+    """Return the latest fact of each concept, leaving out the reasons, and the stays that the moves give."""
+    lasting: dict[tuple[str | None, str | None], Fact] = {}
     for step in steps:
         if _takes_back_a_death(step):
-            lasting.pop(("death", Kind.PATIENT), None)
+            lasting.pop(("death", None), None)
         for fact in step.facts:
             if fact.concept == "death" and step.step is Step.CANCEL_DISCHARGE:
                 continue  # A cancellation may repeat the fields of the discharge that it cancels.
-            # An admission from the emergency department is stated as a stay there of no length.
-            if fact.concept != "stay" or (fact.time == fact.end and not fact.parts):
-                lasting[fact.concept, fact.kind] = fact
+            if fact.concept == "stay":
+                # An admission from the emergency department is stated as a stay there of no length.
+                if fact.time == fact.end and not fact.parts:
+                    lasting["stay", fact.answer] = fact
+            elif not _is_said_in_passing(fact):
+                lasting[fact.concept, None] = fact
     return list(lasting.values())
 
 
 def _visit(steps: list[Record]) -> Record:
     """Add up an Encounter's admission, transfers, updates, discharge and cancellations."""
     left = _in_sequence(_uncancelled(steps))
-    if any(step.step is Step.CANCEL_ADMIT for step in steps) and not any(step.step is Step.ADMIT for step in left):
+    if any(step.step is Step.CANCEL_ADMIT for step in steps) and not _has_admission(left):
         return replace(steps[-1], rank=Rank.RETRACTED, facts=())
     if not left:
         return replace(steps[-1], facts=())
@@ -209,6 +275,7 @@ def _visit(steps: list[Record]) -> Record:
         replace(fact, time=start, end=end, status=status) if fact.concept in ("encounter", "planned") else fact
         for fact in _lasting_facts(left)
     ]
+    facts += _said_in_passing(_since_the_visit_began(steps))  # A move that is cancelled leaves its reasons true.
     facts += [replace(stay, status=status) for stay in _stays(left[-1].key, moves, start, end)]
     if (latest := _place(left[-1])) and latest.name and latest.parts == facts[-1].parts:
         facts[-1] = replace(facts[-1], name=latest.name)  # An update may name another bed on the same ward.
@@ -248,15 +315,20 @@ def _result(steps: list[Record]) -> Record:
 
 
 def _prescription(steps: list[Record]) -> Record:
-    """Add up an order's steps. A later message may leave out what was ordered, since when, or that it is on hold."""
-    told = [step for step in steps if (step.step is Step.UPDATE or step.code) and not step.retracted]
-    if not told:  # the order itself has not come, so nothing may pass for it
+    """Add up an order's steps. A later message may leave out the drug, its reasons, its timing or a hold."""
+    naming_the_drug = [step for step in steps if (step.step is Step.UPDATE or step.code) and not step.retracted]
+    if not naming_the_drug:  # the order itself has not come, so nothing may pass for it
         return replace(steps[-1], rank=Rank.RETRACTED)
-    since = steps[steps.index(told[-1]) :]
+    since = steps[steps.index(naming_the_drug[-1]) :]
     if any(step.retracted for step in since) and steps[-1].step in (Step.HOLD, Step.RELEASE):
         return replace(steps[-1], rank=Rank.RETRACTED)  # A release does not bring a cancelled order back.
-    began = next((fact.time for step in told for fact in step.facts if fact.time is not None), None)
-    facts = [replace(fact, time=began) for fact in told[-1].facts]
+    began = next((fact.time for step in naming_the_drug for fact in step.facts if fact.time is not None), None)
+    latest = _with_earlier_words(since[0], steps[: steps.index(since[0])])
+    # Another medicine that a note names may have been given at any time.
+    facts = [fact if fact.kind is Kind.STATEMENT else replace(fact, time=began) for fact in latest.facts]
+    timed = [step for step in naming_the_drug if step.occurred is None]
+    if timed and latest.occurred is not None:  # Only a message with no timing of its own has the time of an event.
+        facts = [_with_earlier_dosing(fact, timed[-1]) for fact in facts]
     endings = [step for step in since if step.step in (Step.STOP, Step.COMPLETE)]
     holds = [step.step for step in steps if step.step in (Step.HOLD, Step.RELEASE)]
     if endings:
@@ -267,11 +339,23 @@ def _prescription(steps: list[Record]) -> Record:
     elif holds:
         halt = Halt.ON_HOLD if holds[-1] is Step.HOLD else None
         facts = [replace(fact, halt=halt) if fact.status is Status.ACTIVE else fact for fact in facts]
-    return replace(told[-1], facts=tuple(facts))
+    return replace(latest, facts=tuple(facts))
+
+
+def _with_earlier_dosing(fact: Fact, earlier: Record) -> Fact:
+    """Give a drug the pattern and the end that an earlier message gave it, unless its own words give either."""
+    if fact.dosing is None or fact.dosing.pattern is not Pattern.REGULAR or fact.dosing.until is not None:
+        return fact
+    for before in earlier.facts:
+        if before.dosing and before.status is Status.ACTIVE and _meaning(before) == _meaning(fact):
+            return replace(fact, dosing=replace(fact.dosing, pattern=before.dosing.pattern, until=before.dosing.until))
+    return fact
 
 
 def _ended(fact: Fact, end: float | None, halt: Halt | None) -> Fact:
     """Return an order's fact as it is once a later message has ended the order."""
+    if fact.kind is Kind.INDICATION and fact.end is not None:  # Another drug that its reason names has its own course.
+        return fact
     dosing = fact.dosing and replace(fact.dosing, until=soonest(fact.dosing.until, end))
     return replace(fact, end=end, status=Status.FINAL, halt=halt, dosing=dosing)
 
@@ -283,10 +367,13 @@ def _order_of_steps(step: Record) -> tuple[object, ...]:
 
 
 def current(versions: Sequence[Record]) -> Record:
-    """Return the winning version of a resource, or for steps all that they add up to."""
+    """Return the winning version of a resource, or for HL7 v2 all that its messages add up to."""
     record = winning_version(versions)
-    if record.step is None or record.retracted:
+    if record.retracted:
         return record
+    if record.step is None:
+        is_restated = record.via_hl7 and len(versions) > 1 and type_of(record.key) != "Observation"
+        return _with_earlier_words(record, in_order(versions)) if is_restated else record
     steps = in_order((version for version in versions if version.step), key=_order_of_steps)
     match type_of(record.key):
         case "Encounter":

@@ -83,3 +83,32 @@ def test_an_order_as_needed_is_uncertain(timing):
 def test_the_older_timing_field_gives_a_number_of_doses(older, state):
     rxe = segment("RXE", f1=f"{older}^{stamp(BEGAN)}", f2="VAN^Vancomycin^L")
     assert only(FEED.in_visit("RDE^O01", BEGAN, "ORC|NW|RX1", rxe)).state is state
+
+
+UNTIMED = {"RDE^O11": segment("RXE", f2="VAN^Vancomycin^L"), "RGV^O15": segment("RXG", f4="VAN^Vancomycin^L")}
+
+
+@pytest.mark.parametrize("kind", UNTIMED)
+@pytest.mark.parametrize("timing", [{"f9": "PRN"}, {"f3": "Once", "f8": ""}, {"f8": stamp(NOW - DAY)}])
+def test_a_later_message_with_no_timing_does_not_make_an_order_run(kind, timing):
+    ordered = order(**timing), FEED.dose("Vancomycin", BEGAN)
+    before, after = only(*ordered), only(*ordered, FEED.in_visit(kind, BEGAN + HOUR, "ORC|SC|RX1", UNTIMED[kind]))
+
+    assert (after.state, after.caveat) == (before.state, before.caveat)
+    assert after.state is not State.RUNNING
+
+
+def test_a_later_message_with_a_timing_of_its_own_replaces_the_earlier():
+    assert only(order(f9="PRN"), order("XO", NOW - HOUR, f8="")).state is State.RUNNING
+
+
+@pytest.mark.parametrize("words", ["Give once, as needed", "For 1 day, then by mouth", "Not for prophylaxis"])
+def test_a_note_does_not_change_a_course(words):
+    plain, noted = only(order(f8="")), only(order(f8="") + f"NTE|1||{words}\r")
+
+    assert (noted.state, noted.caveat, noted.route, noted.possible) == (
+        plain.state,
+        plain.caveat,
+        plain.route,
+        plain.possible,
+    )

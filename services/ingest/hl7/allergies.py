@@ -1,6 +1,7 @@
 """This module restates allergies (AL1) and adverse reactions (IAM) as AllergyIntolerances."""
 
 from febris.services.ingest.hl7.message import Segment
+from febris.services.ingest.hl7.notes import said_in, with_comments
 from febris.services.ingest.hl7.restating import Json, Restatement, code, coded, identity_of, is_empty, reference
 
 _CATEGORIES = {
@@ -42,6 +43,7 @@ def _key(segment: Segment, out: Restatement) -> str:
 
 def restate_allergies(segments: list[Segment], out: Restatement) -> None:
     """Add a resource for each allergy. One that a later message merely leaves out stays on record."""
+    notes = {id(part.segment): said_in([part]) for part in with_comments(segments) if part.segment.name == "IAM"}
     stated = [each for each in segments if each.name == "AL1" and not is_empty(coded(each.first(3)))]
     stated += [each for each in segments if each.name == "IAM" and (each[7] or not is_empty(coded(each.first(3))))]
     # Where one message both deletes and adds an allergy, it is being replaced.
@@ -49,4 +51,4 @@ def restate_allergies(segments: list[Segment], out: Restatement) -> None:
     for key, segment in {_key(segment, out): segment for segment in stated}.items():
         # An AL1 comes again with every update of a visit, so its message does not date it.
         updated = out.sent if segment.name == "IAM" else ""
-        out.add(key, _allergy(segment) | {"patient": reference(out.patient)}, updated)
+        out.add(key, _allergy(segment) | notes.get(id(segment), {}) | {"patient": reference(out.patient)}, updated)

@@ -3,6 +3,7 @@
 import re
 
 from febris.services.ingest.hl7.message import FieldValue, Segment
+from febris.services.ingest.hl7.notes import said_in, with_comments
 from febris.services.ingest.hl7.restating import Json, Restatement, code, coded, identity_of, key_for
 
 _ADMITTING, _WORKING = "A", "W"
@@ -26,7 +27,7 @@ def _identity(code_or_text: str, out: Restatement) -> str:
     return re.sub(r"\W", "", out.in_key(code_or_text))
 
 
-def _restate_diagnosis(dg1: Segment, identity: str, out: Restatement) -> None:
+def _restate_diagnosis(dg1: Segment, identity: str, said: Json, out: Restatement) -> None:
     """Restate a DG1. It comes again with every update of a visit, so its message dates it only with an action code."""
     action = dg1[21].upper()
     if action == "D":
@@ -37,15 +38,15 @@ def _restate_diagnosis(dg1: Segment, identity: str, out: Restatement) -> None:
         verification = "confirmed"
     condition = {"code": described(dg1), "recordedDate": out.time(dg1[5]), "verificationStatus": code("", verification)}
     key = key_for("Condition", out.patient, out.visit or dg1[5], identity)
-    out.add_clinical(key, condition, out.sent if action else "")
+    out.add_clinical(key, condition | said, out.sent if action else "")
 
 
-def _restate_procedure(pr1: Segment, identity: str, out: Restatement) -> None:
+def _restate_procedure(pr1: Segment, identity: str, said: Json, out: Restatement) -> None:
     action = pr1[20].upper()
     status = "entered-in-error" if action == "D" else "completed"
     procedure = {"code": described(pr1), "performedDateTime": out.time(pr1[5]), "status": status}
     key = key_for("Procedure", out.patient, out.visit or pr1[5], identity, pr1[5])
-    out.add_clinical(key, procedure, out.sent if action else "")
+    out.add_clinical(key, procedure | said, out.sent if action else "")
 
 
 def _words(status: FieldValue) -> set[str]:
@@ -61,7 +62,7 @@ def _verification(prb: Segment) -> str:
     return "provisional" if said & _TENTATIVE else "confirmed"
 
 
-def _restate_problem(prb: Segment, identity: str, out: Restatement) -> None:
+def _restate_problem(prb: Segment, identity: str, said: Json, out: Restatement) -> None:
     """Restate a PRB. A problem belongs to the patient and outlasts the visit, so it has one key in any message."""
     is_resolved = bool(prb[9] or _words(prb.first(14)) & _RESOLVED)
     condition = {
@@ -72,18 +73,26 @@ def _restate_problem(prb: Segment, identity: str, out: Restatement) -> None:
         "onsetDateTime": out.time(prb[16]),
         "abatementDateTime": out.time(prb[9], prb[15]) if is_resolved else "",
     }
-    out.add_clinical(key_for("Condition", out.patient, "problem", out.in_key(prb[4]), identity), condition, out.sent)
+    key = key_for("Condition", out.patient, "problem", out.in_key(prb[4]), identity)
+    out.add_clinical(key, condition | said, out.sent)
 
 
 _RESTATERS = {"DG1": _restate_diagnosis, "PR1": _restate_procedure, "PRB": _restate_problem}
 
 
+def _name_of(segment: Segment) -> str:
+    text = coded(segment.first(3))["text"] if segment.name == "PRB" else described(segment)["text"]
+    return identity_of(segment.first(3)) or text
+
+
+def is_a_diagnosis(segment: Segment) -> bool:
+    """Return whether a segment is a DG1, PRB or PR1 that has a code or a text, and so amounts to a resource."""
+    return segment.name in _RESTATERS and bool(_name_of(segment))
+
+
 def restate_diagnoses(segments: list[Segment], out: Restatement) -> None:
-    """Add a resource for each DG1, PRB and PR1 that has a code or a text."""
-    for segment in segments:
-        if segment.name not in _RESTATERS:
-            continue
-        text = coded(segment.first(3))["text"] if segment.name == "PRB" else described(segment)["text"]
-        if named := identity_of(segment.first(3)) or text:
+    """Add a resource for each DG1, PRB and PR1 that has a code or a text, with the comments that follow it."""
+    for part in with_comments(segments):
+        if is_a_diagnosis(segment := part.segment):
             restate = _RESTATERS[segment.name]
-            restate(segment, _identity(named, out), out)
+            restate(segment, _identity(_name_of(segment), out), said_in([part]), out)

@@ -98,6 +98,12 @@ def instruction_of(order: list[Segment]) -> Json:
     return {"timing": timing, "text": "; ".join(filter(None, texts))}
 
 
+def has_schedule(order: list[Segment]) -> bool:
+    """Return whether an order says how often it is given, by a repeat pattern, a number of doses or a priority."""
+    timing = instruction_of(order)["timing"]
+    return bool(timing["code"]["coding"] or timing["repeat"] or _priority(order))
+
+
 def _priority(order: list[Segment]) -> str:
     return (find(order, "TQ1")[9] or _older_timing(order, 6)).upper()
 

@@ -8,6 +8,7 @@ from febris.services.ingest.hl7.diagnoses import described
 from febris.services.ingest.hl7.medicines import (
     category_of,
     duration_of,
+    has_schedule,
     instruction_of,
     is_stat,
     medicine_of,
@@ -15,6 +16,7 @@ from febris.services.ingest.hl7.medicines import (
     routes_of,
 )
 from febris.services.ingest.hl7.message import ABSENT, Segment, find
+from febris.services.ingest.hl7.notes import Commented, restate_loose_words, said_in, with_comments
 from febris.services.ingest.hl7.restating import Json, Restatement, coded, identity_of, is_empty, reference
 from febris.services.ingest.hl7.times import time_in_key
 from febris.shared.chart.facts import FILLER_NUMBER, Rank, Step, name_for
@@ -23,6 +25,8 @@ _CANCELLED, _STOPPED = frozenset({"CA", "CR", "OC"}), frozenset({"DC", "DR", "OD
 _HELD, _RELEASED = frozenset({"HD", "HR", "OH"}), frozenset({"RL", "OR", "OE"})
 _UNDER_WAY = frozenset({"IP", "SC", "A"})
 _NOT_GIVEN = frozenset({"RE", "NA"})
+_OWN_RESOURCE = frozenset({"OBR", "RXA", "RXD"})
+_RESTATED_ELSEWHERE = frozenset({"OBX", "IAM"})
 
 
 def order_key(out: Restatement, number: str, test: str) -> str:
@@ -58,8 +62,10 @@ def _dose_status(rxa: Segment) -> str:
 class _Order:
     """An _Order restates one ORC and the segments that follow it."""
 
-    def __init__(self, segments: list[Segment], diagnoses: list[Segment], out: Restatement) -> None:
-        self.segments, self.out = segments, out
+    def __init__(
+        self, segments: list[Segment], diagnoses: list[Segment], out: Restatement, *, has_orders_after: bool = False
+    ) -> None:
+        self.segments, self.out, self.has_orders_after = segments, out, has_orders_after
         self.orc, obr = find(segments, "ORC"), find(segments, "OBR")
         self.state = _state(self.orc)
         self.hold = _hold_or_release(self.orc) if self.state == "active" else None
@@ -73,16 +79,25 @@ class _Order:
         self.end = tq1[8] or rxe.first(1)[5] or self.orc.first(7)[5]
         self.changed = self.orc[15] or self.orc[9] or out.header[7]
         self.reasons = [described(dg1) for dg1 in (*diagnoses, *self._all("DG1"))]
+        self.parts = [part for part in with_comments(segments) if part.segment.name not in _RESTATED_ELSEWHERE]
+        # The words of a PV1 or a PV2 are on the visit, but a comment that follows one is not.
+        self.shared = [
+            Commented(ABSENT, part.comments) if part.segment.name in ("PV1", "PV2") else part
+            for part in self.parts
+            if part.segment.name not in _OWN_RESOURCE
+        ]
+        """These have the words on the order as a whole, until one of its resources has taken them."""
 
     def restate(self) -> None:
         tests, doses, dispenses = self._all("OBR"), self._all("RXA"), self._all("RXD")
         prescribed = self._prescribed()
-        for obr in tests:
-            self._restate_test(obr)
-        for rxd in dispenses:
-            self._restate_dispense(rxd)
-        for rxa in doses:
-            self._restate_dose(rxa)
+        is_a_prescription = prescribed is not ABSENT and not doses and not dispenses
+        for test in self._parts("OBR"):
+            self._restate_test(test, [] if is_a_prescription else self._take_shared())
+        for dispense in self._parts("RXD"):
+            self._restate_dispense(dispense)
+        for dose in self._parts("RXA"):
+            self._restate_dose(dose)
         # A dose or a dispense may repeat its order as it once was, which must not undo a stop.
         if not doses and not dispenses:
             if prescribed is not ABSENT:
@@ -91,6 +106,17 @@ class _Order:
                 self._restate_bare_order()
         if len(self.identifiers) == 2:
             self._restate_link()
+        if self.state != "cancelled":
+            has_taken_diagnoses = tests or is_a_prescription or self.has_orders_after
+            restate_loose_words(said_in(self.shared, [] if has_taken_diagnoses else self.reasons), self.out)
+
+    def _parts(self, name: str) -> list[Commented]:
+        return [part for part in self.parts if part.segment.name == name]
+
+    def _take_shared(self) -> list[Commented]:
+        """Hand the words on the order as a whole to one resource. A copy on each could make a message huge."""
+        shared, self.shared = self.shared, []
+        return shared
 
     def _all(self, name: str) -> list[Segment]:
         return [segment for segment in self.segments if segment.name == name]
@@ -127,8 +153,9 @@ class _Order:
     def _prescription_reference(self) -> Json | None:
         return reference(self._names("MedicationRequest")[0]) if self.number else None
 
-    def _restate_test(self, obr: Segment) -> None:
-        out, test = self.out, identity_of(obr.first(4))
+    def _restate_test(self, part: Commented, shared: list[Commented]) -> None:
+        out, obr = self.out, part.segment
+        test = identity_of(obr.first(4))
         placed = obr[6] or self.start or obr[7] or self.changed
         request = {
             "identifier": self.identifiers,
@@ -136,7 +163,7 @@ class _Order:
             "status": "revoked" if self.state in ("cancelled", "stopped") else self.state,
             "code": coded(obr.first(4)),
             "authoredOn": out.time(placed),
-            "reasonCode": self.reasons + [coded(reason) for reason in obr.all(31)],
+            **said_in([part, *shared], self.reasons),
         }
         out.add_clinical(order_key(out, self.number or time_in_key(placed), test), request, out.sent, code=test)
 
@@ -152,7 +179,7 @@ class _Order:
         instruction: Json = {"timing": {"repeat": {}}} if prescribed is rxg else instruction_of(self.segments)
         bounds = {"boundsPeriod": {"start": out.time(start), "end": out.time(end)}, "boundsDuration": duration}
         instruction["timing"]["repeat"] |= bounds
-        indications = find(self.segments, "RXE").all(27) + find(self.segments, "RXO").all(20)
+        already_said = f"{product_of(prescribed)['text']}\n{instruction.get('text', '')}"
         request = medicine_of(prescribed, self.segments) | {
             "identifier": self.identifiers,
             "intent": "order",
@@ -160,32 +187,41 @@ class _Order:
             "category": category_of(self.orc),
             "priority": "stat" if is_stat(self.segments) else "",
             "authoredOn": out.time(start),
-            "reasonCode": self.reasons + [coded(indication) for indication in indications],
+            **said_in(self._take_shared(), self.reasons, besides=already_said),
             "dosageInstruction": [instruction | {"route": route} for route in routes_of(prescribed, self.segments)],
         }
         key = self._prescription_key()
+        # Like an ORC alone, a message with no timing reports an event. It leaves the order's timing as it was.
+        is_untimed = prescribed is rxg or not (self.start or end or duration or has_schedule(self.segments))
+        event = {"occurred": out.time(self.changed)} if is_untimed and self.state == "active" else {}
         # Its key is its code too, so that it never passes for a version of another order with the same filler's number.
-        out.add_clinical(key, request, out.sent, step=self.hold or Step.UPDATE, code=key)
+        out.add_clinical(key, request, out.sent, step=self.hold or Step.UPDATE, code=key, **event)
 
-    def _restate_dose(self, rxa: Segment) -> None:
-        out, routes = self.out, routes_of(rxa, self.segments)
+    def _restate_dose(self, part: Commented) -> None:
+        out, rxa = self.out, part.segment
+        routes, status = routes_of(rxa, self.segments), _dose_status(rxa)
         dose = self._medicine(rxa) | {
-            "status": _dose_status(rxa),
+            "status": status,
             "effectivePeriod": {"start": out.time(rxa[3]), "end": out.time(rxa[4])},
             "request": self._prescription_reference(),
             "dosage": {"route": routes[0]} if len(routes) == 1 else None,
         }
+        if status == "not-done":  # The dose does not count, but why it was not given may.
+            restate_loose_words(said_in([part]), out, rxa[3])
+        else:
+            dose |= said_in([part, *self._take_shared()])
         identity = self.number, identity_of(rxa.first(5)), time_in_key(rxa[3])
         out.add_clinical(out.key("MedicationAdministration", out.patient, *identity), dose, out.sent)
 
-    def _restate_dispense(self, rxd: Segment) -> None:
-        out, prescription = self.out, self._prescription_reference()
+    def _restate_dispense(self, part: Commented) -> None:
+        out, rxd, prescription = self.out, part.segment, self._prescription_reference()
         dispense = self._medicine(rxd) | {
             "status": "cancelled" if self.state == "cancelled" else "completed",
             "whenHandedOver": out.time(rxd[3], self.changed),
             "daysSupply": duration_of(self.segments),
             "authorizingPrescription": [prescription] if prescription else None,
             "dosageInstruction": [{"route": route} for route in routes_of(rxd, self.segments)],
+            **said_in([part, *self._take_shared()]),
         }
         identity = self.number, rxd[1], identity_of(rxd.first(2)), time_in_key(rxd[3])
         out.add_clinical(out.key("MedicationDispense", out.patient, *identity), dispense, out.sent)
@@ -222,7 +258,7 @@ def restate_orders(segments: list[Segment], out: Restatement) -> None:
             orders.append([])
         orders[-1].append(segment)
     before_any_orc, *rest = orders
-    _Order(before_any_orc, [], out).restate()
+    _Order(before_any_orc, [], out, has_orders_after=bool(rest)).restate()
     diagnoses = [segment for segment in before_any_orc if segment.name == "DG1"]
     for order in rest:
         _Order(order, diagnoses, out).restate()

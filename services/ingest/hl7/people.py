@@ -4,6 +4,7 @@ import re
 
 from febris.services.ingest.fhir.references import digest, record_number
 from febris.services.ingest.hl7.message import ABSENT, FieldValue, Segment, find
+from febris.services.ingest.hl7.notes import Commented, restate_loose_words, said_in
 from febris.services.ingest.hl7.restating import Json, Restatement, code, coded, reference
 from febris.services.ingest.hl7.times import fhir_date, time_in_key
 from febris.services.ingest.terminology.site import Site
@@ -154,7 +155,19 @@ def visit_of(segments: list[Segment], number: FieldValue, out: Restatement) -> s
     return out.key("Encounter", out.patient, time_in_key(pv1[44])) if pv1[44] else None
 
 
-def restate_visit(segments: list[Segment], step: Step, event: Segment, out: Restatement, recorded: str) -> None:
+def _of_the_visit(segments: list[Segment]) -> list[Commented]:
+    return [Commented(find(segments, name), []) for name in ("PV1", "PV2")]
+
+
+def restate_words_without_visit(segments: list[Segment], comments: list[Segment], out: Restatement) -> None:
+    """Keep the words on the visit, and some comments, of a message that gives no Encounter to hold them."""
+    restate_loose_words(said_in(_of_the_visit(segments)), out, find(segments, "PV1")[44])
+    restate_loose_words(said_in([Commented(ABSENT, comments)]), out)
+
+
+def restate_visit(
+    segments: list[Segment], comments: list[Segment], step: Step, event: Segment, out: Restatement, recorded: str
+) -> None:
     """Add the Encounter as this message states it. `shared.chart.steps` puts a visit's messages together."""
     pv1, occurred = find(segments, "PV1"), out.time(event[6])
     if out.visit is None and step is Step.ADMIT and pv1 is not ABSENT:
@@ -162,6 +175,7 @@ def restate_visit(segments: list[Segment], step: Step, event: Segment, out: Rest
     if out.visit is None or pv1 is ABSENT:
         if step is not Step.UPDATE:
             out.set_aside("PV1", "An ADT message has neither a visit number nor a time of admission.")
+        restate_words_without_visit(segments, comments, out)
         return
     places: list[Json] = []
     if ward := pv1[3]:
@@ -184,7 +198,7 @@ def restate_visit(segments: list[Segment], step: Step, event: Segment, out: Rest
             "admitSource": code("HL70023", pv1[14]),
             "dischargeDisposition": coded(pv1.first(36), "HL70112"),
         },
-        "reasonCode": [coded(reason) for reason in find(segments, "PV2").all(3)],
+        **said_in([*_of_the_visit(segments), Commented(ABSENT, comments)]),
     }
     out.add_clinical(
         out.visit, visit | {"encounter": None}, recorded, step=step, occurred=occurred, issued=out.sent, rank=Rank.FINAL

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,9 +13,10 @@ from febris.services.ingest.fhir.references import digest
 from febris.services.ingest.fhir.times import span, with_uncertainties, with_zone
 from febris.services.ingest.hl7 import people
 from febris.services.ingest.hl7.allergies import restate_allergies
-from febris.services.ingest.hl7.diagnoses import restate_diagnoses
+from febris.services.ingest.hl7.diagnoses import is_a_diagnosis, restate_diagnoses
 from febris.services.ingest.hl7.isolates import with_isolates_linked
 from febris.services.ingest.hl7.message import ABSENT, ParsedMessage, Segment, find, parse
+from febris.services.ingest.hl7.notes import with_comments
 from febris.services.ingest.hl7.orders import restate_orders
 from febris.services.ingest.hl7.restating import Restatement
 from febris.services.ingest.hl7.results import restate_observations_with_orders, restate_results
@@ -44,6 +46,20 @@ def _by_patient(segments: list[Segment]) -> list[list[Segment]]:
     return groups or [[]]
 
 
+def _loose_comments(segments: list[Segment], message_type: str) -> list[Segment]:
+    """Return the NTE segments of one patient that are on no order, report, result, diagnosis or allergy."""
+    if message_type in _ORDERS:
+        return []  # These are sorted out with the orders.
+    if message_type in _RESULTS and find(segments, "OBR") is not ABSENT:
+        return []  # Each is on a result or a report.
+    return [
+        comment
+        for segment, comments in with_comments(segments)
+        if comments and segment.name not in ("OBX", "IAM") and not is_a_diagnosis(segment)
+        for comment in comments
+    ]
+
+
 def _why_set_aside(header: Segment, message_type: str, trigger: str) -> str | None:
     """Return why a whole message must be set aside, or None if it need not be."""
     if purpose := _NOT_PRODUCTION.get(header[11].upper()):
@@ -68,22 +84,27 @@ def restated(message: ParsedMessage, site: Site) -> Restatement:
         return out
     is_adt = message_type == "ADT"
     recorded = (out.time(event[2]) or out.sent) if is_adt else ""
+    on_the_message = [each for each in takewhile(lambda each: each.name != "PID", segments) if each.name == "NTE"]
     for group in _by_patient(segments):
         if (number := people.restate_patient(find(group, "PID"), out, site, recorded)) is None:
             continue
         out.visit = people.visit_of(group, number, out)
         restate_allergies(group, out)
-        if message_type in _ORDERS:
-            restate_orders(group, out)
-            restate_observations_with_orders(group, out)
-            continue
+        comments = on_the_message + _loose_comments(group, message_type)
+        on_the_message = []  # Where a message is about several patients, they are taken to be on the first.
         if is_adt and trigger in people.MERGES:
             for mrg in [segment for segment in group if segment.name == "MRG"] or [ABSENT]:
                 people.restate_merge(mrg, number, out, recorded)
-        elif is_adt and trigger in people.STEPS:
-            people.restate_visit(group, people.STEPS[trigger], event, out, recorded)
-        restate_diagnoses(group, out)
-        restate_results(group, out)
+        if is_adt and trigger in people.STEPS:
+            people.restate_visit(group, comments, people.STEPS[trigger], event, out, recorded)
+        else:
+            people.restate_words_without_visit(group, comments, out)
+        if message_type in _ORDERS:
+            restate_orders(group, out)
+            restate_observations_with_orders(group, out)
+        else:
+            restate_diagnoses(group, out)
+            restate_results(group, out)
     return out
 
 

@@ -12,6 +12,7 @@ from febris.services.ingest.hl7.groups import (
     text_of,
 )
 from febris.services.ingest.hl7.message import ABSENT, FieldValue, Segment, find
+from febris.services.ingest.hl7.notes import Commented, restate_loose_words, said_in
 from febris.services.ingest.hl7.orders import order_key
 from febris.services.ingest.hl7.places import Place, name_of_parent, sub_id_in
 from febris.services.ingest.hl7.restating import Json, Restatement, coded, identity_of, reference
@@ -85,6 +86,8 @@ class _Report:
             shared = {"system": ORDER_NUMBER, "value": out.key("", *self.order)}
             self.identifiers = [shared, out.order_number(*self.order)]
         self.conclusion = text_of(group.notes)
+        self.said = said_in(Commented(segment, []) for segment in (group.orc, obr, *group.specimens))
+        """This is what the requester said of the patient, which is no part of the laboratory's conclusion."""
         self.key: str | None = None
         if self.test or obr.first(4).free_text or (self.conclusion and obr is not ABSENT):
             self.key = out.key("DiagnosticReport", out.patient, *self.order, time_in_key(group.collected))
@@ -121,7 +124,9 @@ class _Report:
                 "result": [reference(key) for key in members],
                 "conclusion": self.conclusion,
             }
-            self.out.add_clinical(self.key, report, self.out.sent)
+            self.out.add_clinical(self.key, report | self.said, self.out.sent)
+        elif self.group.status != "X":
+            restate_loose_words(self.said, self.out, self.group.collected)
         if self.group.status == "X" and self.identifiers:
             self.out.delete("Observation", self.identifiers[1])
         elif self._is_a_whole_correction() and (before := _second_before(self.out.sent)):
