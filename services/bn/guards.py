@@ -66,7 +66,8 @@ SERIOUS_ILLNESS: list[Guard[Case]] = [
     ),
     Guard("sepsis", signs.diagnosis("A diagnosis of sepsis or bacteraemia", "sepsis", "e-coli-sepsis"), since=RECENT),
     *signs.shock("shock"),
-    signs.CRITICAL_FLAG,
+    signs.critical_flag(),
+    Guard("coma", signs.coma_score(at_most=8), since=days(1)),
 ]
 """The network weighs none of these, so an assessment names them whatever its verdict."""
 
@@ -84,6 +85,7 @@ AGAINST_UNLIKELY: list[Guard[Case]] = [
         since=RECENT,
     ),
     *SERIOUS_ILLNESS,
+    Guard("an abnormal ultrasound", signs.ABNORMAL_ULTRASOUND, since=RECENT),
     Guard("the urine has nitrite", signs.NITRITE, since=RECENT),
     Guard("the urine has, or may have, white cells or esterase", signs.PYURIA, since=RECENT),
     Guard("microscopy shows bacteria in the urine", signs.positive_test("Any grade", "urine-bacteria"), since=RECENT),
@@ -116,7 +118,7 @@ AGAINST_UNLIKELY: list[Guard[Case]] = [
 
 SCOPE = Scope(
     AGAINST_UNLIKELY,
-    inputs_within((*URINALYSIS, *HIGHEST, "haematuria", "dysuria", "foul-urine", "renal-ultrasound"), since=days(1)),
+    inputs_within((*URINALYSIS, *HIGHEST, "haematuria", "dysuria", "foul-urine"), since=days(1)),
     unknown_results=RECENT,
     awaited=frozenset({*SYMPTOMS, *HISTORY}),
 )

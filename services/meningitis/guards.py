@@ -30,6 +30,7 @@ HSV = "a positive test for HSV, which needs treatment"
 
 _PRETREATED = hours(72)
 _SHOCK = signs.shock("critical illness")
+_CRITICAL = signs.critical_flag(of_csf_too=False)  # Many laboratories flag any pleocytosis.
 
 
 def _pretreatment(episode: MeningitisEpisode, window: Window) -> Iterator[Fact]:
@@ -94,7 +95,7 @@ AGAINST_VIRAL: list[Guard[MeningitisEpisode]] = [
         source=SCORE_EXCLUSIONS,
     ),
     *_SHOCK,
-    signs.CRITICAL_FLAG,
+    _CRITICAL,
     Guard("purpura", signs.PURPURA, since=days(7), source=SCORE_EXCLUSIONS),
     Guard("few platelets", signs.FEW_PLATELETS, since=days(2)),
     Guard(
@@ -173,7 +174,7 @@ AGAINST_VIRAL: list[Guard[MeningitisEpisode]] = [
 
 SIGNS_OF_HARM = frozenset(
     {
-        *(guard.says for guard in (*_SHOCK, signs.CRITICAL_FLAG)),
+        *(guard.says for guard in (*_SHOCK, _CRITICAL)),
         "purpura",
         "few platelets",
         "Cryptococcus",

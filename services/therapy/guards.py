@@ -229,7 +229,7 @@ AGAINST_STOPPING: list[Guard[Review]] = [
     ),
     Guard("pyelonephritis", signs.diagnosis("A diagnosis of it, or of a kidney abscess", "pyelonephritis"), days(14)),
     Guard("an abnormal ultrasound", signs.ABNORMAL_ULTRASOUND, since=days(14)),
-    signs.CRITICAL_FLAG,
+    signs.critical_flag(),
     Guard("an age under 3 months", signs.younger_than(YOUNG_INFANT, "Under 91 days old, or of unknown age")),
     Guard("pregnancy", signs.diagnosis("A diagnosis of it, or of a complication", "pregnancy"), since=days(280)),
     Guard("a central line or a shunt", signs.diagnosis("Either", "central-line", "csf-shunt"), since=days(90)),

@@ -286,11 +286,13 @@ def shock(says: str, *, orders_count: bool = True, diagnosed_until: float | None
     ]
 
 
-CRITICAL_FLAG: Guard[Occasion] = Guard(
-    "a critical result",
-    result("A measurement that the laboratory flagged as critical, other than a vital sign", CRITICAL_RESULT, bool),
-    since=days(2),
-)
+def critical_flag(*, of_csf_too: bool = True) -> Guard[Occasion]:
+    """Return the guard for a measurement that the laboratory flagged as critical."""
+    others = "a vital sign" if of_csf_too else "a vital sign or a test of CSF"
+    description = f"A measurement that the laboratory flagged as critical, other than {others}"
+    sign = result(description, CRITICAL_RESULT, lambda fact: of_csf_too or fact.material != "csf")
+    return Guard("a critical result", sign, since=days(2))
+
 
 TUBERCULOSIS: list[Guard[Occasion]] = [
     Guard("tuberculosis", chronic_diagnosis("A diagnosis of tuberculosis", "tuberculosis"), since=days(365)),

@@ -115,40 +115,15 @@ def test_a_shared_sign_blocks_every_model_that_lists_it(model, what):
     assert words in patient.assessment(record).reason.lower()
 
 
-@pytest.mark.parametrize(
-    ("conclusion", "is_reassured"),
-    [
-        ("Normal renal ultrasound.", True),
-        ("Moderate left hydronephrosis.", False),
-        ("The left kidney looks odd.", False),
-    ],
-)
-def test_an_ultrasound_s_words_can_only_raise_a_doubt(conclusion, is_reassured):
-    assert Patient("dmsa").is_reassured(report("38036-0", conclusion)) == is_reassured
-
-
-@pytest.mark.parametrize(
-    ("scan", "is_reassured"),
-    [
-        (report("38036-0", "Normal renal ultrasound."), True),
-        (report("38036-0", "Both look as they should.", conclusionCode=[coded(SNOMED, "17621005")]), True),
-        (report("38036-0", "Left renal abscess."), False),
-        (report("38036-0", "Swollen left kidney.", conclusionCode=[coded(SNOMED, "263654008")]), False),
-        (report("38036-0", "Acute pyelonephritis.", conclusionCode=[coded(SNOMED, "17621005")]), False),
-        (report("38036-0", "", presentedForm=[{"contentType": "application/pdf"}]), False),
-        (observation("38036-0", "Debris in a dilated pelvis", **flagged("A")), False),
-    ],
-)
-def test_a_uti_is_not_unlikely_beside_an_ultrasound_that_may_show_one(scan, is_reassured):
-    assert Patient("uti").is_reassured(scan) == is_reassured
-
-
 @pytest.mark.parametrize("model", ["uti", "meningitis"])
 @pytest.mark.parametrize(
     ("record", "words"),
     [
         (observation("2951-2", (115, "mmol/L"), **flagged("LL")), "a critical result (sodium)"),
         (observation("2744-1", (6.9, "[pH]"), **flagged("AA")), "a critical result (blood ph)"),
+        (observation("2823-3", (7, "mmol/L"), interpretation=[{"text": "Critical high"}]), "result (potassium)"),
+        (observation("2823-3", (7, "mmol/L"), interpretation=[{"coding": [{"code": "HH"}]}]), "result (potassium)"),
+        (observation("2823-3", (16, "mmol/L"), **flagged("HH")), "result (potassium)"),  # The value is set aside.
         (observation("8480-6", (55, "mm[Hg]")), "hypotension for age"),
         (observation("2524-7", (7, "mmol/L")), "lactate over 2"),
     ],
@@ -161,6 +136,13 @@ def test_a_very_sick_child_is_not_reassured_whichever_model_reads_the_test(model
     assert assessment.is_warning or model == "uti"
 
 
+def test_a_pleocytosis_that_the_laboratory_calls_critical_may_still_be_viral():
+    patient = Patient("meningitis")
+    next(each for each in patient.chart if "26465-5" in repr(each)).update(flagged("HH"))
+
+    assert patient.is_reassured()
+
+
 def test_a_uti_verdict_that_does_not_reassure_still_names_bacteria_in_the_blood():
     patient = Patient("uti")
     patient.chart = febrile_child(NUMBER, now=NOW)
@@ -169,10 +151,6 @@ def test_a_uti_verdict_that_does_not_reassure_still_names_bacteria_in_the_blood(
 
     assert assessment.predictions[0].probability > 0.2
     assert "an organism was found in the blood (Escherichia coli)" in assessment.reason
-
-
-def test_consolidation_on_a_chest_film_is_a_doubt():
-    assert not Patient("sbi").is_reassured(report("36643-5", "Right lower lobe consolidation."))
 
 
 def test_an_organism_that_is_sent_as_the_code_is_growth():

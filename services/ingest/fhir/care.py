@@ -9,14 +9,10 @@ from febris.services.ingest.fhir.codings import (
 )
 from febris.services.ingest.fhir.datatypes import Codeable
 from febris.services.ingest.fhir.diagnoses import diagnosis_facts
-from febris.services.ingest.fhir.mentions import drugs_mentioned, findings_mentioned, statements_of
 from febris.services.ingest.fhir.reader import EntryReader, ResourceFacts
 from febris.services.ingest.fhir.resources import Clinical, Condition, ImagingStudy, Procedure, ServiceRequest
-from febris.services.ingest.terminology.drugs.names import ANTIBIOTIC
-from febris.services.ingest.terminology.values import Value
 from febris.shared.chart.facts import Fact, Kind, Rank, Status
-from febris.shared.chart.time import first_given, latest
-from febris.shared.clinical.treatment import USUAL_COURSE
+from febris.shared.chart.time import latest
 from febris.shared.dicom.requests import SCAN, is_uid, scan_fact
 
 _WITHDRAWN = frozenset({"entered-in-error", "cancelled", "revoked", "not-done", "not-taken"})
@@ -108,20 +104,8 @@ def _rank_and_status(condition: Condition) -> tuple[Rank, Status]:
     return rank, status
 
 
-def _as_fact(doubt: Value, of: Fact) -> Fact:
-    return replace(of, concept=doubt.concept, answer=doubt.answer, name=doubt.name)
-
-
-def _drug_in_note(doubt: Value, condition: Fact) -> Fact:
-    """Date a drug that a Condition's note names. An antibiotic lasts one course, however long the Condition does."""
-    written = first_given(condition.noted, condition.time)
-    if doubt.answer == ANTIBIOTIC and written is not None:
-        condition = replace(condition, end=written + USUAL_COURSE)
-    return _as_fact(doubt, condition)
-
-
 def read_condition(condition: Condition, reader: EntryReader) -> ResourceFacts:
-    """Give a fact for each finding, doubt and allergy in a Condition's code and notes. A refuted one is `absent`."""
+    """Give a fact for each finding, doubt and allergy in a Condition's code. A refuted one is `absent`."""
     rank, status = _rank_and_status(condition)
     is_refuted = condition.verification_status.has("refuted")
     came_back = condition.recorded_date if condition.clinical_status.has("recurrence", "relapse") else ""
@@ -142,11 +126,6 @@ def read_condition(condition: Condition, reader: EntryReader) -> ResourceFacts:
     )
     facts = _one_for_each_finding(fact, condition.code, reader)
     if not is_refuted:
-        said = statements_of(condition, reader.terms)
-        for doubt in findings_mentioned(reader.terms, said):
-            if all(doubt.answer != stated.concept for stated in facts):
-                facts.append(_as_fact(doubt, fact))
-        facts += [_drug_in_note(doubt, fact) for doubt in drugs_mentioned(reader.terms, said)]
         facts += allergies_in(condition, reader)
     code = meaning_of_code(reader.terms, condition.code).code
     return ResourceFacts(facts, rank, time=fact.noted, began=time, code=code)

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from febris.services.ingest.fhir.codings import coded_answer, meaning_of_code, meanings
 from febris.services.ingest.fhir.datatypes import Codeable
 from febris.services.ingest.fhir.diagnoses import diagnoses_in
+from febris.services.ingest.fhir.imaging_reports import IMAGING, doubts_in_imaging
 from febris.services.ingest.fhir.mentions import (
-    IMAGING,
     doubts_beside_growth,
-    doubts_in_imaging,
     doubts_in_note,
+    drugs_mentioned,
+    drugs_said_to_be_taken,
     findings_mentioned,
     organisms_mentioned,
 )
@@ -41,7 +42,7 @@ from febris.services.ingest.terminology.terms import Concept, Terminology
 from febris.services.ingest.terminology.values import Amount, UnusableError, Value, quantity
 from febris.shared.chart.facts import CRITICAL_RESULT, HIGH, LOW, NORMAL, NOTHING_GREW, UNKNOWN_RESULT
 from febris.shared.chart.ties import MONITORED
-from febris.shared.clinical.laboratory import BACTERIOLOGY
+from febris.shared.clinical.laboratory import BACTERIOLOGY, material_of_concept
 
 _NO_VALUE = (Value(""),)
 _NO_CODE = Codeable()
@@ -83,7 +84,8 @@ def _of_marker(result: Valued, concept: Concept, term: Term, terms: Terminology)
     """Read a known test whose value no model takes as it is, such as a panel or a chief complaint."""
     marker = Value(concept.key, answer=term.answer, material=term.material)
     if concept.key == "complaint":
-        return list(diagnoses_in(terms, result.value_codeable_concept or Codeable(text=words_of(result))))
+        complaint = result.value_codeable_concept or Codeable(text=words_of(result))
+        return [*diagnoses_in(terms, complaint), *drugs_mentioned(terms, words_of(result))]
     if concept.key == SPECIMEN_SOURCE:
         return collection_values(result, terms)
     if concept.key == "blood-pressure":
@@ -99,11 +101,18 @@ def _of_marker(result: Valued, concept: Concept, term: Term, terms: Terminology)
 
 def _in_notes(result: Valued, concept: Concept, term: Term, terms: Terminology) -> list[Value]:
     """Return the doubts that a result's notes raise. The note on a test for one organism only lists what is sought."""
-    if term.name or concept.key in ("screening-swab", "other-microbiology", *NOT_READ):
-        return []
     note = "\n".join(notes_of(result))
+    if term.name or concept.key in ("screening-swab", "other-microbiology", *NOT_READ):
+        return drugs_said_to_be_taken(terms, note)
     found = doubts_in_note(terms, note, term.material, of_culture=concept.type == "culture")
     return [replace(value, material=term.material) for value in found]
+
+
+def _if_critical(result: Valued, concept: Concept, term: Term, terms: Terminology) -> list[Value]:
+    """Return a value for a critical flag on a measurement. A monitor may flag its readings without end."""
+    if concept.type == "quantity" and concept.key not in MONITORED and is_critical(result, terms):
+        return [Value(CRITICAL_RESULT, name=concept.name, material=material_of_concept(concept.key) or term.material)]
+    return []
 
 
 def _in_study(result: Valued, concept: Concept, impression: str | None, terms: Terminology) -> list[Value]:
@@ -128,8 +137,7 @@ def _values_of_known_test(result: Valued, concept: Concept | None, term: Term, t
         values = values_of(result, concept, term, terms)
     if concept.key in IMAGING:
         return values + _in_study(result, concept, values[0].answer, terms)
-    if concept.type == "quantity" and concept.key not in MONITORED and is_critical(result, terms):
-        values.append(Value(CRITICAL_RESULT, name=concept.name))
+    values += _if_critical(result, concept, term, terms)
     has_grown = concept.type == "culture" and values[0].answer not in NOTHING_GREW
     if not notes_of(result):
         return values
@@ -195,6 +203,7 @@ def meaning_of(result: Valued, reader: EntryReader, *, is_retracted: bool) -> Re
             problem = reader.set_aside(f"{test.concept.name} {error}.", sent)
             unusable = Value(test.concept.key, material=test.term.material)
             values = [unusable, *_in_notes(result, test.concept, test.term, terms)]
+            values += _if_critical(result, test.concept, test.term, terms)
     if not is_retracted and any(value.concept in _MAY_GIVE_MARKERS for value in values):
         values = list(dict.fromkeys([*values, *_markers(result, test.concept, values, terms)]))
         values += remarks_in(terms, notes_of(result), values)

@@ -3,6 +3,9 @@
 Such a mention can only raise a doubt.
 """
 
+import re
+from itertools import chain
+
 from msgspec.structs import replace
 
 from febris.services.ingest.fhir.codings import meanings
@@ -22,16 +25,22 @@ from febris.services.ingest.terminology.cultures.growth import (
 from febris.services.ingest.terminology.diagnoses.conclusions import findings_named_in
 from febris.services.ingest.terminology.drugs.names import ANTIBIOTIC
 from febris.services.ingest.terminology.drugs.words import Route
-from febris.services.ingest.terminology.results.notes import qualifies_a_culture, statements_in, tests_quoted_in
+from febris.services.ingest.terminology.results.notes import (
+    qualifies_a_culture,
+    said_to_be_taken,
+    statements_in,
+    tests_quoted_in,
+    without_allergies,
+    without_precautions,
+)
 from febris.services.ingest.terminology.terms import Terminology
 from febris.services.ingest.terminology.values import LONGEST_TEXT, Value
 from febris.shared.chart.facts import UNKNOWN_DIAGNOSIS, UNKNOWN_RESULT, UNREAD_TEST
 from febris.shared.clinical.laboratory import MENTIONS
 
 GROWTH_MENTIONED, BACTERIA_MENTIONED = MENTIONS
-RENAL_ULTRASOUND = "renal-ultrasound"
-IMAGING = (RENAL_ULTRASOUND, "chest-film")
 
+_SENTENCE_END = re.compile(r"[.;]\s|\n")
 _MASKING_DRUGS = (ANTIBIOTIC, "immunosuppressant")
 """A drug of these classes can hide an infection from the tests."""
 
@@ -56,8 +65,8 @@ def findings_mentioned(terms: Terminology, text: str, *coded: Codeable) -> list[
     """Return a doubt for each diagnosis that a text or a code names and does not deny."""
     by_code = (value for each in coded for value in diagnoses_in(terms, Codeable(each.coding)))
     concepts = [value.answer if value.concept == UNKNOWN_DIAGNOSIS else value.concept for value in by_code]
-    if text:
-        concepts += findings_named_in(terms, text[:LONGEST_TEXT])
+    for words in filter(None, dict.fromkeys([text, *(each.text for each in coded)])):
+        concepts += findings_named_in(terms, words[:LONGEST_TEXT])
     return [
         Value(UNKNOWN_DIAGNOSIS, answer=concept, name=f"words for: {terms.title_of(concept)}"[:100])
         for concept in dict.fromkeys(concepts)
@@ -85,7 +94,7 @@ def doubts_in_note(
 ) -> list[Value]:
     """Return the doubts that a note raises beside a result that was read, or that is irrelevant.
 
-    Where the result `is_about_drugs`, as a susceptibility is, a drug in its note is not one that the patient takes.
+    Where the result `is_about_drugs`, as a susceptibility is, a drug counts only if it is said to be taken.
     """
     if not note.strip():
         return []
@@ -99,9 +108,8 @@ def doubts_in_note(
     may_change_the_culture = of_culture and (may_name_an_organism(said) or qualifies_a_culture(said))
     if may_change_the_culture or _may_describe_the_fluid(terms, said, material):
         values.append(unread)
-    if not of_culture:
-        values += findings_mentioned(terms, said) + ([] if is_about_drugs else drugs_mentioned(terms, said))
-    return values
+    values += findings_mentioned(terms, without_precautions(said))
+    return values + (drugs_said_to_be_taken if is_about_drugs else drugs_mentioned)(terms, said)
 
 
 def _may_describe_the_fluid(terms: Terminology, said: str, material: str | None) -> bool:
@@ -110,27 +118,16 @@ def _may_describe_the_fluid(terms: Terminology, said: str, material: str | None)
 
 
 def drugs_mentioned(terms: Terminology, said: str) -> list[Value]:
-    """Return a doubt for each antibiotic or immunosuppressant that a note names, as in "patient on amoxicillin"."""
-    drugs = identify(terms, Codeable(text=said), (), Route.SYSTEMIC).drugs if said else ()
+    """Return a doubt for each antibiotic or immunosuppressant that a text names, as in "patient on amoxicillin"."""
+    sentences = _SENTENCE_END.split(without_precautions(without_allergies(said[:LONGEST_TEXT])))
+    named = (identify(terms, Codeable(text=each), (), Route.UNSTATED).drugs for each in sentences if each.strip())
     return [
         Value(UNKNOWN_DIAGNOSIS, answer=drug.concept, name=f"words for: {drug.name or drug.concept}")
-        for drug in drugs
+        for drug in dict.fromkeys(chain.from_iterable(named))
         if drug.concept in _MASKING_DRUGS
     ]
 
 
-def doubts_in_imaging(
-    concept: str, words: str, coded: tuple[Codeable, ...], terms: Terminology, *, impression: str | None
-) -> list[Value]:
-    """Return the doubts that a study's words raise. `impression` is what its codes say, if they say anything.
-
-    An ultrasound of the kidneys that is not plainly called normal may show an infection, or any kind of damage.
-    """
-    found = findings_mentioned(terms, words, *(() if impression else coded))
-    is_coded_normal = impression == "normal" and not found
-    is_said_normal = bool(terms.worded("impression", " ".join(words[:LONGEST_TEXT].split())))
-    if concept == RENAL_ULTRASOUND and words.strip() and not (is_coded_normal or is_said_normal):
-        name = "the ultrasound's report"
-        found.append(Value(UNKNOWN_DIAGNOSIS, answer="kidney-damage", name=name))
-        found.append(Value(UNKNOWN_RESULT, answer=RENAL_ULTRASOUND, name=name))
-    return found
+def drugs_said_to_be_taken(terms: Terminology, note: str) -> list[Value]:
+    """Do as `drugs_mentioned` does, for a note that may name drugs for other reasons, as a culture's does."""
+    return drugs_mentioned(terms, said_to_be_taken(without_precautions(statements_in(terms, note[:LONGEST_TEXT]))))

@@ -9,10 +9,14 @@ from febris.services.ingest.fhir.codings import (
 )
 from febris.services.ingest.fhir.culture_values import growth_in_answer, values_of_growth
 from febris.services.ingest.fhir.datatypes import Codeable
+from febris.services.ingest.fhir.imaging_reports import (
+    IMAGING,
+    RENAL_ULTRASOUND,
+    doubts_in_imaging,
+    doubts_in_other_imaging,
+)
 from febris.services.ingest.fhir.mentions import (
     GROWTH_MENTIONED,
-    IMAGING,
-    doubts_in_imaging,
     doubts_in_note,
     findings_mentioned,
     mentions_growth,
@@ -28,7 +32,7 @@ from febris.services.ingest.fhir.values import impression
 from febris.services.ingest.terminology.codes import IGNORE, Term
 from febris.services.ingest.terminology.cultures.growth import NO_GROWTH, read_growth
 from febris.services.ingest.terminology.naming import NameHint
-from febris.services.ingest.terminology.results.notes import statements_in
+from febris.services.ingest.terminology.results.notes import statements_in, without_precautions
 from febris.services.ingest.terminology.terms import Concept, Terminology
 from febris.services.ingest.terminology.values import LONGEST_TEXT, Value
 from febris.shared.chart.facts import SAMPLE_PANEL, SUSCEPTIBILITY, Fact, Kind, Rank, Status
@@ -46,6 +50,14 @@ def _as_result(report: DiagnosticReport) -> Component:
     return Component(
         report.code, value_string=words or None, value_codeable_concept=Codeable(codings) if codings else None
     )
+
+
+def _words_of_study(report: DiagnosticReport, *, must_have_some: bool) -> str:
+    """Return all that a study's report says in words. One whose findings are elsewhere has words that are not known."""
+    coded = (text for each in report.conclusion_code for text in each.texts or [code.code for code in each.coding])
+    is_finished = rank_of(report.status) >= Rank.FINAL
+    is_elsewhere = report.presented_form or report.result or (must_have_some and is_finished)
+    return ". ".join(filter(None, [report.conclusion, *coded])) or (_ATTACHED if is_elsewhere else "")
 
 
 def _growth(report: DiagnosticReport, concept: Concept, terms: Terminology) -> list[Value]:
@@ -75,8 +87,10 @@ def _beside_results(
 ) -> list[Value]:
     """Return the doubts raised by a conclusion that accompanies results."""
     term = meaning_of_code(terms, report.code).term
-    is_about_drugs = SUSCEPTIBILITY in ([term.family] if term else naming_of(terms, report.code).resembles)
+    tests = [term.family] if term else naming_of(terms, report.code).resembles
+    is_about_drugs = of_culture or SUSCEPTIBILITY in tests
     values = organisms_mentioned(terms, "", *report.conclusion_code)
+    values += findings_mentioned(terms, "", *report.conclusion_code)
     values += doubts_in_note(terms, report.conclusion, material, of_culture=of_culture, is_about_drugs=is_about_drugs)
     if of_culture and mentions_growth(statements_in(terms, report.conclusion[:LONGEST_TEXT]), terms):
         values.append(Value(GROWTH_MENTIONED, answer="unidentified"))
@@ -88,7 +102,7 @@ def _doubts_of_known(
 ) -> list[Value]:
     if concept.key in IMAGING:
         answer = concluded[0].answer if concluded else None
-        words = report.conclusion or (_ATTACHED if report.presented_form and not answer else "")
+        words = report.conclusion if answer else _words_of_study(report, must_have_some=concept.key == RENAL_ULTRASOUND)
         return doubts_in_imaging(concept.key, words, report.conclusion_code, terms, impression=answer)
     if concept.type == "finding" or concept.key == "screening-swab":
         return []
@@ -126,7 +140,7 @@ def _values(report: DiagnosticReport, test: CodeMeaning, terms: Terminology) -> 
     if concept is None:
         said = statements_in(terms, report.conclusion[:LONGEST_TEXT])
         organisms = organisms_mentioned(terms, report.conclusion, *report.conclusion_code)
-        return [], panel + organisms + findings_mentioned(terms, said, *report.conclusion_code)
+        return [], panel + organisms + findings_mentioned(terms, without_precautions(said), *report.conclusion_code)
     concluded = _concluded(report, concept, term, terms)
     return concluded, panel + _doubts_of_known(report, concept, term, concluded, terms)
 
@@ -159,6 +173,8 @@ def read_report(report: DiagnosticReport, reader: EntryReader) -> ResourceFacts:
     if test.term is None:
         reader.note_unknown(report.code)
     concluded, doubts = _values(report, test, reader.terms)
+    if concept is None and not (test.term and test.term.family == IGNORE):
+        doubts += doubts_in_other_imaging(report.code, _words_of_study(report, must_have_some=True), reader.terms)
     if _may_conclude_on_a_culture(report, test, reader.terms):
         doubts += markers_in(_as_result(report), reader.terms, is_named_by_its_code=False)
         if _is_microbiology(test, concluded + doubts):

@@ -257,7 +257,14 @@ class ServiceRequest(Clinical, frozen=True):
     authored_on: str = ""
     occurrence_date_time: str = ""
     occurrence_period: Period = Period()
+    order_detail: tuple[Codeable, ...] = ()
     specimen: tuple[Reference, ...] = ()
+
+
+class Evidence(Element, frozen=True):
+    """An Evidence is a sign or a symptom on which a Condition rests."""
+
+    code: tuple[Codeable, ...] = ()
 
 
 class Condition(Clinical, frozen=True):
@@ -271,6 +278,7 @@ class Condition(Clinical, frozen=True):
     abatement_date_time: str = ""
     abatement_period: Period = Period()
     recorded_date: str = ""
+    evidence: tuple[Evidence, ...] = ()
 
 
 class Procedure(Clinical, frozen=True):
@@ -279,6 +287,8 @@ class Procedure(Clinical, frozen=True):
     code: Codeable = Codeable()
     performed_date_time: str = ""
     performed_period: Period = Period()
+    outcome: Codeable = Codeable()
+    complication: tuple[Codeable, ...] = ()
 
 
 class Series(Element, frozen=True):
@@ -318,6 +328,7 @@ class Dosage(Element, frozen=True):
 
     sequence: int | str | None = None
     text: str = ""
+    patient_instruction: str = ""
     additional_instruction: tuple[Codeable, ...] = ()
     route: Codeable = Codeable()
     method: Codeable = Codeable()

@@ -2,7 +2,7 @@
 
 import math
 
-from febris.services.ingest.fhir.codings import coded_answer, meanings
+from febris.services.ingest.fhir.codings import coded_or_worded_answer, meanings
 from febris.services.ingest.fhir.datatypes import Quantity
 from febris.services.ingest.fhir.resources import Component, Observation
 from febris.services.ingest.terminology.terms import Terminology
@@ -10,6 +10,8 @@ from febris.services.ingest.terminology.values import Amount, UnusableError
 
 Valued = Observation | Component
 """This is anything that has a test's code and a value."""
+
+_CRITICAL = ("aa", "hh", "ll")  # Senders often leave out the system of a flag.
 
 
 def as_component(observation: Observation) -> Component:
@@ -102,4 +104,5 @@ def is_flagged(result: Valued, terms: Terminology) -> bool:
 
 def is_critical(result: Valued, terms: Terminology) -> bool:
     """Say whether the laboratory marked a result critical."""
-    return bool(coded_answer(terms, "alarm", *result.interpretation))
+    flags = result.interpretation
+    return bool(flags) and bool(coded_or_worded_answer(terms, "alarm", *flags) or any(f.has(*_CRITICAL) for f in flags))

@@ -33,7 +33,7 @@ _DEFINITION_FILES = (
     "medicines",
 )
 _DOTTED_SYSTEMS = frozenset({"icd9", "icd9pcs", "icd10", "icd10pcs"})
-_WHOLE_TEXT_FAMILIES = frozenset({"grade", "absence", "reply", "plain", "impression", "disposition", "response"})
+_WHOLE_TEXT_FAMILIES = frozenset({"grade", "absence", "reply", "plain", "disposition", "response"})
 """An answer of these families must match a whole text. Any other may match some words in it."""
 _LONGEST_PREFIX = 12
 
