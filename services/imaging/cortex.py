@@ -21,6 +21,8 @@ class CortexOfStudy(NamedTuple):
     defects: list[str]
     """Each of these names a kidney and what was found in it."""
     why_unsearched: str
+    picture: str = ""
+    """This marks both kidneys as small for the age, where they are."""
 
     @property
     def in_words(self) -> str:
@@ -57,7 +59,8 @@ def cortex_of(study: Study, age_in_months: float | None) -> CortexOfStudy:
         return CortexOfStudy(defects, made[0].problem)
     usual = usual_length_mm(age_in_months)
     defects.append(f"both kidneys, small for the age (at most {longer} mm long, where {usual:.0f} mm is usual)")
-    return CortexOfStudy(defects, made[0].problem)
+    shown = next(frame for frame in study.frames("posterior") if frame.picture == study.picture)
+    return CortexOfStudy(defects, made[0].problem, shown.picture_if_short)
 
 
 def cortex_of_lone_kidney(study: Study) -> CortexOfStudy:

@@ -1,6 +1,7 @@
 """This module measures the split function in each frame of a DICOM object, and has its defects sought."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from math import sqrt
 from typing import NamedTuple
 
@@ -9,13 +10,14 @@ from pydicom import Dataset
 from threadpoolctl import ThreadpoolController
 
 from febris.services.imaging import frames
-from febris.services.imaging.defects import Search, search_cortex, search_lone_cortex
+from febris.services.imaging.defects import Finding, Search, search_cortex, search_lone_cortex
 from febris.services.imaging.energy_windows import Window, windows_of
 from febris.services.imaging.evidence_picture import with_evidence
 from febris.services.imaging.kidneys import Kidney, NotTwoKidneysError, find_kidneys, find_lone_kidney, resampled
+from febris.services.imaging.limits import is_short_for_age
 from febris.services.imaging.network import SIDE, Answer, Network
 from febris.services.imaging.pictures import picture_of_both, picture_of_whole_image
-from febris.services.imaging.reading import ONE_KIDNEY, Frame, Instance, Side, SplitFunction, View
+from febris.services.imaging.reading import ONE_KIDNEY, Defect, Frame, Instance, Side, SplitFunction, View
 from febris.shared.dicom.elements import named, text
 from febris.shared.inference.arrays import Array
 
@@ -24,6 +26,8 @@ FEWEST_COUNTS = 20_000
 
 _OUTLINE_POINTS = 1.0  # what outlining costs on phantoms, 9 times in 10, even where the edges are plain
 _THREADS = ThreadpoolController()  # a scan's matrices are so small that more threads than one only double its CPU
+_OLDEST_MONTHS = 18 * 12
+_BOTH_SHORT = (Finding(Defect("left", "short")), Finding(Defect("right", "short")))
 _OTHER_WINDOW = "It was taken in a scatter window, or another that is not the photopeak of Tc-99m."
 _UNKNOWN_WINDOW = (
     "Its energy window cannot be told to be the photopeak of Tc-99m, "
@@ -159,12 +163,21 @@ def _stored_frame(found: MeasuredFrame, networks: Mapping[str, Network], keep: C
         return _frame_with_no_split(frame, counts, keep)
     answers = {version: network.answer(measured.crop) for version, network in networks.items()}
     split, search = _split_of(measured, answers), measured.search()
-    picture = picture_of_both(counts, measured.left, measured.right, split.left_percent, search.findings)
+    drawn = partial(picture_of_both, counts, measured.left, measured.right, split.left_percent)
+    picture = drawn(search.findings)
     by_network = {
         version: keep(with_evidence(picture, measured.crop, answer.evidence, measured.weaker_side))
         for version, answer in answers.items()
     }
-    return Frame(frame.view, split=split, picture=keep(picture), cortex=search.cortex, network_pictures=by_network)
+    may_be_short = is_short_for_age(search.cortex.longer_mm, _OLDEST_MONTHS)
+    return Frame(
+        frame.view,
+        split=split,
+        picture=keep(picture),
+        cortex=search.cortex,
+        picture_if_short=keep(drawn([*search.findings, *_BOTH_SHORT])) if may_be_short else "",
+        network_pictures=by_network,
+    )
 
 
 def read_instance(

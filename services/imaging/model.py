@@ -230,6 +230,8 @@ class DmsaModel:
         # Report the split and the defects. A child whom the paper did not cover gets those, and no estimate of risk.
         cortex = cortex_of(study, chart.age_in_months(scanned))
         measured = replace(unmeasured, measurements=tuple(_measurements(study, split)), notes=(cortex.note,))
+        if cortex.picture:
+            measured = replace(measured, picture=cortex.picture)
         if outside:
             reason = _reason(study, split, cortex, f"The risk of a recurrence was not assessed. {outside}")
             return replace(measured, episode=f"{study.uid} split", verdict=MEASURED, reason=reason)
@@ -245,7 +247,7 @@ class DmsaModel:
                 deciding = objection.replace("That cannot", "The split cannot", 1)
         if REFLUX in dangers:
             judgement = _with_reflux(judgement)
-        if self._network and (picture := study.picture_by_network(self._network[0])):
+        if self._network and not cortex.picture and (picture := study.picture_by_network(self._network[0])):
             measured = replace(measured, picture=picture, notes=(*measured.notes, _WHERE_IT_LOOKED))
         return replace(
             measured,

@@ -15,7 +15,7 @@ ONE_KIDNEY = "Only one kidney can be"
 View = Literal["posterior", "anterior", "other-view"]
 Tracer = Literal["dmsa", "other-tracer"]
 Side = Literal["left", "right"]
-DefectKind = Literal["focal", "flattened", "small", "diffuse", "patchy"]
+DefectKind = Literal["focal", "flattened", "small", "diffuse", "patchy", "short"]
 Place = Literal["upper pole", "upper outer margin", "outer margin", "lower outer margin", "lower pole"]
 
 _DEFECTS_IN_WORDS: dict[DefectKind, str] = {
@@ -24,6 +24,7 @@ _DEFECTS_IN_WORDS: dict[DefectKind, str] = {
     "small": "small beside the other",
     "diffuse": "diffusely poor uptake",
     "patchy": "patchy uptake",
+    "short": "small for the age",
 }
 
 
@@ -85,6 +86,8 @@ class Frame(Struct, frozen=True, omit_defaults=True):
 
     So does one that shows a lone kidney.
     """
+    picture_if_short: str = ""
+    """This names the picture with both kidneys marked as small for the age, which only the chart can tell."""
     network_pictures: dict[str, str] = {}
     """For each version of the network, this names a picture that also shows where it looked."""
 
@@ -118,7 +121,8 @@ class ScanReading(Struct, frozen=True, omit_defaults=True):
     def pictures(self) -> set[str]:
         """Return the names of the blobs that hold this reading's pictures."""
         frames = (frame for instance in self.instances for frame in instance.frames)
-        return {name for frame in frames for name in (frame.picture, *frame.network_pictures.values()) if name}
+        names = ((frame.picture, frame.picture_if_short, *frame.network_pictures.values()) for frame in frames)
+        return {name for of_frame in names for name in of_frame if name}
 
     def record(self, asked: ScanRequest, now: float) -> Record:
         """Return the record that carries this reading into the chart.

@@ -267,7 +267,7 @@ def test_scans_and_their_pictures_go_but_not_a_picture_that_another_scan_gave(tm
         work(served)
         push(served, as_file(scan(NUMBER, 20, NOW - 3 * HOUR)))
         served.settle()
-        assert len(list(tmp_path.glob("scans/outlines/*"))) == 4  # each with and without where the demo network looked
+        assert len(list(tmp_path.glob("scans/outlines/*"))) == 6  # each plain, marked as small, and with the network
 
     erase(tmp_path)
 
@@ -276,7 +276,7 @@ def test_scans_and_their_pictures_go_but_not_a_picture_that_another_scan_gave(tm
         (kept,) = served.assessments("beside")
         assert served.client.get(f"/fhir/RiskAssessment/{kept['id']}/$picture").status_code == 200
         assert served.client.get("/status").json()["scans_unread"] == 0
-    assert len(list(tmp_path.glob("scans/*/*"))) == 3
+    assert len(list(tmp_path.glob("scans/*/*"))) == 4
     assert not left_in(tmp_path)
 
 

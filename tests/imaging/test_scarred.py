@@ -75,11 +75,14 @@ def test_a_defect_in_a_lesser_posterior_frame_counts_and_is_the_one_shown(assess
     assert (verdict(found), pixels_of(DEFECT_COLOUR, tmp_path).any()) == ("needs-review", True)
 
 
-def test_two_kidneys_that_are_short_for_the_age_need_review(assessed):
-    infant, teenager = (assessed(scan(weaker=50, damage=NORMAL), years=years)[0] for years in (1, 15))
+@pytest.mark.parametrize(("years", "is_short"), [(1, False), (15, True)])
+def test_two_kidneys_that_are_short_for_the_age_need_review_and_are_marked(assessed, tmp_path, years, is_short):
+    (found,) = assessed(scan(weaker=50, damage=NORMAL), years=years)
 
-    assert (verdict(infant), verdict(teenager)) == ("low-risk", "needs-review")
-    assert "both kidneys, small for the age" in reason(teenager)
+    marks = pixels_of(DEFECT_COLOUR, tmp_path)[:300]
+    assert verdict(found) == ("needs-review" if is_short else "low-risk")
+    assert ("both kidneys, small for the age" in reason(found)) == is_short
+    assert (marks[:, :220].any(), marks[:, 220:].any()) == (is_short, is_short)
 
 
 def test_a_kidney_with_too_few_counts_to_search_does_not_reassure(assessed):
