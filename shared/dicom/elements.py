@@ -11,8 +11,9 @@ from pydicom.tag import Tag
 
 _NUMBER = r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?"
 _PAIRS = (
-    re.compile(rf"({_NUMBER})(?:\s*[\\;/xX]\s*|,?\s+)({_NUMBER})"),  # 2,4\2,4 and 2.4; 2.4 and 2.4, 2.4
+    re.compile(rf"({_NUMBER})(?:\s*[\\;/xX]\s*|\s*,\s+|\s+,?)({_NUMBER})"),  # 2,4\2,4 and 2.4; 2.4 and 2.4, 2.4
     re.compile(r"(\d*\.\d+|\d+[.,]\d+),(\d*\.\d+|\d+[.,]\d+)"),  # 2.4,2.4 and 2,4,2,4
+    re.compile(r"(\d*\.\d+),(\d+)"),  # 2.4,3
 )
 
 
@@ -52,7 +53,7 @@ def texts(dataset: Dataset, keyword: str) -> list[str]:
     if value is None or value == "":
         return []
     values = value if isinstance(value, Sequence) and not isinstance(value, str) else str(value).split("\\")
-    return [str(each).strip("\0 ") for each in values]
+    return [str(each).strip("\0 \t\r\n") for each in values]
 
 
 def _number(written: str, keyword: str) -> float:
@@ -104,7 +105,7 @@ def pixel_spacing_mm(dataset: Dataset) -> tuple[float, float] | None:
     both. A lone `2,4` could be one value or two, and so is malformed.
     """
     keyword = "PixelSpacing"
-    written = "\\".join(texts(dataset, keyword)).strip("\\")
+    written = "\\".join(texts(dataset, keyword)).strip("\\[]")
     if not written:
         return None
     for pattern in _PAIRS:

@@ -11,7 +11,7 @@ from pydicom.filereader import read_dataset, read_partial, read_preamble
 from pydicom.pixels.utils import get_expected_length
 from pydicom.tag import BaseTag, Tag
 
-from febris.shared.dicom.elements import BadDicomError, frame_count, text, whole_number
+from febris.shared.dicom.elements import BadDicomError, MalformedElementError, frame_count, text, whole_number
 from febris.shared.dicom.requests import MAX_FILE_BYTES, is_uid
 
 MAX_SIDE = 2048
@@ -53,6 +53,9 @@ def _checked(data: bytes) -> pydicom.Dataset:
         raise BadDicomError(f"The image is over the limit of {MAX_SIDE} pixels a side, or {MAX_PIXELS:,} in all.")
     for keyword in ("SamplesPerPixel", "BitsAllocated"):  # the length of the pixels depends on them
         whole_number(dataset, keyword)
+    for keyword in ("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "BitsAllocated"):
+        if not isinstance(dataset.get(keyword) or 0, int):  # pydicom cannot decode the pixels by a text
+            raise MalformedElementError(keyword)
     if not meta.TransferSyntaxUID.is_compressed and len(dataset.PixelData) < get_expected_length(dataset):
         raise BadDicomError("The file is cut short.")
     if not (is_uid(text(dataset, "StudyInstanceUID")) and is_uid(text(dataset, "SOPInstanceUID"))):

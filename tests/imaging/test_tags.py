@@ -92,10 +92,22 @@ def file_with(keyword, representation, value):
 @pytest.mark.parametrize("representation", ["DS", "UT", "LO", "UN"])
 @pytest.mark.parametrize(
     "spelling",
-    [rb"2.4\1.5", rb"2,4\1,5", b"2.4,1.5", b"2.4, 1.5", b"2,4,1,5", b"2,4;1,5", b"2.4 1.5", b"2.4\\1.5\0"],
+    [
+        *(rb"2.4\1.5", rb"2,4\1,5", b"2.4,1.5", b"2.4, 1.5", b"2,4,1,5", b"2,4;1,5", b"2.4 1.5", b"2.4\\1.5\0"),
+        *(b"2.4 , 1.5", b"[2.4, 1.5]", b"2.4\\1.5\r\n"),
+    ],
 )
 def test_pixel_spacing_is_read_as_cameras_spell_it(representation, spelling):
     assert pixel_spacing_mm(opened(file_with("PixelSpacing", representation, spelling))) == (2.4, 1.5)
+
+
+def test_a_whole_number_may_follow_a_decimal_point_and_a_comma():
+    assert pixel_spacing_mm(opened(file_with("PixelSpacing", "DS", b"2.4,3"))) == (2.4, 3.0)
+
+
+def test_a_size_that_is_written_as_text_is_named():
+    with pytest.raises(MalformedElementError, match=r"Number of Frames \(0028,0008\)"):
+        opened(file_with("NumberOfFrames", "LO", b"2 "))
 
 
 @pytest.mark.parametrize("spelling", [b"2,4", b"2,4,1", rb"2.4\1.5\3", rb"nan\nan", b"wide"])
