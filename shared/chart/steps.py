@@ -209,20 +209,18 @@ def _with_earlier_words(latest: Record, versions: Sequence[Record]) -> Record:
     """Add what the reasons and notes of other versions said, unless a retraction or a refutation has come since."""
     standing: list[Record] = []
     for version in versions:
-        if version.retracted or any(f.kind is Kind.CONDITION and f.answer == "absent" for f in version.facts):
+        is_refuted = version.rank is Rank.CORRECTED and type_of(version.key) == "Condition"
+        if version.retracted or is_refuted:
             standing.clear()
         elif version.via_hl7:
             standing.append(version)
     repeated = set(map(_meaning, latest.facts))
     left_out = [fact for fact in _said_in_passing(standing) if _meaning(fact) not in repeated]
-    if not left_out or not latest.facts:
-        return latest
-    own = latest.facts[0]  # What went on with the problem or the order ends with it.
-    kept = (
-        replace(fact, status=own.status, end=soonest(fact.end, own.end)) if fact.status is Status.ACTIVE else fact
-        for fact in left_out
-    )
-    return replace(latest, facts=(*latest.facts, *kept))
+    # What went on with a problem ends with it. A chart has no fact of a problem that no model reads, so there it lasts.
+    problems = (fact for fact in latest.facts if fact.kind is Kind.CONDITION and not _is_said_in_passing(fact))
+    if problem := next(problems, None):
+        left_out = [replace(fact, status=problem.status, end=soonest(fact.end, problem.end)) for fact in left_out]
+    return replace(latest, facts=(*latest.facts, *left_out)) if left_out else latest
 
 
 def _since_the_visit_began(steps: list[Record]) -> list[Record]:

@@ -185,9 +185,20 @@ def test_an_order_s_reason_outlasts_a_change_but_not_a_cancellation(hospital, me
     assert not chart_of(hospital).facts(UNKNOWN_DIAGNOSIS)
 
 
-def test_a_note_on_a_problem_lasts_until_the_problem_is_ruled_out():
+def test_a_note_on_a_problem_lasts_until_the_problem_is_ruled_out(hospital):
     noted = FEED.message("PPR^PC1", ARRIVAL, PROBLEM, "NTE|1||Neutropenic")
     ruled_out = segment("PRB", f1="UP", f3="L30.9^^I10", f4="7", f13="^Ruled out")
 
-    assert doubts(noted, FEED.message("PPR^PC2", LATER, PROBLEM)) == {"neutropenia"}
-    assert doubts(noted, FEED.message("PPR^PC2", LATER, ruled_out)) == set()
+    send(hospital, noted, FEED.message("PPR^PC2", LATER, PROBLEM))
+    assert [fact.answer for fact in chart_of(hospital).facts(UNKNOWN_DIAGNOSIS)] == ["neutropenia"]
+
+    send(hospital, FEED.message("PPR^PC2", LATER + 600, ruled_out))
+    assert not chart_of(hospital).facts(UNKNOWN_DIAGNOSIS)
+
+
+def test_a_note_on_a_problem_ends_with_the_problem():
+    problem = {"f1": "UP", "f3": "R50.9^^I10", "f4": "7"}
+    noted = FEED.message("PPR^PC1", ARRIVAL, segment("PRB", **problem), "NTE|1||Neutropenic")
+    resolved = FEED.message("PPR^PC2", LATER, segment("PRB", f9=stamp(LATER), **problem))
+
+    assert [fact.end for fact in chart_from_hl7(noted, resolved).facts(UNKNOWN_DIAGNOSIS)] == [LATER]

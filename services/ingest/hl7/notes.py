@@ -28,6 +28,7 @@ _WORDS = {
 _REASONS = {"PV2": 3, "PR1": 15, "OBR": 31, "RXO": 20, "RXE": 27, "RXG": 22, "RXD": 21, "RXA": 19}
 _OLDER_TIMING = {"ORC": 7, "OBR": 27, "RXE": 1, "RXG": 3}
 """Before version 2.5, these fields hold in their components 7 and 8 what TQ1-10 and TQ1-11 do now."""
+_CLINICAL_NOTE = {"coding": [{"system": "LN", "code": "34109-9"}], "text": "Clinical note"}
 
 
 class Commented(NamedTuple):
@@ -85,5 +86,5 @@ def restate_loose_words(said: Json, out: Restatement, time: str = "") -> None:
     """Add a clinical note for words that no other resource of the message holds. It is dated by `time` or MSH-7."""
     if said:
         written = out.time(time) or out.sent
-        note = {"status": "final", "code": {"text": "Clinical note"}, "effectiveDateTime": written}
+        note = {"status": "final", "code": _CLINICAL_NOTE, "effectiveDateTime": written}
         out.add_clinical(out.key("DiagnosticReport", out.patient, out.visit or "", written, repr(said)), note | said)
