@@ -3,18 +3,36 @@
 The model card's tables are made from these rows.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from febris.services.therapy.cover import cover_of, growths_in
+from febris.services.therapy.activity import Effect
+from febris.services.therapy.cover import Cover, cover_of, growths_in
 from febris.services.therapy.eligibility import TherapyEpisode, current_cultures
-from febris.services.therapy.inputs import OF_MENINGITIS, OF_THIS_ILLNESS, SITE_CONCEPTS, YOUNG_INFANT, Treatment
-from febris.services.therapy.rules import is_one_of
+from febris.services.therapy.inputs import (
+    GENITAL_INFECTION,
+    OF_MENINGITIS,
+    OF_THIS_ILLNESS,
+    SHOCK_CONCEPTS,
+    SITE_CONCEPTS,
+    YOUNG_INFANT,
+    Treatment,
+)
+from febris.services.therapy.rules import Circumstance, is_one_of
 from febris.services.therapy.verdicts import COVERED
 from febris.shared.chart.chart import Chart
-from febris.shared.chart.facts import CULTURE_REMARK, RESISTANCE_MARKER, SUSCEPTIBILITY, UNKNOWN_SUSCEPTIBILITY, Fact
+from febris.shared.chart.facts import (
+    CULTURE_REMARK,
+    RESISTANCE_MARKER,
+    SUSCEPTIBILITY,
+    UNKNOWN_DIAGNOSIS,
+    UNKNOWN_SUSCEPTIBILITY,
+    Fact,
+    Kind,
+)
 from febris.shared.chart.time import FOREVER, days
 from febris.shared.clinical import signs
 from febris.shared.clinical.cultures import CULTURE_CONCEPTS, Outcome, cultures, stray_susceptibilities
@@ -30,8 +48,16 @@ from febris.shared.clinical.windows import Window
 
 HIGH_CRP = 80  # mg/L
 RAISED_PROCALCITONIN = 0.5  # ng/mL
+HCG_OF_PREGNANCY = 5  # IU/L
 
 URINARY_COMPLAINTS = ("uti", "uti-possible", "dysuria", "fever")
+
+_COULD_SHOW = {
+    **dict.fromkeys(("fever", "pyelonephritis"), Circumstance.FEVER),
+    **dict.fromkeys(SHOCK_CONCEPTS, Circumstance.SEPSIS),
+    GENITAL_INFECTION: Circumstance.GENITAL,
+}
+"""A doubt about one of these concepts bears on `covered` only through the circumstance that it could show."""
 
 _PRETREATED = days(7)
 _FOR_THIS_ILLNESS = days(2)  # an antibiotic that is begun later than this after the sample has a reason of its own
@@ -80,11 +106,16 @@ def _antibiotics_for_something_else(review: Review, _: Window) -> Iterator[Fact]
 
 
 def _other_reasons(review: Review, _: Window) -> Iterator[Fact]:
-    """Yield each order's reference to a Condition that is no sign of a urine infection, or that has not arrived."""
+    """Yield each reason for an antibiotic that is no sign of a urine infection, is not understood or has not come."""
     orders = {fact.source for course in review.treatment.possible for fact in course.facts}
-    for reason in review.chart.facts("indication"):
-        stated = ({fact.concept for fact in review.chart.resolve(condition)} for condition in reason.parts)
-        if reason.source in orders and any(concepts.isdisjoint(URINARY_COMPLAINTS) for concepts in stated):
+    reasons = [reason for reason in review.chart.facts("indication") if reason.source in orders]
+    named: dict[str, set[str | None]] = defaultdict(set)
+    for reason in reasons:
+        named[reason.name].add(reason.answer)
+    for reason in reasons:
+        referred_to = [{fact.concept for fact in review.chart.resolve(condition)} for condition in reason.parts]
+        is_unread = not reason.parts and reason.answer is None
+        if is_unread or any(each.isdisjoint(URINARY_COMPLAINTS) for each in referred_to or [named[reason.name]]):
             yield reason
 
 
@@ -111,6 +142,10 @@ def _cultures_of_other_sites(_: Review, window: Window) -> Iterator[Fact]:
 def _intensive_care(_: Review, window: Window) -> list[Fact]:
     units = (stay for setting in ("icu", "picu") for stay in stays(window.chart, setting))
     return [stay.encounter for stay in units if window.overlaps(stay.start, stay.end or FOREVER)]
+
+
+def _shows_pregnancy(hcg: Fact) -> bool:
+    return (hcg.high or 0.0) > HCG_OF_PREGNANCY
 
 
 def _chest_films(_: Review, window: Window) -> list[Fact]:
@@ -201,7 +236,7 @@ AGAINST_STOPPING: list[Guard[Review]] = [
     ),
     Guard(
         "an antibiotic that seems to be for something else",
-        Sign("Its order refers to a Condition that is no urinary complaint", frozenset({"indication"}), _other_reasons),
+        Sign("Its record gives a reason that is no urinary complaint", frozenset({"indication"}), _other_reasons),
         since=0.0,
     ),
     Guard(
@@ -232,6 +267,9 @@ AGAINST_STOPPING: list[Guard[Review]] = [
     signs.critical_flag(),
     Guard("an age under 3 months", signs.younger_than(YOUNG_INFANT, "Under 91 days old, or of unknown age")),
     Guard("pregnancy", signs.diagnosis("A diagnosis of it, or of a complication", "pregnancy"), since=days(280)),
+    Guard("pregnancy", signs.positive_test("A positive pregnancy test", "pregnancy-test"), since=days(280)),
+    Guard("pregnancy", signs.result("An hCG over 5 IU/L", "hcg", _shows_pregnancy), since=days(280)),
+    Guard("pregnancy", signs.result("An estimated delivery date", "delivery-date", bool), since=days(280)),
     Guard("a central line or a shunt", signs.diagnosis("Either", "central-line", "csf-shunt"), since=days(90)),
     Guard("a high CRP", signs.at_least("CRP", "crp", HIGH_CRP, "mg/L"), since=days(3)),
     Guard(
@@ -258,6 +296,11 @@ AGAINST_COVERED: list[Guard[Review]] = [
         Sign("One that a stain, a PCR or a note shows", _OF_CULTURES, _shown_without_culture),
         since=OF_THIS_ILLNESS,
     ),
+    Guard(
+        "a diagnosis of resistance",
+        signs.diagnosis("A diagnosis of resistance to antibiotics, such as ICD-10's Z16.12", "resistant-organism"),
+        since=OF_THIS_ILLNESS,
+    ),
     _STRAY,
     _REMARK,
 ]
@@ -270,14 +313,41 @@ _READ = inputs_within((SUSCEPTIBILITY, UNKNOWN_SUSCEPTIBILITY, RESISTANCE_MARKER
 STOPPING_SCOPE = Scope(AGAINST_STOPPING, _READ, unknown_results=days(7), unknown_diagnoses=days(730))
 COVERED_SCOPE = Scope(
     AGAINST_COVERED,
-    _READ | inputs_within(SITE_CONCEPTS, since=OF_THIS_ILLNESS),
+    _READ | inputs_within(SITE_CONCEPTS, since=OF_THIS_ILLNESS) | inputs_within(SHOCK_CONCEPTS, since=days(1)),
     unknown_results=OF_THIS_ILLNESS,
     unknown_diagnoses=OF_THIS_ILLNESS,
 )
 """A record in a verdict's scope that was not understood also turns it into `needs-review`."""
 
 
-def doubts_in(review: Review, scope: Scope) -> list[Doubt]:
-    """Return the doubts that an assessment names. A susceptibility is one only to the models that cannot read it."""
-    doubts = (doubt for doubt in every_doubt(review, scope) if doubt.fact.read_as not in CULTURE_CONCEPTS)
+def _holds_in(cover: Cover, circumstance: Circumstance) -> bool:
+    """Say whether a running course would cover the growth even in this circumstance."""
+    site = (cover.site - {Circumstance.UNCOMPLICATED}) | {circumstance}
+    return not cover.is_finished and all(cover.growth.activity(each, site).effect is Effect.WORKS for each in cover.by)
+
+
+def _changes_no_cover(fact: Fact, review: Review, covers: Sequence[Cover]) -> bool:
+    """Say whether the covers would stand, whatever came of the doubt about this fact."""
+    concept = fact.answer if fact.concept == UNKNOWN_DIAGNOSIS else fact.concept
+    if circumstance := _COULD_SHOW.get(concept or ""):
+        return all(_holds_in(cover, circumstance) for cover in covers)
+    if concept == "antibiotic" and fact.name in {f"words for: {course.drug}" for course in review.treatment.running}:
+        # Beside the infection, the drug's name tells of its treatment. Beside a rash, it may tell of the cause.
+        beside = (each for each in review.chart.resolve(fact.source) if each.kind is Kind.CONDITION)
+        return any({each.concept, each.answer}.intersection(URINARY_COMPLAINTS) for each in beside)
+    return False
+
+
+def _is_understood_here(fact: Fact) -> bool:
+    """Say whether it is a susceptibility, which only the other models cannot read, or a negative pregnancy test."""
+    return fact.read_as in CULTURE_CONCEPTS or (fact.answer in ("pregnancy-test", "hcg") and fact.is_normal)
+
+
+def doubts_in(review: Review, scope: Scope, covers: Sequence[Cover] = ()) -> list[Doubt]:
+    """Return the doubts that an assessment names. Given `covers`, leave out those that could not change them."""
+    doubts = (
+        doubt
+        for doubt in every_doubt(review, scope)
+        if not (_is_understood_here(doubt.fact) or (covers and _changes_no_cover(doubt.fact, review, covers)))
+    )
     return list({doubt.missing: doubt for doubt in islice(doubts, MOST_DOUBTS)}.values())

@@ -10,6 +10,7 @@ from febris.shared.chart.time import DAY, FOREVER, days, first_given
 from febris.shared.clinical import signs
 from febris.shared.clinical.cultures import Culture
 from febris.shared.clinical.fluids import CSF_CELLS, PLEOCYTOSIS, csf_white_cells
+from febris.shared.clinical.guards import dangers_in
 from febris.shared.clinical.regimen import Caveat, DrugCourse, State, drug_courses
 from febris.shared.clinical.regimen_rules import DOSE_LASTS
 from febris.shared.clinical.sifting import unknown_results_like
@@ -26,9 +27,22 @@ BEYOND_THE_BLADDER = ("fever", "pyelonephritis", *SEPSIS)
 ULTRASOUND = "renal-ultrasound"
 OF_MENINGITIS = ("non-viral-meningitis", "meningitis")
 ABNORMAL_TRACT = ("urinary-disorder", "reflux", "kidney-damage", "urinary-catheter")
-SITE_CONCEPTS = ("temperature", *BEYOND_THE_BLADDER, *OF_MENINGITIS, *CSF_CELLS)
+GENITAL_INFECTION = "male-genital-infection"
+SHOCK = signs.shock("shock")
+SHOCK_CONCEPTS = frozenset(concept for guard in SHOCK for concept in guard.sign.concepts)
+SITE_CONCEPTS = ("temperature", *BEYOND_THE_BLADDER, GENITAL_INFECTION, *OF_MENINGITIS, *CSF_CELLS)
 
 _ADULT_MONTHS = 18 * 12
+
+
+@dataclass(frozen=True)
+class _Sampling:
+    """A _Sampling is the taking of one culture, as the occasion from which the signs of shock count."""
+
+    chart: Chart
+    moment: float
+    end: float
+    encounters: frozenset[str]
 
 
 def site_of(chart: Chart, culture: Culture, until: float) -> Site:
@@ -77,8 +91,10 @@ def _of_urine_infection(illness: Window, collected: float) -> set[Circumstance]:
     chart, found = illness.chart, set()
     if illness.first_results("temperature", _is_fever) or _diagnoses(illness, BEYOND_THE_BLADDER):
         found.add(Circumstance.FEVER)
-    if _diagnoses(illness, SEPSIS):
+    if _diagnoses(illness, SEPSIS) or dangers_in(_Sampling(chart, collected, illness.end, illness.encounters), SHOCK):
         found.add(Circumstance.SEPSIS)
+    if _diagnoses(illness, (GENITAL_INFECTION,)):
+        found.add(Circumstance.GENITAL)
     if chart.birthday(months=0) and signs.corrected_age(chart, collected) < YOUNG_INFANT:
         found.add(Circumstance.YOUNG_INFANT)
     may_be_of_the_kidney = _may_be_of_the_kidney(illness)

@@ -126,7 +126,8 @@ def _of_growth(episode: TherapyEpisode, growths: list[Growth], zone: tzinfo) -> 
     )
     if conclusion.verdict == COVERED:
         review = Review(episode, max(conclusion.treatments, key=lambda treatment: treatment.at))
-        conclusion.withhold_reassurance(episode, dangers_in(review, AGAINST_COVERED), doubts_in(review, COVERED_SCOPE))
+        doubts = doubts_in(review, COVERED_SCOPE, covers)
+        conclusion.withhold_reassurance(episode, dangers_in(review, AGAINST_COVERED), doubts)
         if conclusion.verdict == COVERED and not _unreadable(episode):
             conclusion.sentences += _narrower(review, covers)
     return conclusion

@@ -27,6 +27,7 @@ class Circumstance(StrEnum):
     FEVER = "fever"
     FEVER_UNKNOWN = "fever-unknown"
     SEPSIS = "sepsis"
+    GENITAL = "genital"
     YOUNG_INFANT = "young-infant"
     UNCOMPLICATED = "uncomplicated"
     MENINGITIS = "meningitis"

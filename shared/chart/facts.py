@@ -85,6 +85,7 @@ class Kind(StrEnum):
     STATEMENT = "statement"  # a medicine that the patient is said to take
     DISPENSE = "dispense"  # a supply of medicine that was handed over
     ALLERGY = "allergy"
+    OMISSION = "omission"  # a medicine that is said not to have been given, collected or taken
 
 
 class Status(StrEnum):

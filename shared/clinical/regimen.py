@@ -10,13 +10,14 @@ from typing import NamedTuple
 from febris.shared.chart.chart import Chart
 from febris.shared.chart.facts import Fact, Kind
 from febris.shared.chart.time import DAY, FOREVER, latest, soonest
+from febris.shared.clinical.regimen_omissions import Omission, evidence_at, omissions_by_drug
 from febris.shared.clinical.regimen_rules import DOSE_LASTS, Caveat, Reader, Reading, State
 from febris.shared.clinical.regimen_uses import ENTERAL, LONGEST_GAP, PARENTERAL, Use, uses_by_drug
-from febris.shared.clinical.treatment import MEDICINE_CONCEPTS, USUAL_COURSE
+from febris.shared.clinical.treatment import MEDICINE_CONCEPTS, OMISSION, USUAL_COURSE
 
 __all__ = ["ENTERAL", "PARENTERAL", "REGIMEN_CONCEPTS", "Caveat", "DrugCourse", "State", "drug_courses", "next_change"]
 
-REGIMEN_CONCEPTS = (*MEDICINE_CONCEPTS, "encounter")
+REGIMEN_CONCEPTS = (*MEDICINE_CONCEPTS, OMISSION, "encounter")
 
 _PRECEDENCE = {State.RUNNING: 3, State.UNCERTAIN: 2, State.ON_HOLD: 1}
 """A course has the state of the record that is highest here, or else of the one that ended last."""
@@ -120,6 +121,18 @@ def _is_overruled(part: _Part, halts: list[_Part]) -> bool:
     return False
 
 
+def _despite(part: _Part, omissions: list[Omission]) -> _Part:
+    """Return what a record still shows, given omissions that nothing followed. It may have ended with its last dose."""
+    use, reading = part
+    if not any(each.is_about(use) and each.earliest < (reading.ended or reading.possible_until) for each in omissions):
+        return part
+    if reading.state is State.RUNNING:
+        return _Part(use, reading._replace(state=State.UNCERTAIN, caveat=Caveat.NOT_TAKEN))
+    if reading.state in (State.FINISHED, State.STOPPED) and use.fact.kind is not Kind.DOSE:
+        return _Part(use, reading._replace(ended=use.doses[-1].start if use.doses else None))
+    return part
+
+
 def _weight(part: _Part) -> tuple[int, bool, float]:
     """Return a key by which the record that decides a course's state comes last. An injected drug reaches furthest."""
     precedence = _PRECEDENCE.get(part.reading.state, 0)
@@ -134,7 +147,11 @@ def _count(doses: list[Use]) -> int:
     return len(doses) - len(timed) + len(set(timed))
 
 
-def _course(drug: str, is_identified: bool, parts: list[_Part]) -> DrugCourse:
+def _course(drug: str, is_identified: bool, parts: list[_Part], omissions: list[Omission]) -> DrugCourse:
+    if omissions:
+        last_evidence = max(evidence_at(part.use) for part in parts)
+        unanswered = [each for each in omissions if each.latest >= last_evidence]
+        parts = [_despite(part, unanswered) for part in parts]
     halts = [part for part in parts if part.reading.is_halted]
     standing = [part for part in parts if not _is_overruled(part, halts)]
     deciding = max(standing, key=_weight)
@@ -173,9 +190,9 @@ def _is_of_a_coming_encounter(chart: Chart, course: DrugCourse) -> bool:
 
 
 def _regimen(chart: Chart) -> tuple[tuple[DrugCourse, ...], float | None]:
-    reader = Reader(chart)
+    reader, omissions = Reader(chart), chart.cached(omissions_by_drug)
     courses = [
-        _course(drug, is_identified, parts)
+        _course(drug, is_identified, parts, omissions.get(drug, []))
         for (drug, is_identified), uses in chart.cached(uses_by_drug).items()
         for parts in _unbroken([_Part(use, reader.read(use)) for use in uses])
     ]

@@ -44,6 +44,7 @@ class Caveat(StrEnum):
     NO_RECENT_DOSE = "no recent dose on record"
     SINGLE_DOSE = "a single dose"
     INTERRUPTED = "its last dose was interrupted"
+    NOT_TAKEN = "the latest record says that it may not have been taken"
     AS_NEEDED = "only as needed"
     PROPHYLAXIS = "as prophylaxis"
 

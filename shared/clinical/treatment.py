@@ -10,6 +10,9 @@ from febris.shared.clinical.windows import Window
 
 MEDICINE_CONCEPTS = ("antibiotic", "medicine", "product")
 
+OMISSION = "omission"
+"""A fact has this concept if its record says that a medicine was not taken. It never counts as a use of the drug."""
+
 USUAL_COURSE = 14 * DAY
 """An order, a supply or a reported medicine is taken to last this long where its record does not say."""
 

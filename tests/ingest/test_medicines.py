@@ -37,7 +37,7 @@ def test_a_dispense_with_no_handing_over_dates_from_its_preparation():
 
 @pytest.mark.parametrize(
     ("status", "retracted"),
-    [("cancelled", True), ("declined", True), ("entered-in-error", True), ("stopped", False), ("unknown", False)],
+    [("cancelled", True), ("entered-in-error", True), ("stopped", False), ("unknown", False)],
 )
 def test_a_dispense_that_never_took_place_is_retracted(status, retracted):
     (record,) = read(use("MedicationDispense", concept("Keflex"), status=status)).records

@@ -11,11 +11,20 @@ from tests.safety.records import condition, flagged, observation, report
 from tests.support.hospital import terminology
 from tests.support.therapy import TAKEN, Case, inpatient
 
+ICD10 = "http://hl7.org/fhir/sid/icd-10-cm"
 THEN = {"effectiveDateTime": iso(TAKEN)}
 
 
 def worded(text):
     return condition({"text": text}, recordedDate=iso(TAKEN))
+
+
+def diagnosed(icd10, **fields):
+    return condition(coded(ICD10, icd10), recordedDate=iso(TAKEN), **fields)
+
+
+def noted(text):
+    return {"note": [{"text": text}]}
 
 
 def operation(code):
@@ -33,6 +42,10 @@ def sterile_urine(**order):
     return Case().culture("No growth").on("Cefalexin", **order)
 
 
+def on_cefalexin(**order):
+    return Case().culture(results={"Cefalexin": "S"}).on("Cefalexin", **order)
+
+
 def cystitis_in_an_adult():
     return Case(months=400).culture(results={"Nitrofurantoin": "S"}).on("Nitrofurantoin")
 
@@ -42,11 +55,30 @@ OF_THE_KIDNEY = {
     "an abscess": worded("Left perinephric abscess"),
     "an upper infection": worded("Upper urinary tract infection"),
     "a rare code": condition(coded(SNOMED, "38898003"), recordedDate=iso(TAKEN)),  # xanthogranulomatous
+    "an upper tract": worded("Upper tract UTI"),
+    "an upper one, in brackets": worded("UTI (upper)"),
+    "an infected obstruction": worded("Infected hydronephrosis"),
+    "an infected stone": worded("Infected kidney stone"),
+    "a flare": worded("Acute on chronic pyelonephritis"),
+    "an infected transplant": diagnosed("T86.13"),
+    "the prostate": diagnosed("N41.0"),
+    "the epididymis": diagnosed("N45.1"),
+    "the prostate, in words": worded("Prostatitis"),
     "a scan's words": report("38036-0", "Swollen left kidney with a collection of pus", **THEN),
     "a scan's flag": observation("38036-0", **flagged("A"), **THEN),
 }
 OTHER_REASONS = {
     "pregnancy": worded("Pregnant, 24 weeks"),
+    "early labour": worded("Preterm labor"),
+    "a pregnancy test": observation("2106-3", "Positive", **THEN),
+    "a local pregnancy test": observation("2106-3", "Positive", **THEN) | {"code": {"text": "Urine pregnancy test"}},
+    "a high hCG": observation("21198-7", (45000, "m[IU]/mL"), **THEN),
+    "a delivery date": observation("11778-8", valueDateTime="2027-03-01", **THEN),
+    "a reimplantation": operation({"text": "Ureteral reimplantation"}),
+    "a stent": operation({"text": "Cystoscopy with ureteral stent insertion"}),
+    "a biopsy": operation({"text": "Prostate biopsy"}),
+    "a caesarean": operation(coded("http://www.cms.gov/Medicare/Coding/ICD10", "10D00Z1")),
+    "a caesarean by CPT": operation(coded("http://www.ama-assn.org/go/cpt", "59510")),
     "a sore throat": worded("Tonsillitis"),
     "a burn": worded("Burn of hand"),
     "an operation in words": operation({"text": "Hernia repair"}),
@@ -68,6 +100,9 @@ def test_stopping_is_not_suggested_against_the_order_s_own_note():
     "record",
     [
         *map(worded, ["Cystitis", "History of pyelonephritis", "Viral pharyngitis", "Eczema"]),
+        observation("2106-3", "Negative", **THEN),
+        observation("2106-3", "Negative", **THEN) | {"code": {"text": "Urine pregnancy test"}},
+        observation("21198-7", "<5", **THEN),
         report("38036-0", "Normal renal ultrasound.", **THEN),
     ],
 )
@@ -86,6 +121,78 @@ def test_sepsis_is_not_covered_by_mouth(route, expected):
     case = inpatient().culture(results={"Ciprofloxacin": "S"}).on("Ciprofloxacin", route).diagnosis("R65.21")
 
     assert case.verdict() == expected
+
+
+@pytest.mark.parametrize(("route", "expected"), [("oral", "needs-review"), ("iv", "covered")])
+@pytest.mark.parametrize(
+    "sign",
+    [
+        observation("8480-6", (60, "mm[Hg]"), **THEN),
+        observation("2524-7", (6, "mmol/L"), **THEN),
+        diagnosed("R57.9"),
+        worded("Shock"),
+    ],
+)
+def test_shock_is_not_covered_by_mouth(sign, route, expected):
+    case = inpatient().culture(results={"Ciprofloxacin": "S"}).on("Ciprofloxacin", route)
+
+    assert verdict_with(case, sign) == expected
+
+
+@pytest.mark.parametrize(
+    ("reasons", "expected"),
+    [
+        ([{"text": "SSTI"}], "needs-review"),
+        ([{"text": "Zorp"}], "needs-review"),
+        ([coded(ICD10, "S61.451A")], "needs-review"),
+        ([{"text": "UTI"}, coded(ICD10, "E11.621")], "needs-review"),
+        ([{"text": "UTI"}, coded(ICD10, "R30.0")], "consider-stopping"),
+    ],
+)
+def test_each_reason_for_the_antibiotic_must_be_urinary(reasons, expected):
+    assert sterile_urine(reasonCode=reasons).verdict() == expected
+
+
+@pytest.mark.parametrize(
+    ("note", "expected"),
+    [
+        ("Allergic to cephalexin", "needs-review"),
+        ("Allergies: penicillin and cephalosporins", "needs-review"),
+        ("Had a rash with Keflex last year", "needs-review"),
+        ("Allergic to sulfa drugs (hives) and cephalexin", "needs-review"),
+        ("Cephalexin allergy", "needs-review"),
+        ("Not allergic to cephalexin", "covered"),
+        ("Started on cephalexin", "covered"),
+        ("Fever for two days", "covered"),
+    ],
+)
+def test_a_note_stands_against_a_drug_that_reaches_the_kidney_only_if_it_could_matter(note, expected):
+    assert on_cefalexin(**noted(note)).verdict() == expected
+    assert verdict_with(on_cefalexin(), diagnosed("N39.0", **noted(note))) == expected
+
+
+@pytest.mark.parametrize(
+    ("note", "expected"), [("Also anaphylaxis with cephalexin", "needs-review"), ("Tolerates cephalexin", "covered")]
+)
+def test_an_allergy_s_note_may_name_another_drug(note, expected):
+    case = on_cefalexin().allergic_to("Penicillin")
+    case.last.update(noted(note))
+
+    assert case.verdict() == expected
+
+
+@pytest.mark.parametrize(
+    "record", [diagnosed("Z16.12"), worded("ESBL E. coli UTI"), diagnosed("L27.0", **noted("Due to cephalexin"))]
+)
+def test_stated_resistance_or_harm_stands_against_cover(record):
+    assert verdict_with(on_cefalexin(), record) == "needs-review"
+
+
+def test_a_worded_fever_still_counts_where_only_a_surrogate_for_the_bladder_was_tested():
+    case = Case().culture(results={"Cefazolin": "S"}).on("Cefalexin")
+    assert case.verdict() == "covered"
+
+    assert verdict_with(case, diagnosed("N39.0", **noted("Fever for two days"))) == "needs-review"
 
 
 def test_every_diagnosis_that_a_guard_reads_has_words():

@@ -78,6 +78,7 @@ BLOOD = r"(?!.*(urin|fluid|stool|cord blood|fetus|donor))"
 FLUID, SHARE, COUNT = "(?=.*(body fluid|specimen))", r".*/(100 )?(leukocytes|cells)", r".*(#/volume|count)"
 NAME_SAYS = {
     "temperature": ".*temperature",
+    "hcg": "choriogonadotropin",
     "heart-rate": ".*(heart rate|pulse)",
     "respiratory-rate": ".*(respiratory|breath|ventilation) rate",
     "systolic-pressure": ".*systolic",

@@ -1,9 +1,10 @@
-"""This module reads an AllergyIntolerance, and an allergy that is stated as a Condition.
+"""This module reads an AllergyIntolerance, and an allergy that is stated as a diagnosis or in a note.
 
 Each gives one fact for every antibiotic or class that it is to, and one with no answer for a substance that is not
 understood. The facts have no time and no codes, so that nothing takes them for a medicine or for an event.
 """
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,12 +15,13 @@ from febris.services.ingest.fhir.codings import name_of
 from febris.services.ingest.fhir.datatypes import Codeable, Coding
 from febris.services.ingest.fhir.drugs import identify
 from febris.services.ingest.fhir.reader import EntryReader, ResourceFacts
-from febris.services.ingest.fhir.resources import AllergyIntolerance, Condition
+from febris.services.ingest.fhir.resources import AllergyIntolerance, Clinical, Condition
 from febris.services.ingest.terminology.codes import IRRELEVANT
 from febris.services.ingest.terminology.drugs.allergens import NO_ANTIBIOTIC, allergens
 from febris.services.ingest.terminology.drugs.names import ANTIBIOTIC
 from febris.services.ingest.terminology.drugs.words import Route, has_possible_name
 from febris.services.ingest.terminology.terms import Terminology
+from febris.services.ingest.terminology.values import LONGEST_TEXT
 from febris.shared.chart.facts import Fact, Kind, Rank, Status
 from febris.shared.clinical.allergies import ALLERGY
 from febris.shared.clinical.antibiotic_classes import UNNAMED_ANTIBIOTIC
@@ -27,6 +29,20 @@ from febris.shared.clinical.antibiotic_classes import UNNAMED_ANTIBIOTIC
 _LONGEST_TEXT = 500
 _LONGEST_SHOWN = 200
 _DIAGNOSIS_SYSTEMS = ("snomed|", "icd9|", "icd10|")
+
+_ALLERGY = r"(?:allerg|intoleran|hypersensitiv|anaphyla)\w+"
+_REACTION = rf"(?:{_ALLERGY}|reactions?|rash|hives|urticaria|angio-?o?edema|swelling|syndrome)"
+_NAME = r"(?:(?:oral|iv|all|the|beta) )?[\w-]{1,40}(?: (?:drug|antibiotic)s?)?(?: \([^()]{1,40}\))?"
+_STATED_ALLERGY = re.compile(
+    rf"\b{_REACTION}(?::| to| status to| with| on| from| after| due to) "
+    rf"{_NAME}(?:(?:,? and |,? or |, ?|/){_NAME}){{0,5}}"
+    rf"|(?<![\w-]){_NAME}(?= {_ALLERGY}\b(?! to\b))",
+    re.IGNORECASE,
+)
+"""This matches "allergic to A and B", "rash with A" and the A of "A allergy", but no other drug in the sentence."""
+_NOT_ASSERTED = re.compile(
+    r"\b(?:(?:no|not|denies|without)(?: [\w-]+){0,2}|(?:if|unless|family history)[^,.;]*) $", re.IGNORECASE
+)
 
 
 class _Substance(NamedTuple):
@@ -114,6 +130,11 @@ def read_allergy(allergy: AllergyIntolerance, reader: EntryReader) -> ResourceFa
         del described[0]
     substances = [_substance(terms, each) for each in described]
     name = ", ".join(dict.fromkeys(map(name_of, described)))[:_LONGEST_SHOWN]
+    for note in allergy.note:
+        named = _by_words(terms, note.text).antibiotics
+        if named.difference(*(each.antibiotics for each in substances)):
+            substances.append(_Substance(named))
+            name = f"{name}, with the note: {' '.join(note.text[:_LONGEST_SHOWN].split())}"[: 2 * _LONGEST_SHOWN]
     stated = Fact(
         reader.source, Kind.ALLERGY, ALLERGY, status=_status(allergy), name=name, sent=_reaction_in_words(allergy)
     )
@@ -135,12 +156,31 @@ def _is_about_an_allergy(terms: Terminology, diagnosis: Codeable) -> bool:
     return is_worded or any(map(allergens().of_code, codes))
 
 
-def allergies_in(condition: Condition, reader: EntryReader) -> list[Fact]:
-    """Return the facts of a Condition that states an allergy to an antibiotic, as the code Z88.0 does."""
-    if not _is_about_an_allergy(reader.terms, condition.code):
+def allergies_named_by(diagnosis: Codeable, reader: EntryReader, status: Status = Status.ACTIVE) -> list[Fact]:
+    """Return the facts of a diagnosis or a reason that is an allergy to an antibiotic, as the code Z88.0 is."""
+    if not _is_about_an_allergy(reader.terms, diagnosis):
         return []
-    stated = Fact(reader.source, Kind.ALLERGY, ALLERGY, status=_status(condition), name=name_of(condition.code))
-    substance = _substance(reader.terms, condition.code)
-    if not condition.code.texts:
+    stated = Fact(reader.source, Kind.ALLERGY, ALLERGY, status=status, name=name_of(diagnosis))
+    substance = _substance(reader.terms, diagnosis)
+    if not diagnosis.texts:
         stated = replace(stated, name=", ".join(sorted(substance.antibiotics)) or UNNAMED_ANTIBIOTIC)
     return _facts(stated, [substance], may_be_a_medicine=False)
+
+
+def allergies_in_notes(resource: Clinical, reader: EntryReader, *instructions: str) -> list[Fact]:
+    """Return an unconfirmed allergy for each antibiotic to which a resource's notes say that the patient reacts."""
+    texts = filter(None, (*(note.text for note in resource.note), *instructions))
+    text = " ".join(". ".join(texts)[:LONGEST_TEXT].split())
+    sayings = (
+        found[0]
+        for found in _STATED_ALLERGY.finditer(text)
+        if not _NOT_ASSERTED.search(text[max(found.start() - 100, 0) : found.start()])
+    )
+    named = sorted({name for saying in sayings for name in _by_words(reader.terms, saying).antibiotics})
+    stated = Fact(reader.source, Kind.ALLERGY, ALLERGY, status=Status.PRELIMINARY)
+    return [replace(stated, answer=name, name=f"{', '.join(named)}, in a note") for name in named]
+
+
+def allergies_in(condition: Condition, reader: EntryReader) -> list[Fact]:
+    """Return the allergies to antibiotics that a Condition states, by its code or in its notes."""
+    return allergies_named_by(condition.code, reader, _status(condition)) + allergies_in_notes(condition, reader)

@@ -9,6 +9,7 @@ from febris.services.ingest.fhir.datatypes import Codeable, Coding, Period, Quan
 from febris.services.ingest.fhir.resources import Dosage, MedicationRequest, Medicine
 from febris.services.ingest.fhir.times import span
 from febris.services.ingest.terminology.terms import Terminology
+from febris.services.ingest.terminology.values import LONGEST_TEXT
 from febris.shared.chart.facts import Dosing, Fact, Halt, Pattern
 from febris.shared.chart.time import DAY, HOUR
 
@@ -30,6 +31,19 @@ _IS_FOR_HOME = {"inpatient": False, "community": True, "discharge": True}
 _DOSES_A_DAY = {"qd": 1, "od": 1, "daily": 1, "bid": 2, "bd": 2, "tid": 3, "tds": 3, "qid": 4, "qds": 4}
 _EVERY_FEW_HOURS = re.compile(r"q ?(\d{1,2}) ?h", re.ASCII)
 _LENGTH_IN_WORDS = re.compile(r"\b(?:for|x) ?(\d{1,3}) ?(day|week|d\b)", re.ASCII | re.IGNORECASE)
+_SAYINGS_OF_NOT_TAKING = (
+    r"only (?:if|when)|(?:start|begin|commence|fill|collect|dispense)(?: \w+){0,3} if|do not (?:start|fill)",
+    r"(?:delayed|back-?up) prescription|hold (?:until|pending)|on hold|withheld",
+    r"(?:not|never|\w+n't)(?: yet| been)? (?:taking|taken|took|started|filled|collected|picked up)",
+    r"did(?: not|n't) (?:take|start|fill|collect|pick up)|stopped|discontinued|refus(?:es|ed|ing)",
+    r"(?:vomit|spit)\w*(?: out| up)? (?:every|each|all|the) doses?",
+)
+_NOT_TAKING = re.compile(rf"\b(?:{'|'.join(_SAYINGS_OF_NOT_TAKING)})\b", re.IGNORECASE)
+
+
+def says_not_taken(text: str) -> bool:
+    """Say whether an instruction or a note has words for a medicine that is held back, refused or given up."""
+    return bool(_NOT_TAKING.search(" ".join(text[:LONGEST_TEXT].split())))
 
 
 def seconds_in(duration: Quantity, usual_unit: str = "") -> float | None:

@@ -9,15 +9,18 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from febris.services.ingest.fhir.allergies import allergies_in_notes
 from febris.services.ingest.fhir.care import indications, rank_of_progress
-from febris.services.ingest.fhir.codings import coded_or_worded_answer, codes_of
+from febris.services.ingest.fhir.codings import coded_or_worded_answer, codes_of, name_of
 from febris.services.ingest.fhir.datatypes import Codeable, Coding
+from febris.services.ingest.fhir.diagnoses import diagnoses_in
 from febris.services.ingest.fhir.dosing import (
     HALTS,
     categories_of,
     dosing_of,
     end_after,
     is_as_needed,
+    says_not_taken,
     seconds_in,
     systemic_route,
 )
@@ -36,8 +39,8 @@ from febris.services.ingest.fhir.resources import (
 )
 from febris.services.ingest.terminology.drugs.names import ANTIBIOTIC
 from febris.services.ingest.terminology.drugs.words import Route
-from febris.shared.chart.facts import Dosing, Fact, Kind, Rank, Status
-from febris.shared.clinical.treatment import MEDICINE_CONCEPTS
+from febris.shared.chart.facts import UNKNOWN_DIAGNOSIS, Dosing, Fact, Kind, Rank, Status
+from febris.shared.clinical.treatment import MEDICINE_CONCEPTS, OMISSION
 
 
 def _drug_facts(base: Fact, identity: DrugIdentity, antibiotic_concept: str) -> list[Fact]:
@@ -167,6 +170,44 @@ def _with_dosing(
     ]
 
 
+def _stated_reasons(medicine: Medicine, base: Fact, reader: EntryReader) -> list[Fact]:
+    """Return an `indication` for each finding that a reason names, or one with no answer if it names none."""
+    reason = Fact(base.source, Kind.INDICATION, "indication", base.time, base.uncertainty, encounter=base.encounter)
+    facts = []
+    for coded in filter(name_of, medicine.reason_code):
+        values = diagnoses_in(reader.terms, coded)
+        named = [value.answer if value.concept == UNKNOWN_DIAGNOSIS else value.concept for value in values]
+        facts += [replace(reason, answer=concept, name=name_of(coded)) for concept in named or [None]]
+    return facts
+
+
+def _omissions(facts: Sequence[Fact], time: float | None = None, uncertainty: float = 0.0) -> list[Fact]:
+    """Return a fact that each antibiotic among these was not taken. It has no codes, lest a model count it as a use."""
+    return [
+        replace(fact, kind=Kind.OMISSION, concept=OMISSION, time=time, uncertainty=uncertainty, end=None, codes=())
+        for fact in facts
+        if fact.concept in MEDICINE_CONCEPTS and (fact.answer or fact.parts)
+    ]
+
+
+def _omissions_in_words(facts: Sequence[Fact], base: Fact, dosing: Dosing) -> list[Fact]:
+    """Return the omissions that a use's own words tell of. An order's words are about that order alone."""
+    if base.kind is Kind.DOSE:
+        return _omissions(facts, base.time, base.uncertainty)
+    about = Dosing(orders=dosing.orders or (base.source,))
+    return [replace(omission, dosing=about) for omission in _omissions(facts)]
+
+
+def _as_omitted(use: ResourceFacts, time: float | None, uncertainty: float) -> ResourceFacts:
+    """Return what is left of a use that never took place. It corrects any version which says that it did."""
+    if omissions := _omissions(use.facts, time, uncertainty):
+        allergies = [fact for fact in use.facts if fact.kind is Kind.ALLERGY]
+        use.facts, use.rank = omissions + allergies, Rank.CORRECTED
+    else:
+        use.rank = Rank.RETRACTED
+    return use
+
+
 def _read_use(
     medicine: Medicine,
     base: Fact,
@@ -180,6 +221,12 @@ def _read_use(
     else:
         facts = _facts_of_use(medicine, base, dosages, dosing.orders, reader)
         facts = _with_dosing(facts, medicine, dosages, dosing, reader)
+        instructions = [dosage.text for dosage in dosages]
+        if any(map(says_not_taken, (*instructions, *(note.text for note in medicine.note)))):
+            facts += _omissions_in_words(facts, base, dosing)
+        if any(fact.concept in MEDICINE_CONCEPTS for fact in facts):
+            facts += _stated_reasons(medicine, base, reader)
+        facts += allergies_in_notes(medicine, reader, *instructions)
         facts += _drugs_in_notes(medicine, base, {fact.name for fact in facts}, reader)
         if base.kind is Kind.PRESCRIPTION:
             facts += indications(medicine, base, reader)
@@ -222,12 +269,13 @@ def read_prescription(order: MedicationRequest, reader: EntryReader) -> Resource
 
 def read_dispense(dispense: MedicationDispense, reader: EntryReader) -> ResourceFacts:
     """Give a MedicationDispense's drugs, lasting for the days that were supplied."""
-    rank = Rank.RETRACTED if dispense.status.lower() == "declined" else rank_of_progress(dispense.status)
+    rank = rank_of_progress(dispense.status)
     base = _base_fact(dispense, Kind.DISPENSE, rank, [dispense.when_handed_over, dispense.when_prepared], reader)
     supply = seconds_in(dispense.days_supply, usual_unit="d")
     orders = reader.refer_all(dispense.authorizing_prescription, "MedicationRequest")
     dosing = dosing_of(reader.terms, dispense, base, dispense.dosage_instruction, supply, orders)
-    return _read_use(dispense, _with_duration(base, supply), rank, dispense.dosage_instruction, dosing, reader)
+    use = _read_use(dispense, _with_duration(base, supply), rank, dispense.dosage_instruction, dosing, reader)
+    return _as_omitted(use, base.time, base.uncertainty) if dispense.status.lower() == "declined" else use
 
 
 def _was_withheld(reader: EntryReader, method: Codeable) -> bool:
@@ -237,13 +285,15 @@ def _was_withheld(reader: EntryReader, method: Codeable) -> bool:
 
 
 def read_dose(dose: MedicationAdministration, reader: EntryReader) -> ResourceFacts:
-    """Give a MedicationAdministration's drugs. A dose that was not given is retracted."""
-    rank = Rank.RETRACTED if _was_withheld(reader, dose.dosage.method) else rank_of_progress(dose.status)
+    """Give a MedicationAdministration's drugs. A dose that was not given is only an omission."""
+    rank = rank_of_progress(dose.status)
+    is_withheld = rank is not Rank.RETRACTED and _was_withheld(reader, dose.dosage.method)
     base = _base_fact(dose, Kind.DOSE, rank, [dose.effective_date_time, dose.effective_period.start], reader)
     if dose.effective_period.end:
         base = replace(base, end=reader.end(dose.effective_period.end))
     dosing = dosing_of(reader.terms, dose, base, (), orders=reader.refer_all([dose.request], "MedicationRequest"))
-    return _read_use(dose, base, rank, [dose.dosage], dosing, reader)
+    use = _read_use(dose, base, rank, [dose.dosage], dosing, reader)
+    return _as_omitted(use, base.time, base.uncertainty) if is_withheld or dose.status.lower() == "not-done" else use
 
 
 def read_statement(statement: MedicationStatement, reader: EntryReader) -> ResourceFacts:
@@ -254,4 +304,9 @@ def read_statement(statement: MedicationStatement, reader: EntryReader) -> Resou
     base = _base_fact(statement, Kind.STATEMENT, rank, [statement.effective_date_time, period.start], reader)
     base = replace(base, end=reader.end(period.end), noted=reader.time(statement.date_asserted))
     dosing = dosing_of(reader.terms, statement, base, statement.dosage)
-    return _read_use(statement, base, rank, statement.dosage, dosing, reader)
+    use = _read_use(statement, base, rank, statement.dosage, dosing, reader)
+    if statement.status.lower() == "not-taken":
+        return _as_omitted(use, *reader.span(period.end, statement.date_asserted, statement.effective_date_time))
+    if statement.status.lower() in HALTS:
+        use.facts += _omissions(use.facts, *reader.span(period.end, statement.date_asserted))
+    return use

@@ -25,7 +25,7 @@ _LASTING = frozenset({
 _OVER_WHEN_PAST = frozenset({
     "bacterial-infection", "lyme-disease", "meningitis", "non-viral-meningitis", "other-infection", "pneumonia",
     "often-given-antibiotics", "pregnancy", "pyelonephritis", "sepsis", "septic-shock", "shock", "surgery",
-    "tuberculosis", "uti",
+    "male-genital-infection", "resistant-organism", "tuberculosis", "uti",
 })  # fmt: skip
 """A history of one of these is no present illness. Any other history raises a doubt, as "history of fever" must."""
 
