@@ -188,6 +188,11 @@ def test_stated_resistance_or_harm_stands_against_cover(record):
     assert verdict_with(on_cefalexin(), record) == "needs-review"
 
 
+@pytest.mark.parametrize("note", ["Stopped cephalexin", "Not taking Keflex", "No better on cephalexin"])
+def test_a_diagnosis_that_speaks_against_the_running_drug_stands_against_cover(note):
+    assert verdict_with(on_cefalexin(), diagnosed("N39.0", **noted(note))) == "needs-review"
+
+
 def test_a_worded_fever_still_counts_where_only_a_surrogate_for_the_bladder_was_tested():
     case = Case().culture(results={"Cefazolin": "S"}).on("Cefalexin")
     assert case.verdict() == "covered"

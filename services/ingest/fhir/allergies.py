@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from febris.services.ingest.fhir.caching import cached_if_small
 from febris.services.ingest.fhir.codings import name_of
 from febris.services.ingest.fhir.datatypes import Codeable, Coding
+from febris.services.ingest.fhir.dosing import says_not_taken
 from febris.services.ingest.fhir.drugs import identify
 from febris.services.ingest.fhir.reader import EntryReader, ResourceFacts
 from febris.services.ingest.fhir.resources import AllergyIntolerance, Clinical, Condition
@@ -22,9 +23,10 @@ from febris.services.ingest.terminology.drugs.names import ANTIBIOTIC
 from febris.services.ingest.terminology.drugs.words import Route, has_possible_name
 from febris.services.ingest.terminology.terms import Terminology
 from febris.services.ingest.terminology.values import LONGEST_TEXT
-from febris.shared.chart.facts import Fact, Kind, Rank, Status
+from febris.shared.chart.facts import UNKNOWN_DIAGNOSIS, Fact, Kind, Rank, Status
 from febris.shared.clinical.allergies import ALLERGY
 from febris.shared.clinical.antibiotic_classes import UNNAMED_ANTIBIOTIC
+from febris.shared.clinical.treatment import USUAL_COURSE
 
 _LONGEST_TEXT = 500
 _LONGEST_SHOWN = 200
@@ -43,6 +45,7 @@ _STATED_ALLERGY = re.compile(
 _NOT_ASSERTED = re.compile(
     r"\b(?:(?:no|not|denies|without)(?: [\w-]+){0,2}|(?:if|unless|family history)[^,.;]*) $", re.IGNORECASE
 )
+_FAILING = re.compile(r"\b(?:fail\w+|despite|worse\w*|resistant|not? (?:better|improv\w+|respon\w+))\b", re.IGNORECASE)
 
 
 class _Substance(NamedTuple):
@@ -181,6 +184,19 @@ def allergies_in_notes(resource: Clinical, reader: EntryReader, *instructions: s
     return [replace(stated, answer=name, name=f"{', '.join(named)}, in a note") for name in named]
 
 
+def _drugs_spoken_against(condition: Condition, reader: EntryReader) -> list[Fact]:
+    """Return a doubt for each antibiotic that a Condition's words say has failed or was given up."""
+    texts = (*condition.code.texts, *(note.text for note in condition.note))
+    sentences = (sentence for text in texts for sentence in re.split(r"[.;]\s", text[:LONGEST_TEXT]))
+    against = (each for each in sentences if says_not_taken(each) or _FAILING.search(each))
+    if not (named := sorted({name for each in against for name in _by_words(reader.terms, each).antibiotics})):
+        return []
+    written = reader.time(condition.recorded_date)
+    doubt = Fact(reader.source, Kind.CONDITION, UNKNOWN_DIAGNOSIS, written, end=written and written + USUAL_COURSE)
+    return [replace(doubt, answer="medicine", name=f"words against: {name}") for name in named]
+
+
 def allergies_in(condition: Condition, reader: EntryReader) -> list[Fact]:
-    """Return the allergies to antibiotics that a Condition states, by its code or in its notes."""
-    return allergies_named_by(condition.code, reader, _status(condition)) + allergies_in_notes(condition, reader)
+    """Return the allergies that a Condition states by its code or in its notes, and its other words against a drug."""
+    stated = allergies_named_by(condition.code, reader, _status(condition)) + allergies_in_notes(condition, reader)
+    return stated + _drugs_spoken_against(condition, reader)
