@@ -210,6 +210,7 @@ CALLS_FOR_ANTIBIOTICS: list[Guard[Review]] = [
     *signs.shock("critical illness"),
     Guard("critical illness", Sign("A stay in intensive care", frozenset({"stay"}), _intensive_care), since=days(2)),
     Guard("critical illness", signs.diagnosis("Invasive ventilation", "ventilation"), since=days(2)),
+    Guard("critical illness", signs.coma_score(at_most=8), since=days(2)),
     Guard("purpura", signs.PURPURA, since=days(7)),
     Guard("neutropenia", signs.neutropenia(below_1e9_l=1.0), since=days(7)),
     *signs.IMMUNOSUPPRESSION,

@@ -80,6 +80,8 @@ OTHER_REASONS = {
     "a caesarean": operation(coded("http://www.cms.gov/Medicare/Coding/ICD10", "10D00Z1")),
     "a caesarean by CPT": operation(coded("http://www.ama-assn.org/go/cpt", "59510")),
     "a sore throat": worded("Tonsillitis"),
+    "a bite": worded("Open bite of right hand"),
+    "a coma": observation("9269-2", (7, "{score}"), effectiveDateTime=iso(TAKEN + 3600)),
     "a burn": worded("Burn of hand"),
     "an operation in words": operation({"text": "Hernia repair"}),
     "an operation's code": operation(coded(SNOMED, "80146002")),  # appendectomy
@@ -213,3 +215,24 @@ def test_an_operation_s_ending_does_not_make_its_name_understood():
     reading = read_words("Zorbectomy")
 
     assert (reading.meanings, reading.is_understood) == (("resembles:surgery",), False)
+
+
+def test_an_earlier_antibiotic_in_the_order_s_reason_prevents_stopping():
+    assert sterile_urine(reasonCode=[{"text": "UTI"}]).verdict() == "consider-stopping"
+    assert sterile_urine(reasonCode=[{"text": "UTI, on amoxicillin"}]).verdict() == "needs-review"
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [
+        {"reasonCode": [coded("http://hl7.org/fhir/sid/icd-10-cm", "Z88.1")]},
+        {"note": [{"text": "Allergic to cephalexin"}]},
+    ],
+)
+def test_an_allergy_that_only_the_visit_states_prevents_covered(stated):
+    case = Case().culture(results={"Cefalexin": "S"}).on("Cefalexin")
+    assert case.verdict() == "covered"
+
+    case.visit.update(stated)
+
+    assert case.verdict() == "needs-review"

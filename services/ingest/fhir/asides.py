@@ -7,9 +7,10 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from febris.services.ingest.fhir.allergies import allergies_in_notes, allergies_named_by
 from febris.services.ingest.fhir.caching import cached_if_small
 from febris.services.ingest.fhir.datatypes import Codeable
-from febris.services.ingest.fhir.mentions import drugs_mentioned, findings_mentioned, statements_of
+from febris.services.ingest.fhir.mentions import MASKING_DRUGS, drugs_mentioned, findings_mentioned, statements_of
 from febris.services.ingest.fhir.reader import EntryReader, ResourceFacts
 from febris.services.ingest.fhir.resources import (
     AllergyIntolerance,
@@ -108,14 +109,24 @@ def _as_fact(doubt: Value, blank: Fact) -> Fact:
     return fact
 
 
+def _is_among(doubt: Value, facts: Iterable[Fact]) -> bool:
+    """Say whether facts already state what a doubt is about. One drug does not stand for another of its class."""
+    if doubt.answer in MASKING_DRUGS:
+        return any(fact.concept == doubt.answer and doubt.name.endswith(fact.name) for fact in facts)
+    return any(doubt.answer == (fact.answer if fact.concept == UNKNOWN_DIAGNOSIS else fact.concept) for fact in facts)
+
+
 def doubts_in_passing(resource: Resource, stated: ResourceFacts, reader: EntryReader) -> list[Fact]:
-    """Return a doubt for each diagnosis or drug that a resource names in passing, unless its facts have it already."""
+    """Return a fact for each diagnosis, drug or allergy that a resource names in passing, and has no fact for yet."""
     # An allergy's notes tell of a reaction in the past.
     if not isinstance(resource, Clinical) or isinstance(resource, Observation | AllergyIntolerance):
         return []
     is_refuted = isinstance(resource, Condition) and resource.verification_status.has("refuted")
     if is_refuted or stated.rank in (Rank.REGISTERED, Rank.RETRACTED) or not stated.facts:
         return []
-    known = {fact.answer if fact.concept == UNKNOWN_DIAGNOSIS else fact.concept for fact in stated.facts}
-    doubts = [doubt for doubt in dict.fromkeys(_doubts(resource, reader.terms)) if doubt.answer not in known]
-    return [_as_fact(doubt, _dated_like(resource, stated.facts[0])) for doubt in doubts]
+    doubts = (each for each in dict.fromkeys(_doubts(resource, reader.terms)) if not _is_among(each, stated.facts))
+    facts = [_as_fact(doubt, _dated_like(resource, stated.facts[0])) for doubt in doubts]
+    facts += (allergy for reason in resource.reason_code for allergy in allergies_named_by(reason, reader))
+    if resource.note and not isinstance(resource, Condition | Medicine):  # Those two read their own.
+        facts += allergies_in_notes(resource, reader)
+    return facts

@@ -41,7 +41,7 @@ from febris.shared.clinical.laboratory import MENTIONS
 GROWTH_MENTIONED, BACTERIA_MENTIONED = MENTIONS
 
 _SENTENCE_END = re.compile(r"[.;]\s|\n")
-_MASKING_DRUGS = (ANTIBIOTIC, "immunosuppressant")
+MASKING_DRUGS = (ANTIBIOTIC, "immunosuppressant")
 """A drug of these classes can hide an infection from the tests."""
 
 
@@ -124,7 +124,7 @@ def drugs_mentioned(terms: Terminology, said: str) -> list[Value]:
     return [
         Value(UNKNOWN_DIAGNOSIS, answer=drug.concept, name=f"words for: {drug.name or drug.concept}")
         for drug in dict.fromkeys(chain.from_iterable(named))
-        if drug.concept in _MASKING_DRUGS
+        if drug.concept in MASKING_DRUGS
     ]
 
 
