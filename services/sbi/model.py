@@ -18,9 +18,11 @@ from febris.services.sbi.norms import Scales, standardised
 from febris.services.sbi.outcome import KNOWN_AFTER, UNKNOWN, infection
 from febris.services.sbi.trained import STRATA_IN_WORDS, TrainedSbi
 from febris.shared.chart.chart import Chart
+from febris.shared.chart.series import DROPPED
 from febris.shared.chart.time import FOREVER, in_words
-from febris.shared.clinical.doubts import doubts_about
+from febris.shared.clinical.doubts import doubts_about, unusable_in_words
 from febris.shared.clinical.guards import Dangers, dangers_in, dangers_in_words, each_danger_in_words, facts_behind
+from febris.shared.clinical.windows import Window
 from febris.shared.inference.reasons import Reasons
 from febris.shared.modelling.assessment import INSUFFICIENT_DATA, Assessment, Finding, Prediction, Watch, in_percent
 from febris.shared.modelling.basis import basis_from
@@ -185,7 +187,9 @@ class SbiModel:
     ) -> _Verdict:
         """Try each reason not to clear the child in turn, and return `low-risk` only if none applies."""
         if estimate is None:
-            return _Verdict(INSUFFICIENT_DATA, NO_VITAL_SIGNS)
+            window = Window(chart, admission.arrival, admission.closes)
+            dropped = (fact for fact in chart.unusable_facts() if fact.problem == DROPPED and window.holds(fact))
+            return _Verdict(INSUFFICIENT_DATA, NO_VITAL_SIGNS, list(map(unusable_in_words, dropped)))
         cut, claim = self._cuts[estimate.stratum].in_force, self._cuts[estimate.stratum].claim
         chance = f"The model puts serious bacterial infection at {in_percent(estimate.probability)}"
         if cut is None:

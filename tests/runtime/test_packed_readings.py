@@ -257,17 +257,21 @@ def test_readings_that_no_window_covers_are_dropped_and_the_others_can_still_be_
     assert child.verdict == "not-low-risk"
 
 
-def test_an_admission_that_is_told_late_is_not_cleared_on_dropped_readings_until_a_replay(hospital):
-    child = admitted(hospital, hours_ago=10 * 24)
-    hospital.send(without(child.encounter, "location") | {"meta": {"versionId": "2"}})
+@pytest.mark.parametrize(("other_vitals", "verdict"), [(WELL, "not-low-risk"), ({}, "insufficient-data")])
+def test_an_admission_that_is_told_late_is_not_cleared_on_dropped_readings_until_a_replay(
+    hospital, other_vitals, verdict
+):
+    child = Person(hospital, "sbi", records.patient("late", NOW - 4 * 365 * DAY))
+    child.arrival = NOW - 10 * DAY
+    on_a_ward = child.encounter = child.add(records.encounter("stay", child.patient, "IMP", child.arrival))
     monitor(child, child.arrival, hours=9 * 24, every=3 * HOUR)
     wait_days(hospital, 18)
 
     arrival = child.arrival + 4 * DAY
-    child.report(after=4 * DAY, **WELL, crp=3, procalcitonin=0.05, wbc=8)
-    hospital.send(versioned(records.in_picu(child.encounter, arrival), 3))
+    child.report(after=4 * DAY, **other_vitals, crp=3, procalcitonin=0.05, wbc=8)
+    hospital.send(records.PICU, versioned(records.in_picu(on_a_ward, arrival), 2))
 
-    assert child.verdict == "not-low-risk"
+    assert (child.verdict, child.issued.period[0]) == (verdict, arrival)
     assert any("no longer kept" in gap for gap in child.assessment.missing)
     replay(hospital.log, hospital.terms)
     hospital.settle()
