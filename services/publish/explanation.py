@@ -17,6 +17,7 @@ from febris.shared.chart.facts import (
     UNKNOWN_DIAGNOSIS,
     UNKNOWN_RESULT,
     UNREADABLE,
+    WORDS_FOR,
     Fact,
     Kind,
     Rank,
@@ -62,7 +63,7 @@ _NAMES = {
 }
 """These concepts have no name in the terminology, or one that would be unclear among a patient's other records."""
 
-_OWN_NAMES, _WORDS_FOR = {"its note": "A note on a result"}, "words for: "
+_OWN_NAMES = {"its note": "A note on a result"}
 """Ingest gives these names, and names that begin so, to a doubt about a result's words."""
 
 _ANSWERS = {
@@ -125,7 +126,7 @@ def worth_a_line(facts: Iterable[Fact]) -> list[Fact]:
 
 def is_named_by_ingest(name: str) -> bool:
     """Tell whether a name is ingest's own for a doubt about some words, and not what the sender called a record."""
-    return name in _OWN_NAMES or name.startswith(_WORDS_FOR)
+    return name in _OWN_NAMES or name.startswith(WORDS_FOR)
 
 
 def is_preliminary(fact: Fact) -> bool:
@@ -172,7 +173,7 @@ class FactWords:
         if fact.concept not in _NOT_UNDERSTOOD:
             return _NAMES.get(fact.concept or "") or self._name_of(fact.concept or "")
         if is_named_by_ingest(fact.name):
-            return _OWN_NAMES.get(fact.name) or f"Words that may mean “{fact.name.removeprefix(_WORDS_FOR)}”"
+            return _OWN_NAMES.get(fact.name) or f"Words that may mean “{fact.name.removeprefix(WORDS_FOR)}”"
         if fact.name and not is_bare_code(fact.name):
             return fact.name
         kind = "diagnosis" if fact.concept == UNKNOWN_DIAGNOSIS else kind_of_record(fact.source)

@@ -30,6 +30,7 @@ from febris.shared.chart.facts import (
     SUSCEPTIBILITY,
     UNKNOWN_DIAGNOSIS,
     UNKNOWN_SUSCEPTIBILITY,
+    WORDS_FOR,
     Fact,
     Kind,
 )
@@ -332,7 +333,7 @@ def _changes_no_cover(fact: Fact, review: Review, covers: Sequence[Cover]) -> bo
     concept = fact.answer if fact.concept == UNKNOWN_DIAGNOSIS else fact.concept
     if circumstance := _COULD_SHOW.get(concept or ""):
         return all(_holds_in(cover, circumstance) for cover in covers)
-    if concept == "antibiotic" and fact.name in {f"words for: {course.drug}" for course in review.treatment.running}:
+    if concept == "antibiotic" and fact.name in {f"{WORDS_FOR}{course.drug}" for course in review.treatment.running}:
         # Beside the infection, the drug's name tells of its treatment. Beside a rash, it may tell of the cause.
         beside = (each for each in review.chart.resolve(fact.source) if each.kind is Kind.CONDITION)
         return any({each.concept, each.answer}.intersection(URINARY_COMPLAINTS) for each in beside)

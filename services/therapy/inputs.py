@@ -24,7 +24,6 @@ OF_THIS_ILLNESS = 3 * DAY
 
 SEPSIS = ("sepsis", "e-coli-sepsis", "septic-shock")
 BEYOND_THE_BLADDER = ("fever", "pyelonephritis", *SEPSIS)
-ULTRASOUND = "renal-ultrasound"
 OF_MENINGITIS = ("non-viral-meningitis", "meningitis")
 ABNORMAL_TRACT = ("urinary-disorder", "reflux", "kidney-damage", "urinary-catheter")
 GENITAL_INFECTION = "male-genital-infection"
@@ -78,11 +77,11 @@ def _is_no_fever(reading: Fact) -> bool:
 def _may_be_of_the_kidney(illness: Window) -> bool:
     """Say whether words speak of fever, sepsis or an infected kidney, or an ultrasound is not known to be normal."""
     worded = (fact for fact in illness.chart.facts(UNKNOWN_DIAGNOSIS) if fact.answer in BEYOND_THE_BLADDER)
-    unread_scans = unknown_results_like(illness.chart, [ULTRASOUND])
+    unread_scans = unknown_results_like(illness.chart, [signs.RENAL_ULTRASOUND])
     return (
         any(illness.holds_diagnosis(fact, OF_THIS_ILLNESS) for fact in worded)
         or any(not scan.is_normal and illness.holds(scan) for scan in unread_scans)
-        or bool(illness.results(ULTRASOUND, lambda scan: scan.answer == "abnormal"))
+        or bool(illness.results(signs.RENAL_ULTRASOUND, signs.is_coded_abnormal))
     )
 
 

@@ -22,6 +22,9 @@ which can only raise a doubt.
 The values are part of the stored format, and so stay as they are: an unknown result need not be abnormal.
 """
 
+WORDS_FOR = "words for: "
+"""A doubt's name begins with this if a note or a reason only mentions the diagnosis or the drug that follows."""
+
 UNREAD_TEST, CRITICAL = "unread-test", "critical"
 """An unknown result that resembles no concept has these answers if its test is known but not read, or is critical."""
 

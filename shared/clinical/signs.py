@@ -23,6 +23,8 @@ from febris.shared.clinical.laboratory import BACTERIOLOGY
 from febris.shared.clinical.treatment import MEDICINE_CONCEPTS, antibiotics, courses_of_class, has_own_start
 from febris.shared.clinical.windows import Window
 
+RENAL_ULTRASOUND = "renal-ultrasound"
+
 HIGH_LACTATE = 2.0  # mmol/L
 TERM_WEEKS, PRETERM_WEEKS = 40, 37
 
@@ -63,6 +65,11 @@ def at_least(name: str, concept: str, limit: float, unit: str) -> AnySign:
 def positive_test(description: str, concept: str) -> AnySign:
     """Return a sign that is shown by any answer but negative, no growth or not done."""
     return result(description, concept, lambda fact: fact.answer not in NOTHING_GREW)
+
+
+def is_coded_abnormal(scan: Fact) -> bool:
+    """Return whether a study's code or flag calls it abnormal."""
+    return scan.answer == "abnormal"
 
 
 def coma_score(*, at_most: int) -> AnySign:
@@ -242,7 +249,7 @@ RAISED_LACTATE = result(
 )
 FEW_PLATELETS = result("Platelets under 100 ×10⁹/L", "platelets", lambda fact: fact.low is not None and fact.low < 100)
 ABNORMAL_ULTRASOUND = result(
-    "An ultrasound of the kidneys that is coded as abnormal", "renal-ultrasound", lambda scan: scan.answer == "abnormal"
+    "An ultrasound of the kidneys that is coded as abnormal", RENAL_ULTRASOUND, is_coded_abnormal
 )
 SHOCK_DIAGNOSIS = diagnosis("A diagnosis of shock of any kind, or of severe sepsis", "shock", "septic-shock")
 PURPURA = diagnosis("A diagnosis of purpura or petechiae", "purpura")

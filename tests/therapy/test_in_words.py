@@ -236,3 +236,11 @@ def test_an_allergy_that_only_the_visit_states_prevents_covered(stated):
     case.visit.update(stated)
 
     assert case.verdict() == "needs-review"
+
+
+def test_a_drug_in_a_reason_is_not_taken_for_the_ordered_one_whose_name_it_ends_with():
+    def assessed(reason):
+        return Case().culture("No growth").on("Ofloxacin", reasonCode=[{"text": reason}]).assessment()
+
+    assert "ciprofloxacin" in " ".join(assessed("UTI, on ciprofloxacin").missing)
+    assert "ofloxacin" not in " ".join(assessed("UTI, on ofloxacin").missing)

@@ -32,7 +32,7 @@ from febris.services.ingest.terminology.drugs.names import ANTIBIOTIC
 from febris.services.ingest.terminology.results.notes import without_precautions
 from febris.services.ingest.terminology.terms import Terminology
 from febris.services.ingest.terminology.values import LONGEST_TEXT, Value
-from febris.shared.chart.facts import UNKNOWN_DIAGNOSIS, Fact, Kind, Rank
+from febris.shared.chart.facts import UNKNOWN_DIAGNOSIS, WORDS_FOR, Fact, Kind, Rank
 from febris.shared.chart.time import first_given
 from febris.shared.clinical.treatment import USUAL_COURSE
 
@@ -112,7 +112,7 @@ def _as_fact(doubt: Value, blank: Fact) -> Fact:
 def _is_among(doubt: Value, facts: Iterable[Fact]) -> bool:
     """Say whether facts already state what a doubt is about. One drug does not stand for another of its class."""
     if doubt.answer in MASKING_DRUGS:
-        return any(fact.concept == doubt.answer and doubt.name.endswith(fact.name) for fact in facts)
+        return any(fact.concept == doubt.answer and doubt.name == WORDS_FOR + fact.name for fact in facts)
     return any(doubt.answer == (fact.answer if fact.concept == UNKNOWN_DIAGNOSIS else fact.concept) for fact in facts)
 
 

@@ -8,8 +8,10 @@ from febris.services.ingest.terminology.results.impressions import CHEST, KIDNEY
 from febris.services.ingest.terminology.terms import Terminology
 from febris.services.ingest.terminology.values import LONGEST_TEXT, Value
 from febris.shared.chart.facts import UNKNOWN_DIAGNOSIS, UNKNOWN_RESULT
+from febris.shared.clinical.signs import RENAL_ULTRASOUND
 
-RENAL_ULTRASOUND, CHEST_FILM = IMAGING = "renal-ultrasound", "chest-film"
+CHEST_FILM = "chest-film"
+IMAGING = (RENAL_ULTRASOUND, CHEST_FILM)
 
 _OF_THE_URINARY_TRACT = re.compile(
     r"^(?=.*\b(?:renal|kidneys?|kub|urinary tract)\b)(?=.*\b(?:uss?|ultraso\w+|sonogra\w+|ct|mri)\b)"

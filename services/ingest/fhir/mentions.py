@@ -35,7 +35,7 @@ from febris.services.ingest.terminology.results.notes import (
 )
 from febris.services.ingest.terminology.terms import Terminology
 from febris.services.ingest.terminology.values import LONGEST_TEXT, Value
-from febris.shared.chart.facts import UNKNOWN_DIAGNOSIS, UNKNOWN_RESULT, UNREAD_TEST
+from febris.shared.chart.facts import UNKNOWN_DIAGNOSIS, UNKNOWN_RESULT, UNREAD_TEST, WORDS_FOR
 from febris.shared.clinical.laboratory import MENTIONS
 
 GROWTH_MENTIONED, BACTERIA_MENTIONED = MENTIONS
@@ -68,7 +68,7 @@ def findings_mentioned(terms: Terminology, text: str, *coded: Codeable) -> list[
     for words in filter(None, dict.fromkeys([text, *(each.text for each in coded)])):
         concepts += findings_named_in(terms, words[:LONGEST_TEXT])
     return [
-        Value(UNKNOWN_DIAGNOSIS, answer=concept, name=f"words for: {terms.title_of(concept)}"[:100])
+        Value(UNKNOWN_DIAGNOSIS, answer=concept, name=f"{WORDS_FOR}{terms.title_of(concept)}"[:100])
         for concept in dict.fromkeys(concepts)
         if concept
     ]
@@ -122,7 +122,7 @@ def drugs_mentioned(terms: Terminology, said: str) -> list[Value]:
     sentences = _SENTENCE_END.split(without_precautions(without_allergies(said[:LONGEST_TEXT])))
     named = (identify(terms, Codeable(text=each), (), Route.UNSTATED).drugs for each in sentences if each.strip())
     return [
-        Value(UNKNOWN_DIAGNOSIS, answer=drug.concept, name=f"words for: {drug.name or drug.concept}")
+        Value(UNKNOWN_DIAGNOSIS, answer=drug.concept, name=f"{WORDS_FOR}{drug.name or drug.concept}")
         for drug in dict.fromkeys(chain.from_iterable(named))
         if drug.concept in MASKING_DRUGS
     ]

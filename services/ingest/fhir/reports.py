@@ -11,7 +11,6 @@ from febris.services.ingest.fhir.culture_values import growth_in_answer, values_
 from febris.services.ingest.fhir.datatypes import Codeable
 from febris.services.ingest.fhir.imaging_reports import (
     IMAGING,
-    RENAL_ULTRASOUND,
     doubts_in_imaging,
     doubts_in_other_imaging,
 )
@@ -37,6 +36,7 @@ from febris.services.ingest.terminology.terms import Concept, Terminology
 from febris.services.ingest.terminology.values import LONGEST_TEXT, Value
 from febris.shared.chart.facts import SAMPLE_PANEL, SUSCEPTIBILITY, Fact, Kind, Rank, Status
 from febris.shared.clinical.laboratory import BACTERIOLOGY
+from febris.shared.clinical.signs import RENAL_ULTRASOUND
 
 _ATTACHED = "an attachment"
 
