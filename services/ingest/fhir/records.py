@@ -11,12 +11,12 @@ import msgspec
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
-from febris.services.ingest.fhir.asides import doubts_in_passing
 from febris.services.ingest.fhir.body import BodyEntry
 from febris.services.ingest.fhir.costs import ENTRY_BYTES, charge
 from febris.services.ingest.fhir.decoding import READERS
 from febris.services.ingest.fhir.entries import decode_entry, decode_within_limits, resources_by_url
 from febris.services.ingest.fhir.flaws import Unknown, flaw_of
+from febris.services.ingest.fhir.in_passing import doubts_in_passing
 from febris.services.ingest.fhir.links import conditional_address, links_to_a_patient, listed_in, members_and_specimen
 from febris.services.ingest.fhir.memory_budget import current_budget
 from febris.services.ingest.fhir.reader import EntryReader, ResourceFacts, distinct

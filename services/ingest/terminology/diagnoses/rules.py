@@ -23,7 +23,7 @@ class DiagnosisRule(NamedTuple):
     """The name must also have each of these, anywhere."""
     unless: str
     gives_way_to: frozenset[str]
-    is_aside: bool
+    only_adds: bool
 
 
 class DiagnosisRules:
@@ -32,8 +32,8 @@ class DiagnosisRules:
     def __init__(self) -> None:
         self.phrases: PhraseIndex[str] = PhraseIndex()
         self.set_off_by: dict[str, list[DiagnosisRule]] = defaultdict(list)
-        self.asides: set[str] = set()
-        """These are the meanings of the rules that are asides."""
+        self.only_added: set[str] = set()
+        """These are the meanings of the rules that only add a meaning, and make no word understood."""
         written = read_toml(DATA / "diagnosis_words.toml")
         self._lists: dict[str, str] = written["lists"]
         self._labels: set[str] = set()
@@ -46,9 +46,9 @@ class DiagnosisRules:
                 needs=(),
                 unless=unless,
                 gives_way_to=frozenset(table.get("gives_way_to", ())),
-                is_aside=table.get("is_aside", False),
+                only_adds=table.get("only_adds", False),
             )
-            self.asides.update(rule.means if rule.is_aside else ())
+            self.only_added.update(rule.means if rule.only_adds else ())
             self._add(rule, table["words"])
 
     def _add(self, rule: DiagnosisRule, words: str) -> None:

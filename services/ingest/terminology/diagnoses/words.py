@@ -73,7 +73,7 @@ class _MatchedText:
         self._named: set[int] = set()
         """A rule has taken the words at these places, whether or not it then held."""
         self._explained: set[int] = set()
-        """A rule that is no aside has taken the words at these places."""
+        """A rule that makes its words understood has taken the words at these places."""
         for rule, label in self._candidates():
             self._match(rule, label)
 
@@ -86,7 +86,7 @@ class _MatchedText:
         if len(holding) < len(starts):
             taken |= self.places(rule.unless)
         self._named |= taken
-        if not rule.is_aside:
+        if not rule.only_adds:
             self._explained |= taken
 
     def places(self, *labels: str) -> set[int]:

@@ -27,15 +27,15 @@ _CULTURE_CAVEATS = (
 )
 _CULTURE_CAVEAT = re.compile(rf"(?<!\bno )(?<!\bnot )\b(?:{'|'.join(_CULTURE_CAVEATS)})\b", re.IGNORECASE)
 
-_TO_THE_CLAUSE_S_END = r"(?:(?!\b(?:but|so|because|due to|since|as|and (?:on|has|is))\b| - |\.\s)[^,;()\n]){0,120}"
+_REST_OF_THE_CLAUSE = r"(?:(?!\b(?:but|so|because|due to|since|as|and (?:on|has|is))\b| - |\.\s)[^,;()\n]){0,120}"
 _LIST_OF_ALTERNATIVES = r"(?:(?:, [\w ]{1,30}?){1,6},? or [\w ]{1,30})?"
 
 
 def _clauses_after(*cues: str) -> re.Pattern[str]:
-    return re.compile(rf"\b(?:{'|'.join(cues)})\b{_TO_THE_CLAUSE_S_END}{_LIST_OF_ALTERNATIVES}", re.IGNORECASE)
+    return re.compile(rf"\b(?:{'|'.join(cues)})\b{_REST_OF_THE_CLAUSE}{_LIST_OF_ALTERNATIVES}", re.IGNORECASE)
 
 
-_ASIDE = _clauses_after(r"interpret\w*", r"allerg\w+ (?:status )?to", r"(?:can|may) (?:also )?be falsely")
+_STOCK_CLAUSE = _clauses_after(r"interpret\w*", r"allerg\w+ (?:status )?to", r"(?:can|may) (?:also )?be falsely")
 _PRECAUTION = _clauses_after(
     r"(?<!sure )(?<!query )(?<!see )(?<!determine )(?<!unclear )if",
     r"unless|in case of|avoid|do not|hold for|(?:watch|monitor|observe|return|call(?: \w+)?) for",
@@ -54,7 +54,7 @@ def statements_in(terms: Terminology, note: str) -> str:
     """Return a note without its general sentences, such as "Levels above 2 suggest sepsis"."""
     sentences = _SENTENCE_END.split(note)
     kept = (each for each in sentences if _OF_THIS_PATIENT.match(each) or not terms.worded("general", each))
-    return _ASIDE.sub("", "\n".join(kept))
+    return _STOCK_CLAUSE.sub("", "\n".join(kept))
 
 
 def without_precautions(said: str) -> str:
@@ -64,7 +64,7 @@ def without_precautions(said: str) -> str:
 
 def without_allergies(said: str) -> str:
     """Return a text without the things that it says the patient is allergic to."""
-    return _ALLERGY.sub("", _ASIDE.sub("", said))
+    return _ALLERGY.sub("", _STOCK_CLAUSE.sub("", said))
 
 
 def said_to_be_taken(said: str) -> str:

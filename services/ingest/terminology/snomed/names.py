@@ -25,13 +25,14 @@ def split_tag(fully_specified_name: str) -> tuple[str, str]:
 def meanings_by_name(name: str, tag: str) -> tuple[str, ...]:
     """Return what a concept means, by its name and its semantic tag.
 
-    A name that no rule takes, other than an aside, is irrelevant, unless it is of a test or may be of a test's result.
-    An Observation may have such a code, and calling it irrelevant would hide the result.
+    A name that no rule takes is irrelevant, unless it is of a test or may be of a test's result. An Observation may
+    have such a code, and calling it irrelevant would hide the result. A rule marked `only_adds` takes no name, and
+    puts its meaning beside `irrelevant`.
     """
     reading = read_words(name)
     if tag == PROCEDURE and reading.is_an_enquiry:
         return (A_TEST,)
-    if not rules().asides.issuperset(reading.meanings):
+    if not rules().only_added.issuperset(reading.meanings):
         return reading.meanings
     if tag != DISORDER and reading.may_be_a_result:
         return (A_TEST,) if tag == PROCEDURE else ()
